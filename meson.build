@@ -1,0 +1,46 @@
+project(
+  'rpcenv',
+  'cpp',
+  version: '0.1.0',
+  license: 'Apache-2.0',
+  meson_version: '>= 1.0.0',
+  default_options: ['cpp_std=c++20', 'warning_level=2', 'buildtype=release'],
+)
+
+# As a subproject, only the library is built unless more is asked for.
+tools_option = get_option('tools').disable_auto_if(meson.is_subproject())
+tests_option = get_option('tests').disable_auto_if(meson.is_subproject())
+
+cpp = meson.get_compiler('cpp')
+# Asio uses fences, which ThreadSanitizer does not model and g++ warns of.
+if get_option('b_sanitize') == 'thread'
+  add_project_arguments(cpp.get_supported_arguments('-Wno-tsan'), language: 'cpp')
+endif
+
+threads = dependency('threads')
+boost = dependency('boost', version: '>= 1.81', include_type: 'system', fallback: ['boost', 'boost_dep'])
+capnp = dependency('capnp', version: '>= 0.9.2', include_type: 'system')
+glog = dependency('libglog', version: '>= 0.6', include_type: 'system')
+openssl = dependency('openssl', version: '>= 3.0', include_type: 'system')
+
+capnp_compile = [
+  find_program('capnp'),
+  'compile',
+  '--output=' + find_program('capnpc-c++').full_path() + ':@OUTDIR@',
+  '--import-path=' + meson.current_source_dir() / 'serialization/include',
+  '--src-prefix=@CURRENT_SOURCE_DIR@',
+  '@INPUT@',
+]
+
+library_sources = []
+subdir('serialization')
+subdir('dispatcher')
+subdir('transport')
+subdir('rpcenv')
+
+if tools_option.allowed()
+  subdir('tools')
+endif
+if tests_option.allowed()
+  subdir('tests')
+endif

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include <rpcenv/detail/body_ptr.h>
+
+namespace rpcenv {
+
+using ByteView = std::span<const std::byte>;
+
+namespace detail {
+
+class BodyReader;
+
+/// The bytes of one message, in Cap'n Proto's stream framing, and the id of its type. Whoever makes a body fills it;
+/// from then on it is immutable and any thread may share it.
+///
+/// The first bytes, usually all, lie in the same allocation as this object. Large segments stay where they were built.
+class Body {
+ public:
+  struct Segment {
+    ByteView bytes;
+    std::shared_ptr<const void> owner;
+  };
+  enum class Origin : std::uint8_t { built, network };
+
+  static boost::intrusive_ptr<Body> allocate(std::uint64_t type, Origin origin, std::size_t head_size,
+                                             std::vector<Segment> tail = {});
+
+  Body(const Body&) = delete;
+  Body& operator=(const Body&) = delete;
+
+  std::uint64_t type() const { return type_; }
+  Origin origin() const { return origin_; }
+  std::size_t size() const { return size_; }
+  std::span<std::byte> head() { return {reinterpret_cast<std::byte*>(this + 1), head_size_}; }
+  ByteView head() const { return {reinterpret_cast<const std::byte*>(this + 1), head_size_}; }
+  std::span<const Segment> tail() const { return tail_ ? *tail_ : std::span<const Segment>(); }
+
+  /// Calls `visit` with each stretch of memory that holds part of the `length` bytes from `offset`.
+  template <typename Visit>
+  void visit(std::size_t offset, std::size_t length, Visit visit) const {
+    const auto take = [&](ByteView piece) {
+      const std::size_t skipped = std::min(offset, piece.size());
+      const std::size_t taken = std::min(length, piece.size() - skipped);
+      if (taken > 0) visit(piece.subspan(skipped, taken));
+      offset -= skipped;
+      length -= taken;
+    };
+    take(head());
+    for (const Segment& segment : tail()) take(segment.bytes);
+  }
+
+  /// Made at first use, since a queued message should cost little more than its bytes.
+  /// Throws `bad_message` if the bytes came from the network and are not a sound message.
+  const BodyReader& reader() const;
+
+ private:
+  Body(std::uint64_t type, Origin origin, std::size_t head_size, std::unique_ptr<std::vector<Segment>> tail) noexcept;
+  ~Body();
+
+  friend void intrusive_ptr_add_ref(const Body* body) noexcept;
+  friend void intrusive_ptr_release(const Body* body) noexcept;
+
+  mutable std::atomic<std::uint32_t> references_ = 1;
+  Origin origin_;
+  std::uint64_t type_;
+  std::size_t head_size_;
+  std::size_t size_;
+  std::unique_ptr<std::vector<Segment>> tail_;
+  mutable std::atomic<const BodyReader*> reader_ = nullptr;
+};
+
+}  // namespace detail
+
+using detail::Body;
+using detail::BodyPtr;
+
+}  // namespace rpcenv

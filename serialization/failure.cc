@@ -1,0 +1,36 @@
+#include "serialization/failure.h"
+
+#include <rpcenv/message_builder.h>
+
+#include "serialization/body_reader.h"
+#include "serialization/capnp_text.h"
+#include "serialization/frame.capnp.h"
+#include "serialization/text.h"
+
+namespace rpcenv {
+
+BodyPtr encode_failure(const RpcError& error) {
+  std::string text = error.what();
+  if (text.size() > max_failure_text) {
+    text = concat(text.substr(0, max_failure_text), "... (cut from ", text.size(), " bytes)");
+  }
+  return make_message<wire::Failure>([&](wire::Failure::Builder failure) {
+           failure.setCode(static_cast<std::uint16_t>(error.code()));
+           failure.setRan(static_cast<std::uint8_t>(error.ran()));
+           failure.setText(text);
+           failure.setApplicationCode(error.application_code());
+         })
+      .body();
+}
+
+bool is_failure(const Body& reply) { return reply.type() == capnp::typeId<wire::Failure>(); }
+
+RpcError decode_failure(const Body& reply) {
+  const auto failure = reply.reader().root().as<wire::Failure>();
+  const auto code = static_cast<ErrorCode>(failure.getCode());
+  const auto ran = static_cast<Ran>(failure.getRan());
+  return {code <= ErrorCode::env_stopped ? code : ErrorCode::unknown, std::string(view(failure.getText())),
+          ran <= Ran::yes ? ran : Ran::maybe, failure.getApplicationCode()};
+}
+
+}  // namespace rpcenv

@@ -1,0 +1,87 @@
+# What two envs say to each other. docs/protocol.md gives the rules.
+# Released peers read this: only append fields, kinds and codes.
+@0xa9f3c1d8e6b27054;
+$import "/capnp/c++.capnp".namespace("rpcenv::wire");
+
+struct Frame {
+  bodySize @0 :UInt32;  # The bytes that follow this frame. A multiple of 8.
+
+  union {
+    ping @1 :Void;
+    hello @2 :Hello;
+    join :group {
+      connected @3 :Bool;  # Whether the sender already has a connection to the receiver.
+      number @4 :UInt64;   # Rises with every Join that the sender makes.
+    }
+    use @5 :Void;
+    close :group {
+      reason @6 :CloseReason;
+      text @7 :Text;
+    }
+    request :group {
+      lane @8 :Text;        # The name of the endpoint.
+      call @9 :UInt64;      # 0 for a one-way message.
+      type @10 :UInt64;     # The Cap'n Proto id of the message's root struct.
+      size @11 :UInt32;     # The whole message. What this frame's body lacks follows in fragments.
+      timeLeft @12 :UInt64; # Microseconds. 0 means no deadline.
+    }
+    reply :group {
+      call @13 :UInt64;
+      type @14 :UInt64;     # The id of Failure if the ask failed.
+      size @15 :UInt32;
+    }
+    fragment :group {
+      lane @16 :Text;       # Empty for the rest of a reply.
+    }
+    abort :group {
+      lane @17 :Text;       # The half-sent request on this lane will not be finished.
+    }
+    cancel :group {
+      call @18 :UInt64;
+    }
+    want :group {
+      lane @19 :Text;
+      bytes @20 :UInt64;
+    }
+    credit :group {
+      lane @21 :Text;
+      bytes @22 :UInt64;
+    }
+    return :group {
+      lane @23 :Text;
+      bytes @24 :UInt64;
+    }
+  }
+}
+
+struct Hello {
+  protocol @0 :UInt16;
+  features @1 :UInt64;          # What the sender can do.
+  requiredFeatures @2 :UInt64;  # What the receiver must be able to do.
+  cluster @3 :Text;
+  id @4 :UInt64;                # Random, not 0, and new for every env.
+  name @5 :Text;
+  host @6 :Text;                # The advertised address. Empty in client mode.
+  port @7 :UInt16;
+  maxMessageSize @8 :UInt32;    # The largest message that the sender accepts.
+  window @9 :UInt32;            # The credit with which each lane towards the sender starts.
+  pingInterval @10 :UInt32;     # Milliseconds of silence after which the sender wants a ping.
+  release @11 :Text;            # The sender's version of rpcenv, for people to read.
+}
+
+enum CloseReason {
+  shutdown @0;
+  duplicate @1;
+  disconnected @2;
+  refused @3;
+  protocolError @4;
+  busy @5;
+}
+
+struct Failure @0xf08d5b27c94e6a13 {
+  # The reply to an ask that failed.
+  code @0 :UInt16;  # An rpcenv::ErrorCode.
+  ran @1 :UInt8;    # 0 maybe, 1 no, 2 yes.
+  text @2 :Text;
+  applicationCode @3 :Int64;
+}

@@ -1,0 +1,115 @@
+#include "serialization/frame_encoder.h"
+
+#include <array>
+#include <cstring>
+
+#include <boost/endian/conversion.hpp>
+#include <capnp/message.h>
+
+#include "serialization/capnp_text.h"
+#include "serialization/frame.capnp.h"
+
+namespace rpcenv {
+namespace {
+
+using Builder = wire::Frame::Builder;
+
+constexpr std::size_t max_close_text = 2048;
+
+void set_lane(auto group, std::string_view lane) {
+  if (!lane.empty()) copy_text(lane, group.initLane(lane.size()));
+}
+
+void set_amount(auto group, const auto& frame) {
+  set_lane(group, frame.lane);
+  group.setBytes(frame.bytes);
+}
+
+void fill(Builder out, const frames::Hello& frame) {
+  auto hello = out.initHello();
+  hello.setProtocol(frame.protocol);
+  hello.setFeatures(frame.features);
+  hello.setRequiredFeatures(frame.required_features);
+  copy_text(frame.cluster, hello.initCluster(frame.cluster.size()));
+  hello.setId(frame.id);
+  copy_text(frame.name, hello.initName(frame.name.size()));
+  copy_text(frame.host, hello.initHost(frame.host.size()));
+  hello.setPort(frame.port);
+  hello.setMaxMessageSize(frame.max_message_size);
+  hello.setWindow(frame.window);
+  hello.setPingInterval(frame.ping_interval.count());
+  copy_text(frame.release, hello.initRelease(frame.release.size()));
+}
+
+void fill(Builder out, const frames::Join& frame) {
+  auto join = out.initJoin();
+  join.setConnected(frame.connected);
+  join.setNumber(frame.number);
+}
+
+void fill(Builder out, const frames::Close& frame) {
+  auto close = out.initClose();
+  close.setReason(static_cast<wire::CloseReason>(frame.reason));
+  const std::string_view text = frame.text.substr(0, max_close_text);
+  copy_text(text, close.initText(text.size()));
+}
+
+void fill(Builder out, const frames::Request& frame) {
+  auto request = out.initRequest();
+  set_lane(request, frame.lane);
+  request.setCall(frame.call);
+  request.setType(frame.type);
+  request.setSize(frame.size);
+  request.setTimeLeft(frame.time_left.count());
+}
+
+void fill(Builder out, const frames::Reply& frame) {
+  auto reply = out.initReply();
+  reply.setCall(frame.call);
+  reply.setType(frame.type);
+  reply.setSize(frame.size);
+}
+
+void fill(Builder out, frames::Use /*frame*/) { out.setUse(); }
+void fill(Builder out, frames::Ping /*frame*/) { out.setPing(); }
+void fill(Builder out, frames::Unknown /*frame*/) { out.setPing(); }
+void fill(Builder out, const frames::Fragment& frame) { set_lane(out.initFragment(), frame.lane); }
+void fill(Builder out, const frames::Abort& frame) { set_lane(out.initAbort(), frame.lane); }
+void fill(Builder out, const frames::Cancel& frame) { out.initCancel().setCall(frame.call); }
+void fill(Builder out, const frames::Want& frame) { set_amount(out.initWant(), frame); }
+void fill(Builder out, const frames::Credit& frame) { set_amount(out.initCredit(), frame); }
+void fill(Builder out, const frames::Return& frame) { set_amount(out.initReturn(), frame); }
+
+// The most words that `frame` can take, so that only those need zeroing.
+std::size_t words_for(const Frame& frame) {
+  return std::visit(
+      [](const auto& kind) -> std::size_t {
+        constexpr std::size_t fixed = 8;
+        if constexpr (requires { kind.lane; }) return fixed + kind.lane.size() / sizeof(capnp::word);
+        if constexpr (requires { kind.call; }) return fixed;
+        return max_frame_size / sizeof(capnp::word);
+      },
+      frame.kind);
+}
+
+}  // namespace
+
+void encode_magic(WriteBatch& out) { out.append(std::as_bytes(std::span(wire_magic))); }
+
+void encode(const Frame& frame, WriteBatch& out) {
+  constexpr std::size_t table_size = sizeof(capnp::word);
+  alignas(capnp::word) std::array<unsigned char, table_size + max_frame_size> space;
+  const std::size_t capacity = words_for(frame);
+  std::memset(space.data(), 0, table_size + capacity * sizeof(capnp::word));
+
+  capnp::FlatMessageBuilder message({reinterpret_cast<capnp::word*>(space.data() + table_size), capacity});
+  auto root = message.initRoot<wire::Frame>();
+  root.setBodySize(frame.body_size);
+  std::visit([&](const auto& kind) { fill(root, kind); }, frame.kind);
+
+  const std::size_t words = message.getSegmentsForOutput()[0].size();
+  boost::endian::store_little_u32(space.data() + 4, words);
+  out.append(std::as_bytes(std::span(space).first(table_size + words * sizeof(capnp::word))));
+}
+
+}  // namespace rpcenv

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "serialization/frames.h"
+#include "serialization/write_batch.h"
+
+namespace rpcenv {
+
+/// Appends the bytes that open a stream.
+void encode_magic(WriteBatch& out);
+
+/// Appends `frame`, whose body the caller appends next. Names must be within their limit; a Close's text is cut to fit.
+void encode(const Frame& frame, WriteBatch& out);
+
+}  // namespace rpcenv

@@ -1,0 +1,101 @@
+// The frames of frame.capnp, as plain values. Their text points into memory that the maker of the value owns.
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+#include <variant>
+
+namespace rpcenv {
+
+/// Names an ask among those of its env. Never 0.
+using CallId = std::uint64_t;
+
+inline constexpr std::string_view wire_magic = "\x89RPCENV\n";
+inline constexpr std::uint16_t protocol_version = 1;
+inline constexpr std::size_t max_frame_size = 4096;
+
+enum class CloseReason : std::uint16_t { shutdown, duplicate, disconnected, refused, protocol_error, busy };
+
+namespace frames {
+
+struct Hello {
+  std::uint16_t protocol = protocol_version;
+  std::uint64_t features = 0;
+  std::uint64_t required_features = 0;
+  std::string_view cluster = {};
+  std::uint64_t id = 0;
+  std::string_view name = {};
+  std::string_view host = {};
+  std::uint16_t port = 0;
+  std::uint32_t max_message_size = 0;
+  std::uint32_t window = 0;
+  std::chrono::milliseconds ping_interval = {};
+  std::string_view release = {};
+};
+struct Join {
+  bool connected;
+  std::uint64_t number;
+};
+struct Use {};
+struct Close {
+  CloseReason reason;
+  std::string_view text;
+};
+struct Ping {};
+struct Request {
+  std::string_view lane;
+  CallId call;
+  std::uint64_t type;
+  std::size_t size;
+  std::chrono::microseconds time_left;
+};
+struct Reply {
+  CallId call;
+  std::uint64_t type;
+  std::size_t size;
+};
+struct Fragment {
+  std::string_view lane;
+};
+struct Abort {
+  std::string_view lane;
+};
+struct Cancel {
+  CallId call;
+};
+struct Want {
+  std::string_view lane;
+  std::uint64_t bytes;
+};
+struct Credit {
+  std::string_view lane;
+  std::uint64_t bytes;
+};
+struct Return {
+  std::string_view lane;
+  std::uint64_t bytes;
+};
+/// A kind from a later release.
+struct Unknown {};
+
+}  // namespace frames
+
+struct Frame {
+  std::variant<frames::Unknown, frames::Hello, frames::Join, frames::Use, frames::Close, frames::Ping, frames::Request,
+               frames::Reply, frames::Fragment, frames::Abort, frames::Cancel, frames::Want, frames::Credit,
+               frames::Return>
+      kind;
+  std::size_t body_size = 0;
+};
+
+/// For std::visit.
+template <typename... Cases>
+struct Overloaded : Cases... {
+  using Cases::operator()...;
+};
+template <typename... Cases>
+Overloaded(Cases...) -> Overloaded<Cases...>;
+
+}  // namespace rpcenv

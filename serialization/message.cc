@@ -1,0 +1,38 @@
+#include <rpcenv/message.h>
+#include <rpcenv/message_builder.h>
+#include <rpcenv/rpc_error.h>
+
+#include "serialization/body_reader.h"
+#include "serialization/capnp_text.h"
+#include "serialization/text.h"
+
+namespace rpcenv {
+
+std::uint64_t AnyMessage::type_id() const noexcept { return body_ ? body_->type() : 0; }
+
+std::size_t AnyMessage::size() const noexcept { return body_ ? body_->size() : 0; }
+
+capnp::AnyStruct::Reader AnyMessage::root() const {
+  if (!body_) throw RpcError(ErrorCode::invalid_argument, "an empty Message cannot be read");
+  return body_->reader().root();
+}
+
+void AnyMessage::require_type(std::uint64_t expected) const {
+  if (type_id() == expected) return;
+  throw RpcError(ErrorCode::bad_message,
+                 concat("the message has type @0x", hexadecimal(type_id()), ", not @0x", hexadecimal(expected)));
+}
+
+Message<Bytes> make_bytes(std::string_view method, std::string_view data) {
+  return make_message<Bytes>([&](Bytes::Builder bytes) {
+    if (!method.empty()) copy_text(method, bytes.initMethod(method.size()));
+    bytes.setData({reinterpret_cast<const kj::byte*>(data.data()), data.size()});
+  });
+}
+
+std::string_view data_of(const Message<Bytes>& message) {
+  const auto data = message->getData().asChars();
+  return {data.begin(), data.size()};
+}
+
+}  // namespace rpcenv

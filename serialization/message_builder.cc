@@ -1,0 +1,85 @@
+#include <cstdlib>
+#include <cstring>
+
+#include <boost/endian/conversion.hpp>
+
+#include <rpcenv/message_builder.h>
+#include <rpcenv/rpc_error.h>
+
+#include "serialization/body.h"
+#include "serialization/body_reader.h"
+#include "serialization/text.h"
+
+namespace rpcenv {
+namespace {
+
+constexpr std::size_t word_size = sizeof(capnp::word);
+// Up to this size a message is copied into one allocation that fits it exactly.
+constexpr std::size_t compact_size = 16384;
+// A Cap'n Proto list counts its elements in 29 bits.
+constexpr std::size_t max_data_size = (std::size_t{1} << 29U) - 1;
+
+ByteView bytes_of(kj::ArrayPtr<const capnp::word> segment) { return std::as_bytes(std::span(segment.begin(), segment.size())); }
+
+}  // namespace
+
+kj::ArrayPtr<capnp::word> AnyMessageBuilder::Arena::allocateSegment(unsigned minimum_words) {
+  if (allocated_words == 0) {
+    allocated_words = first.size() / word_size;
+    return {reinterpret_cast<capnp::word*>(first.data()), allocated_words};
+  }
+  // Growth is capped so that the unused end of a segment, which no limit counts, stays small.
+  const std::size_t words = std::max<std::size_t>(minimum_words, std::clamp<std::size_t>(allocated_words / 4, 128, 1U << 20U));
+  auto* segment = static_cast<capnp::word*>(std::calloc(words, word_size));
+  if (segment == nullptr) throw std::bad_alloc();
+  owners.push_back(std::shared_ptr<void>(segment, std::free));
+  allocated_words += words;
+  return {segment, words};
+}
+
+capnp::Orphan<capnp::Data> AnyMessageBuilder::borrow(std::span<const std::byte> bytes,
+                                                     std::shared_ptr<const void> owner) {
+  if (bytes.size() > max_data_size) {
+    throw RpcError(ErrorCode::too_large, concat("one Data field holds less than 512 MiB, not ", bytes.size(), " bytes"));
+  }
+  const capnp::Data::Reader data(reinterpret_cast<const kj::byte*>(bytes.data()), bytes.size());
+  const capnp::Orphanage orphanage = arena_.getOrphanage();
+  const bool whole_words = (reinterpret_cast<std::uintptr_t>(bytes.data()) | bytes.size()) % word_size == 0;
+  if (!whole_words || bytes.empty() || arena_.owners.size() >= detail::BodyReader::max_segments / 4) {
+    return orphanage.newOrphanCopy(data);
+  }
+  arena_.owners.push_back(std::move(owner));
+  return orphanage.referenceExternalData(data);
+}
+
+AnyMessage AnyMessageBuilder::finish(std::uint64_t type_id) {
+  if (std::exchange(finished_, true)) throw RpcError(ErrorCode::invalid_argument, "this message is already finished");
+  if (arena_.allocated_words == 0) arena_.getRoot<capnp::AnyPointer>();
+  const auto segments = arena_.getSegmentsForOutput();
+  const std::size_t table_size = (segments.size() / 2 + 1) * word_size;
+  std::size_t head_size = table_size;
+  for (const auto segment : segments) head_size += segment.size() * word_size;
+
+  std::vector<Body::Segment> tail;
+  if (head_size > compact_size) {
+    head_size = table_size + segments[0].size() * word_size;
+    tail.reserve(segments.size() - 1);
+    for (std::size_t i = 1; i < segments.size(); ++i) tail.push_back({bytes_of(segments[i]), arena_.owners[i - 1]});
+  }
+  const std::size_t copied = segments.size() - tail.size();
+  auto body = Body::allocate(type_id, Body::Origin::built, head_size, std::move(tail));
+
+  auto* table = reinterpret_cast<unsigned char*>(body->head().data());
+  std::memset(table + table_size - word_size, 0, word_size);
+  boost::endian::store_little_u32(table, segments.size() - 1);
+  unsigned char* out = table + table_size;
+  for (std::size_t i = 0; i < segments.size(); ++i) {
+    boost::endian::store_little_u32(table + 4 * (i + 1), segments[i].size());
+    if (i >= copied) continue;
+    std::memcpy(out, segments[i].begin(), segments[i].size() * word_size);
+    out += segments[i].size() * word_size;
+  }
+  return AnyMessage(std::move(body));
+}
+
+}  // namespace rpcenv

@@ -1,0 +1,32 @@
+#include <ostream>
+
+#include <rpcenv/peer.h>
+
+#include "serialization/text.h"
+
+namespace rpcenv {
+
+Peer::Peer() {
+  static const auto none = std::make_shared<const detail::PeerFacts>();
+  facts_ = none;
+}
+
+Peer::Peer(PeerId peer_id, detail::PeerFacts facts)
+    : id(peer_id), facts_(std::make_shared<const detail::PeerFacts>(std::move(facts))) {}
+
+std::string to_string(PeerId id) { return hexadecimal(static_cast<std::uint64_t>(id)); }
+
+std::string to_string(const Peer& peer) {
+  const auto& where = peer.address() ? peer.address() : peer.socket_address();
+  return where ? concat(quote(peer.name()), " at ", *where) : quote(peer.name());
+}
+
+std::string_view to_string(Security security) noexcept {
+  if (security == Security::none) return "none";
+  return security == Security::secret ? "secret" : "certificates";
+}
+
+std::ostream& operator<<(std::ostream& out, PeerId id) { return out << to_string(id); }
+std::ostream& operator<<(std::ostream& out, const Peer& peer) { return out << to_string(peer); }
+
+}  // namespace rpcenv

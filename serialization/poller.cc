@@ -1,0 +1,42 @@
+#include "serialization/poller.h"
+
+#include <algorithm>
+#include <thread>
+
+namespace rpcenv {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Traffic is dense once this many waits in a row began within so many limits of the one before.
+constexpr int dense_streak = 8;
+constexpr int dense_gap_in_limits = 8;
+
+// A yield this long gave the core to other work for a whole time slice, which a sleeper would have cut short.
+constexpr Duration long_yield = 1ms;
+// Long yields may take one part in a hundred of the time, averaged over about a second.
+constexpr int bar_per_long_yield = 100;
+constexpr Duration forgiven = 1s;
+
+}  // namespace
+
+bool Poller::begin(TimePoint time) {
+  quick_waits_ = time - began_ < dense_gap_in_limits * limit_ ? std::min(quick_waits_ + 1, dense_streak) : 0;
+  began_ = last_look_ = time;
+  return quick_waits_ == dense_streak && time >= barred_until_;
+}
+
+bool Poller::resume(TimePoint time) {
+  const Duration away = time - last_look_;
+  last_look_ = time;
+  // A pause of the whole process counts as no more than one bad time slice.
+  if (away > long_yield) barred_until_ = std::max(barred_until_, time - forgiven) + bar_per_long_yield * std::min<Duration>(away, 20ms);
+  return time - began_ < limit_;
+}
+
+bool Poller::yield() {
+  std::this_thread::yield();
+  return resume(now());
+}
+
+}  // namespace rpcenv

@@ -1,0 +1,41 @@
+#pragma once
+
+#include "serialization/clock.h"
+
+namespace rpcenv {
+
+/// Lets one thread look for work for a moment before it sleeps, because a wake-up costs more than a small message.
+/// It does so only while the thread's waits come thick and fast, and while the cores have time to spare.
+///
+/// It lies in the lowest layer because the transport and the dispatcher both wait through it.
+class Poller {
+ public:
+  /// A `limit` of zero switches polling off.
+  explicit Poller(Duration limit) : limit_(limit) {}
+
+  /// Call it once before each sleep. Returns whether `ready` became true, so that the sleep is not needed.
+  template <typename Ready>
+  bool poll(Ready ready) {
+    if (limit_ == Duration::zero() || !begin(now())) return false;
+    while (!ready()) {
+      if (!yield()) return false;
+    }
+    return true;
+  }
+
+  /// The decisions, apart from the clock: whether to poll in a wait that begins at `time`, and whether to go on after
+  /// a yield that returned at `time`.
+  bool begin(TimePoint time);
+  bool resume(TimePoint time);
+
+ private:
+  bool yield();
+
+  Duration limit_;
+  TimePoint began_;
+  TimePoint last_look_;
+  TimePoint barred_until_;
+  int quick_waits_ = 0;
+};
+
+}  // namespace rpcenv

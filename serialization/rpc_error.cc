@@ -1,0 +1,56 @@
+#include <array>
+#include <ostream>
+
+#include <kj/exception.h>
+
+#include <rpcenv/rpc_error.h>
+
+#include "serialization/text.h"
+
+namespace rpcenv {
+
+RpcError::RpcError(ErrorCode code, const std::string& text, Ran ran, std::int64_t application_code)
+    : std::runtime_error(text), code_(code), ran_(ran), application_code_(application_code) {}
+
+RpcError RpcError::from(const std::exception_ptr& thrown) {
+  if (!thrown) return {ErrorCode::unknown, "no error", Ran::maybe};
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const RpcError& error) {
+    return error;
+  } catch (const kj::Exception& error) {
+    // Its what() would add source paths and a stack trace.
+    return {ErrorCode::unknown, error.getDescription().cStr(), Ran::maybe};
+  } catch (const std::exception& error) {
+    return {ErrorCode::unknown, error.what(), Ran::maybe};
+  } catch (...) {
+    return {ErrorCode::unknown, "something that is not a std::exception was thrown", Ran::maybe};
+  }
+}
+
+RpcError RpcError::within(std::string_view context) const {
+  RpcError wider(code_, concat(context, ": ", what()), ran_, application_code_);
+  wider.context_size_ = std::string_view(wider.what()).size() - reason().size();
+  return wider;
+}
+
+std::string_view to_string(ErrorCode code) noexcept {
+  static constexpr std::array names = {
+      "unknown",     "invalid_argument", "would_deadlock", "too_large", "bad_message", "no_handler",
+      "refused",     "handler_failed",   "no_reply",       "not_found", "endpoint_stopped", "peer_stopped",
+      "disconnected", "timeout",         "overloaded",     "unreachable", "peer_lost", "io_error",
+      "cancelled",   "env_stopped"};
+  static_assert(names.size() == static_cast<std::size_t>(ErrorCode::env_stopped) + 1);
+  const auto index = static_cast<std::size_t>(code);
+  return names[index < names.size() ? index : 0];
+}
+
+std::string_view to_string(Ran ran) noexcept {
+  if (ran == Ran::no) return "no";
+  return ran == Ran::yes ? "yes" : "maybe";
+}
+
+std::ostream& operator<<(std::ostream& out, ErrorCode code) { return out << to_string(code); }
+std::ostream& operator<<(std::ostream& out, Ran ran) { return out << to_string(ran); }
+
+}  // namespace rpcenv

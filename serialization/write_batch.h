@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <vector>
+
+#include "serialization/body.h"
+
+namespace rpcenv {
+
+/// Bytes on their way to one socket. Small pieces are copied together, and large ones are written from their message.
+/// For one thread at a time.
+class WriteBatch {
+ public:
+  /// The bytes not yet consumed.
+  std::size_t size() const { return size_; }
+  bool empty() const { return size_ == 0; }
+
+  void append(ByteView bytes);
+  void append(const BodyPtr& body, std::size_t offset, std::size_t length);
+
+  /// Fills `pieces` with the next bytes to write, and returns how many it used.
+  std::size_t peek(std::span<ByteView> pieces) const;
+  void consume(std::size_t bytes);
+
+  /// Gives back the memory of an empty batch.
+  void shrink();
+
+ private:
+  // Copied bytes up to `copied_end`, and then a stretch of a message.
+  struct Reference {
+    std::size_t copied_end;
+    ByteView bytes;
+    BodyPtr owner;
+  };
+
+  std::vector<std::byte> copied_;
+  std::vector<Reference> references_;
+  std::size_t next_copied_ = 0;
+  std::size_t next_reference_ = 0;
+  std::size_t size_ = 0;
+};
+
+}  // namespace rpcenv
