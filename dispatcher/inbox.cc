@@ -1,0 +1,100 @@
+#include "dispatcher/inbox.h"
+
+#include "dispatcher/message_loop.h"
+
+namespace rpcenv {
+namespace {
+
+// How long an inbox keeps a thread that another inbox is waiting for, beyond the message that is running.
+constexpr std::chrono::microseconds turn_length(500);
+
+}  // namespace
+
+void Inbox::start(std::shared_ptr<MessageLoop> loop, std::shared_ptr<Recipient> recipient,
+                  std::unique_ptr<InboxMessage> on_start) {
+  MessageQueue first(std::move(on_start));
+  std::unique_lock lock(mutex_);
+  loop_ = std::move(loop);
+  recipient_ = std::move(recipient);
+  queue_.prepend(first);
+  schedule_and_unlock(lock);
+}
+
+bool Inbox::post_until(State refusing, MessageQueue& messages) {
+  std::unique_lock lock(mutex_);
+  if (state_ >= refusing) return false;
+  queue_.append(messages);
+  schedule_and_unlock(lock);
+  return true;
+}
+
+bool Inbox::stop(std::unique_ptr<InboxMessage> after_backlog) { return advance(State::stopped, std::move(after_backlog)); }
+
+void Inbox::close(std::unique_ptr<InboxMessage> on_stop) { advance(State::closed, std::move(on_stop)); }
+
+bool Inbox::advance(State next, std::unique_ptr<InboxMessage> marker) {
+  MessageQueue unrun;
+  std::unique_lock lock(mutex_);
+  if (state_ >= next) return false;
+  state_ = next;
+  if (marker) queue_.push(std::move(marker));
+  if (next == State::closed && !loop_) unrun.append(queue_);
+  schedule_and_unlock(lock);
+  return true;
+}
+
+std::shared_ptr<MessageLoop> Inbox::loop() const {
+  const std::lock_guard lock(mutex_);
+  return loop_;
+}
+
+bool Inbox::has_runnable() const {
+  return loop_ && !queue_.empty() && !running_alone_ && (workers_ == 0 || !runs_alone(queue_.front()));
+}
+
+void Inbox::schedule_and_unlock(std::unique_lock<std::mutex>& lock) {
+  const bool edge = !scheduled_ && has_runnable();
+  if (edge) scheduled_ = true;
+  lock.unlock();
+  if (edge) loop_->schedule(shared_from_this());
+}
+
+void Inbox::process() {
+  const TimePoint began = now();
+  std::shared_ptr<Recipient> finished;
+  std::unique_lock lock(mutex_);
+  scheduled_ = false;
+  for (bool my_turn = true; my_turn && has_runnable();) {
+    MessageQueue taken;
+    running_alone_ = runs_alone(queue_.front());
+    // A concurrent inbox gives out one message at a time, since any of them may block.
+    is_serial() ? taken.append(queue_) : taken.push(queue_.pop());
+    const bool more_behind = !queue_.empty();
+    ++workers_;
+    schedule_and_unlock(lock);
+
+    my_turn = run(taken, more_behind, began);
+
+    lock.lock();
+    --workers_;
+    running_alone_ = false;
+    queue_.prepend(taken);
+  }
+  if (state_ == State::closed && queue_.empty() && workers_ == 0) finished = std::move(recipient_);
+  schedule_and_unlock(lock);
+}
+
+bool Inbox::run(MessageQueue& taken, bool more_behind, TimePoint turn_began) {
+  while (!taken.empty()) {
+    try {
+      const auto message = taken.pop();
+      message->run(*recipient_, more_behind || !taken.empty());
+    } catch (...) {
+      recipient_->report(std::current_exception());
+    }
+    if (loop_->others_wait() && now() - turn_began >= turn_length) return false;
+  }
+  return true;
+}
+
+}  // namespace rpcenv

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <mutex>
+
+#include "dispatcher/inbox_message.h"
+#include "serialization/clock.h"
+
+namespace rpcenv {
+
+class MessageLoop;
+
+/// The messages of one endpoint, in order. It is on its loop's queue only while a worker could take one.
+/// Any thread may call it; `mutex_` guards the members, and no message runs or dies under it.
+class Inbox : public std::enable_shared_from_this<Inbox> {
+ public:
+  enum class Concurrency : std::uint8_t { serial, concurrent };
+
+  explicit Inbox(Concurrency concurrency) : concurrency_(concurrency) {}
+
+  /// Puts `on_start` before whatever was posted so far, and lets `loop` run them.
+  void start(std::shared_ptr<MessageLoop> loop, std::shared_ptr<Recipient> recipient,
+             std::unique_ptr<InboxMessage> on_start);
+
+  /// Takes all of `messages`, unless the inbox has been stopped: then it returns false and leaves them.
+  [[nodiscard]] bool post(MessageQueue& messages) { return post_until(State::stopped, messages); }
+  /// The same for the recipient's own work, which is taken until the inbox is closed.
+  [[nodiscard]] bool post_work(MessageQueue& work) { return post_until(State::closed, work); }
+
+  /// Takes no more messages, and runs `after_backlog` behind those that it has. False if it was stopped before.
+  bool stop(std::unique_ptr<InboxMessage> after_backlog);
+  /// Takes nothing more, and runs `on_stop` last. An inbox that never started destroys what it holds instead.
+  void close(std::unique_ptr<InboxMessage> on_stop);
+
+  /// One turn of a worker: runs messages until none is left for it, or others have waited long enough for a thread.
+  void process();
+
+  bool is_serial() const { return concurrency_ == Concurrency::serial; }
+  /// Null until started.
+  std::shared_ptr<MessageLoop> loop() const;
+
+ private:
+  // In this order, though `stopped` may be skipped.
+  enum class State : std::uint8_t { open, stopped, closed };
+
+  bool post_until(State refusing, MessageQueue& messages);
+  bool advance(State next, std::unique_ptr<InboxMessage> marker);
+  bool runs_alone(const InboxMessage& message) const { return is_serial() || message.runs_alone(); }
+  bool has_runnable() const;
+  void schedule_and_unlock(std::unique_lock<std::mutex>& lock);
+  bool run(MessageQueue& taken, bool more_behind, TimePoint turn_began);
+
+  const Concurrency concurrency_;
+  mutable std::mutex mutex_;
+  MessageQueue queue_;
+  std::shared_ptr<MessageLoop> loop_;
+  std::shared_ptr<Recipient> recipient_;  // Held from the start until the last message has run.
+  State state_ = State::open;
+  bool scheduled_ = false;
+  bool running_alone_ = false;
+  int workers_ = 0;
+};
+
+}  // namespace rpcenv

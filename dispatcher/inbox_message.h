@@ -1,0 +1,86 @@
+#pragma once
+
+#include <cstddef>
+#include <exception>
+#include <memory>
+#include <utility>
+
+#include <rpcenv/rpc_error.h>
+
+namespace rpcenv {
+
+/// Whoever an inbox's messages are for. The dispatcher only passes it along.
+class Recipient {
+ public:
+  virtual ~Recipient() = default;
+
+  /// Gets what a message threw, in that message's place.
+  virtual void report(const std::exception_ptr& thrown) noexcept = 0;
+};
+
+/// Something in an inbox. It is either run or dropped, once.
+class InboxMessage {
+ public:
+  InboxMessage() = default;
+  InboxMessage(const InboxMessage&) = delete;
+  InboxMessage& operator=(const InboxMessage&) = delete;
+  virtual ~InboxMessage() = default;
+
+  /// `more_waiting` tells whether this thread has another message in sight.
+  virtual void run(Recipient& recipient, bool more_waiting) = 0;
+  virtual void drop(const RpcError& /*why*/) {}
+  /// Whether nothing may run beside it, even in a concurrent inbox.
+  virtual bool runs_alone() const { return false; }
+
+ private:
+  friend class MessageQueue;
+  InboxMessage* next_ = nullptr;
+};
+
+/// Owns messages, first in first out, and allocates nothing. For one thread at a time.
+class MessageQueue {
+ public:
+  MessageQueue() = default;
+  explicit MessageQueue(std::unique_ptr<InboxMessage> message) { push(std::move(message)); }
+  MessageQueue(const MessageQueue&) = delete;
+  MessageQueue& operator=(const MessageQueue&) = delete;
+  ~MessageQueue() {
+    while (!empty()) pop();
+  }
+
+  bool empty() const { return first_ == nullptr; }
+  const InboxMessage& front() const { return *first_; }
+
+  void push(std::unique_ptr<InboxMessage> message) {
+    InboxMessage* added = message.release();
+    (empty() ? first_ : last_->next_) = added;
+    last_ = added;
+  }
+
+  std::unique_ptr<InboxMessage> pop() {
+    std::unique_ptr<InboxMessage> message(first_);
+    first_ = std::exchange(message->next_, nullptr);
+    return message;
+  }
+
+  /// These leave `other` empty.
+  void append(MessageQueue& other) {
+    if (other.empty()) return;
+    (empty() ? first_ : last_->next_) = std::exchange(other.first_, nullptr);
+    last_ = other.last_;
+  }
+  void prepend(MessageQueue& other) {
+    other.append(*this);
+    append(other);
+  }
+
+  void drop_all(const RpcError& why) {
+    while (!empty()) pop()->drop(why);
+  }
+
+ private:
+  InboxMessage* first_ = nullptr;
+  InboxMessage* last_ = nullptr;
+};
+
+}  // namespace rpcenv

@@ -1,0 +1,1 @@
+library_sources += files('dispatcher.cc', 'inbox.cc', 'message_loop.cc')

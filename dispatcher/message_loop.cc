@@ -1,0 +1,83 @@
+#include "dispatcher/message_loop.h"
+
+#include <pthread.h>
+
+#include "dispatcher/inbox.h"
+#include "serialization/poller.h"
+#include "serialization/text.h"
+
+namespace rpcenv {
+namespace {
+
+constexpr std::size_t max_thread_name = 15;
+
+thread_local const MessageLoop* current_loop = nullptr;
+
+}  // namespace
+
+MessageLoop::MessageLoop(const std::string& thread_name, std::size_t threads, Duration poll) : thread_count_(threads) {
+  try {
+    while (workers_.size() < threads) {
+      workers_.emplace_back([this, poll] { work(poll); });
+      pthread_setname_np(workers_.back().native_handle(), thread_name.substr(0, max_thread_name).c_str());
+    }
+  } catch (const std::exception& error) {
+    stop();
+    join();
+    throw RpcError(ErrorCode::io_error, concat("cannot start ", threads, " threads for ", quote(thread_name), ": ", error.what()));
+  }
+}
+
+const MessageLoop* MessageLoop::current() { return current_loop; }
+
+void MessageLoop::schedule(std::shared_ptr<Inbox> inbox) {
+  std::unique_lock lock(mutex_);
+  if (!stopped_) push(std::move(inbox), lock);
+}
+
+void MessageLoop::stop() {
+  std::unique_lock lock(mutex_);
+  if (!std::exchange(stopped_, true)) push(nullptr, lock);
+}
+
+void MessageLoop::join() {
+  for (std::thread& worker : workers_) worker.join();
+  workers_.clear();
+}
+
+void MessageLoop::push(std::shared_ptr<Inbox> inbox, std::unique_lock<std::mutex>& lock) {
+  active_.push_back(std::move(inbox));
+  queued_.store(active_.size(), std::memory_order_relaxed);
+  const bool wake = sleeping_ > 0 && active_.size() > polling_;
+  lock.unlock();
+  if (wake) wake_.notify_one();
+}
+
+void MessageLoop::work(Duration poll) {
+  current_loop = this;
+  Poller poller(poll);
+  while (const auto inbox = take(poller)) inbox->process();
+  std::unique_lock lock(mutex_);
+  push(nullptr, lock);  // The pill passes to the next worker.
+}
+
+std::shared_ptr<Inbox> MessageLoop::take(Poller& poller) {
+  std::unique_lock lock(mutex_);
+  // One polling worker is enough.
+  if (active_.empty() && polling_ == 0) {
+    ++polling_;
+    lock.unlock();
+    poller.poll([this] { return others_wait(); });
+    lock.lock();
+    --polling_;
+  }
+  ++sleeping_;
+  wake_.wait(lock, [this] { return !active_.empty(); });
+  --sleeping_;
+  auto inbox = std::move(active_.front());
+  active_.pop_front();
+  queued_.store(active_.size(), std::memory_order_relaxed);
+  return inbox;
+}
+
+}  // namespace rpcenv

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <cstddef>
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "serialization/clock.h"
+
+namespace rpcenv {
+
+class Inbox;
+class Poller;
+
+/// Threads that take turns on the inboxes that have work. `mutex_` guards the queue of those and the idle counts.
+/// Its owner calls `stop` and `join`; inboxes may keep the object beyond that.
+class MessageLoop {
+ public:
+  MessageLoop(const MessageLoop&) = delete;
+  MessageLoop& operator=(const MessageLoop&) = delete;
+
+  /// The loop that the calling thread works for, if any.
+  static const MessageLoop* current();
+
+  /// Queues `inbox` for one turn.
+  void schedule(std::shared_ptr<Inbox> inbox);
+  /// Whether an inbox is queued that no worker has taken.
+  bool others_wait() const { return queued_.load(std::memory_order_relaxed) > 0; }
+  std::size_t thread_count() const { return thread_count_; }
+
+  /// Lets the workers end once the inboxes now queued have had their turn. Any thread may call it.
+  void stop();
+  /// Not from one of its workers.
+  void join();
+
+ protected:
+  /// Throws `io_error` if the system refuses a thread.
+  MessageLoop(const std::string& thread_name, std::size_t threads, Duration poll);
+  ~MessageLoop() = default;
+
+ private:
+  void work(Duration poll);
+  std::shared_ptr<Inbox> take(Poller& poller);
+  void push(std::shared_ptr<Inbox> inbox, std::unique_lock<std::mutex>& lock);
+
+  const std::size_t thread_count_;
+  std::mutex mutex_;
+  std::condition_variable wake_;
+  std::deque<std::shared_ptr<Inbox>> active_;  // A null entry is the poison pill.
+  std::atomic<std::size_t> queued_ = 0;        // The size of `active_`, for those who hold no lock.
+  std::size_t polling_ = 0;
+  std::size_t sleeping_ = 0;
+  bool stopped_ = false;
+  std::vector<std::thread> workers_;
+};
+
+/// The pool for every endpoint that is not isolated, and for callbacks that belong to no endpoint.
+class SharedMessageLoop final : public MessageLoop {
+ public:
+  SharedMessageLoop(std::size_t threads, Duration poll) : MessageLoop("rpcenv-shared", threads, poll) {}
+};
+
+/// The threads of one isolated endpoint, which bear its name.
+class DedicatedMessageLoop final : public MessageLoop {
+ public:
+  DedicatedMessageLoop(const std::string& endpoint, std::size_t threads, Duration poll)
+      : MessageLoop(endpoint, threads, poll) {}
+};
+
+}  // namespace rpcenv
