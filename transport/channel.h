@@ -1,0 +1,18 @@
+#pragma once
+
+#include "transport/link.h"
+
+namespace rpcenv {
+
+/// What a session asks of its socket. Any thread may call it, and it never calls back into the peer table at once.
+class Channel {
+ public:
+  virtual ~Channel() = default;
+
+  /// There are bytes to write: call `Session::take` until it gives none. It is not called again before that.
+  virtual void flush(Flush how) = 0;
+  /// Close now, whatever is unwritten.
+  virtual void abort() = 0;
+};
+
+}  // namespace rpcenv

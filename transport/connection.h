@@ -1,0 +1,72 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include <boost/asio/steady_timer.hpp>
+
+#include "serialization/write_batch.h"
+#include "transport/channel.h"
+#include "transport/io_threads.h"
+#include "transport/socket.h"
+#include "transport/tls_stream.h"
+
+namespace rpcenv {
+
+class PeerTable;
+class Session;
+
+/// Moves bytes between one socket and its session, and is the only code that reads or writes a peer's socket.
+/// It runs on one I/O thread, except that whoever starts a flush may write plaintext itself, under `write_mutex_`.
+class Connection final : public Channel, public std::enable_shared_from_this<Connection> {
+ public:
+  /// Makes a connection that keeps itself alive until its socket closes. `tls` may be null.
+  static void start(const IoContextPtr& io, Socket socket, PeerTable& table, TlsContext* tls,
+                    const std::optional<RpcAddress>& dialled);
+
+  Connection(IoContextPtr io, Socket socket) : io_(std::move(io)), socket_(std::move(socket)), timer_(*io_) {}
+
+  void flush(Flush how) override;
+  void abort() override;
+
+ private:
+  enum class Wrote : std::uint8_t { batch, everything, the_last, until_blocked, until_failed };
+
+  template <typename Step>
+  void post(Step step);
+  void begin();
+  void read();
+  void on_read(error_code error, std::size_t bytes, std::size_t body_space);
+  Wrote refill();
+  Wrote write_batch();
+  void write();
+  void write_tls();
+  void half_close();
+  void arm_timer();
+  void on_timer();
+  bool has_lingered_enough(TimePoint time);
+  void close(error_code error);
+
+  const IoContextPtr io_;
+  Socket socket_;
+  std::unique_ptr<TlsStream> tls_;
+  std::shared_ptr<Session> session_;
+
+  std::vector<std::byte> read_buffer_;
+  TimePoint last_busy_read_;
+
+  std::mutex write_mutex_;
+  WriteBatch batch_;
+  bool closed_ = false;  // Written by the I/O thread, under the mutex.
+
+  asio::steady_timer timer_;
+  TimePoint timer_due_ = never;
+  bool tick_deferred_ = false;
+  bool half_closed_ = false;
+  TimePoint linger_until_ = never;
+};
+
+}  // namespace rpcenv

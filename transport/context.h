@@ -1,0 +1,77 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+
+#include <rpcenv/peer.h>
+#include <rpcenv/rpc_error.h>
+
+#include "serialization/clock.h"
+#include "transport/lane_budget.h"
+#include "transport/link.h"
+#include "transport/weak_registry.h"
+
+namespace rpcenv {
+
+struct TransportOptions {
+  PeerId id{};
+  std::string name = {};
+  std::string cluster = {};
+  std::string release = {};
+  std::optional<RpcAddress> address = {};
+
+  std::size_t max_message_size = 0;
+  std::size_t window = std::size_t{256} << 10U;
+  std::size_t batch_size = std::size_t{256} << 10U;
+  std::size_t outbox_limit = 0;
+  std::size_t reply_limit = 0;
+  std::size_t max_peers = 0;
+  std::size_t max_lanes = 0;
+  std::size_t max_handshakes = 0;
+  Duration liveness_timeout = {};
+  Duration connection_timeout = {};
+};
+
+/// A whole message that came over a link: a request, or a reply if it has no receipt.
+struct Arrival {
+  BodyPtr body;
+  CallId call = 0;  ///< 0 for a one-way request, and for a reply that nobody waits for.
+  TimePoint deadline = never;
+  Receipt receipt = {};
+};
+
+/// What the transport tells the layer above. Calls come from any thread, under the transport's locks: so they must not
+/// block or run a user's code, and may call back only `Link::reply`.
+class TransportListener {
+ public:
+  virtual ~TransportListener() = default;
+
+  virtual void on_arrivals(Link& link, std::span<Arrival> arrivals) = 0;
+  /// A waiting send now has its place in an outbox.
+  virtual void on_admitted(CallId call) = 0;
+  /// `message` will not be delivered or, if it is an ask, not answered.
+  virtual void on_undelivered(std::string_view lane, Outgoing message, const RpcError& why) = 0;
+  virtual void on_connected(const Peer& peer) = 0;
+  virtual void on_disconnected(const Peer& peer, const RpcError& why) = 0;
+  /// Trouble that no caller hears of. Strangers can cause it at any rate.
+  virtual void on_warning(const std::string& text) = 0;
+};
+
+/// What all parts of one env's transport share. Links keep it beyond the env's life.
+struct TransportContext {
+  TransportContext(TransportOptions chosen, std::shared_ptr<TransportListener> told, std::function<TimePoint()> clock)
+      : options(std::move(chosen)), listener(std::move(told)), now(std::move(clock)) {}
+
+  std::shared_ptr<LaneBudget> budget(std::string_view lane) { return budgets.find_or_make(lane, lane); }
+
+  const TransportOptions options;
+  const std::shared_ptr<TransportListener> listener;
+  const std::function<TimePoint()> now;
+  WeakRegistry<LaneBudget> budgets;
+};
+
+}  // namespace rpcenv

@@ -1,0 +1,234 @@
+#include "transport/intake.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "serialization/names.h"
+
+namespace rpcenv {
+namespace {
+
+// More than any env lends, and far from overflow.
+constexpr std::uint64_t max_credit = std::uint64_t{1} << 40U;
+
+template <typename... Parts>
+[[noreturn]] void broken(const Parts&... parts) {
+  throw RpcError(ErrorCode::bad_message, concat(parts...));
+}
+
+// An account, with what it keeps alive while any of its messages remains.
+struct SeatedAccount {
+  SeatedAccount(std::shared_ptr<LaneBudget> budget, Link& to, std::size_t window, std::shared_ptr<const void> held)
+      : link(to.shared_from_this()), seat(std::move(held)), account(std::move(budget), to, window) {}
+
+  std::shared_ptr<Link> link;
+  std::shared_ptr<const void> seat;
+  Account account;
+};
+
+}  // namespace
+
+void Intake::open(std::shared_ptr<const void> seat) {
+  const std::lock_guard lock(mutex_);
+  if (state_ != State::greeting) return;
+  state_ = State::open;
+  seat_ = std::move(seat);
+}
+
+void Intake::close() {
+  const std::lock_guard lock(mutex_);
+  state_ = State::closed;
+  for (auto& [name, lane] : lanes_) lane.account->close();
+  lanes_.clear();
+  last_lane_ = nullptr;
+  receiving_ = nullptr;
+  reply_ = {};
+  whole_reply_ = {};
+  seat_.reset();
+}
+
+std::optional<Frame> Intake::read(ByteView& input, std::size_t already_placed, TimePoint time) {
+  const std::lock_guard lock(mutex_);
+  if (state_ == State::closed) return std::nullopt;
+  time_ = time;
+  if (in_body_) last_transfer_ = time;
+  if (already_placed > 0) decoder_.body_space_filled(already_placed);
+  try {
+    auto frame = read_frames(input);
+    deliver();
+    return frame;
+  } catch (const RpcError&) {
+    deliver();
+    throw;
+  }
+}
+
+std::optional<Frame> Intake::read_frames(ByteView& input) {
+  for (;;) {
+    if (in_body_) {
+      if (!decoder_.read_body(input)) return std::nullopt;
+      if (receiving_ != nullptr && receiving_->missing == 0) arrivals_.push_back(std::move(receiving_->arrival));
+      receiving_ = nullptr;
+      in_body_ = false;
+    }
+    auto frame = decoder_.next(input);
+    if (!frame) return std::nullopt;
+    in_body_ = true;
+    if (frame->body_size > context_.options.max_message_size) broken("a frame claims ", frame->body_size, " bytes");
+    if (state_ != State::open || !handle(*frame)) return frame;
+  }
+}
+
+bool Intake::handle(const Frame& frame) {
+  bool handled = true;
+  std::visit(Overloaded{
+                 [&](const frames::Request& request) { begin_request(request, frame.body_size); },
+                 [&](const frames::Reply& reply) { begin_reply(reply, frame.body_size); },
+                 [&](const frames::Fragment& fragment) {
+                   Assembly& assembly = fragment.lane.empty() ? reply_ : lane_named(fragment.lane).assembly;
+                   if (assembly.missing == 0) broken("a fragment belongs to no message");
+                   last_transfer_ = time_;
+                   receive_into(assembly, frame.body_size);
+                 },
+                 [&](const frames::Abort& abort) { lane_named(abort.lane).assembly = {}; },
+                 [&](const frames::Cancel& cancel) {
+                   note_arrivals();
+                   outbox_.cancel(cancel.call);
+                 },
+                 [&](const frames::Want& want) {
+                   const TransportOptions& options = context_.options;
+                   if (want.bytes > std::max(options.max_message_size + message_overhead, options.window)) {
+                     broken("it wants credit for ", want.bytes, " bytes, more than any message may have");
+                   }
+                   lane_named(want.lane).account->want(want.bytes);
+                 },
+                 [&](const frames::Return& back) {
+                   Lane& lane = lane_named(back.lane);
+                   if (!lane.account->take_back(back.bytes))
+                     broken("it returns ", back.bytes, " bytes that it was not lent");
+                   lane.stalled_since = never;
+                 },
+                 [&](const frames::Credit& credit) {
+                   if (credit.bytes > max_credit || credit.lane.size() > max_name_size)
+                     broken("a credit is out of range");
+                   outbox_.add_credit(credit.lane, credit.bytes);
+                   got_credit_ = true;
+                 },
+                 [](const frames::Ping&) {},
+                 [](const frames::Unknown&) {},
+                 [&](const auto&) { handled = false; },
+             },
+             frame.kind);
+  return handled;
+}
+
+void Intake::check_size(std::size_t size, const Assembly& assembly) const {
+  if (assembly.missing > 0) broken("a message begins inside another");
+  if (size == 0 || size % 8 != 0) broken("a message has ", size, " bytes, which is no whole number of words");
+  const std::size_t limit = context_.options.max_message_size;
+  if (size > limit) broken(too_large("message", size, limit, "the receiver").what());
+}
+
+void Intake::begin_request(const frames::Request& request, std::size_t body_size) {
+  Lane& lane = lane_named(request.lane);
+  check_size(request.size, lane.assembly);
+  const std::size_t cost = request.size + message_overhead;
+  if (!lane.account->charge(cost)) broken("it has no credit for ", request.size, " bytes to ", quote(request.lane));
+  lane.stalled_since = never;
+
+  Arrival& arrival = lane.assembly.arrival;
+  arrival.receipt = Receipt(lane.account, cost);
+  arrival.call = request.call;
+  const auto longest = std::chrono::duration_cast<std::chrono::microseconds>(never - time_);
+  const bool has_deadline = request.time_left.count() > 0 && request.time_left < longest;
+  arrival.deadline = has_deadline ? time_ + request.time_left : never;
+  begin(lane.assembly, request.type, request.size, true);
+  receive_into(lane.assembly, body_size);
+}
+
+void Intake::begin_reply(const frames::Reply& reply, std::size_t body_size) {
+  // A small reply passes a large one, so it is whole in its frame and needs only this frame's place.
+  const bool whole = body_size == reply.size;
+  Assembly& assembly = whole ? whole_reply_ : reply_;
+  check_size(reply.size, assembly);
+  assembly.arrival.call = reply.call;
+  begin(assembly, reply.type, reply.size, reply.size <= Outbox::small_message || outbox_.awaits(reply.call));
+  receive_into(assembly, body_size);
+}
+
+void Intake::begin(Assembly& assembly, std::uint64_t type, std::size_t size, bool wanted) {
+  assembly.missing = size;
+  assembly.space = {};
+  if (!wanted) {
+    assembly.arrival.call = 0;
+    return;
+  }
+  auto body = Body::allocate(type, Body::Origin::network, size);
+  assembly.space = body->head();
+  assembly.arrival.body = std::move(body);
+}
+
+void Intake::receive_into(Assembly& assembly, std::size_t bytes) {
+  if (bytes > assembly.missing) broken("a message has more bytes than it said");
+  if (!assembly.space.empty()) decoder_.put_body_in(assembly.space.last(assembly.missing).first(bytes));
+  assembly.missing -= bytes;
+  receiving_ = &assembly;
+}
+
+Intake::Lane& Intake::lane_named(std::string_view name) {
+  if (last_lane_ != nullptr && last_lane_->account->lane() == name) return *last_lane_;
+  auto found = lanes_.find(name);
+  if (found == lanes_.end()) {
+    if (name.empty() || name.size() > max_name_size) broken("an endpoint's name has ", name.size(), " bytes");
+    const std::size_t limit = context_.options.max_lanes;
+    if (lanes_.size() >= limit) settle_lanes();
+    if (lanes_.size() >= limit) broken("it has messages queued for over ", limit, " endpoints (spark.rpc.maxLanes)");
+    const auto seated = std::make_shared<SeatedAccount>(context_.budget(name), link_, context_.options.window, seat_);
+    found = lanes_.try_emplace(std::string(name)).first;
+    found->second.account = {seated, &seated->account};
+  }
+  last_lane_ = &found->second;
+  return *last_lane_;
+}
+
+void Intake::note_arrivals() {
+  outbox_.note(std::span(arrivals_).subspan(noted_));
+  noted_ = arrivals_.size();
+}
+
+void Intake::deliver() {
+  if (arrivals_.empty()) return;
+  note_arrivals();
+  context_.listener->on_arrivals(link_, arrivals_);
+  arrivals_.clear();
+  noted_ = 0;
+}
+
+BodySpace Intake::body_space() const {
+  const std::lock_guard lock(mutex_);
+  if (receiving_ == nullptr) return {};
+  return {decoder_.body_space(), receiving_->arrival.body};
+}
+
+void Intake::settle() {
+  const std::lock_guard lock(mutex_);
+  settle_lanes();
+  arrivals_.shrink_to_fit();
+}
+
+void Intake::settle_lanes() {
+  last_lane_ = nullptr;
+  std::erase_if(lanes_, [](const auto& entry) { return entry.second.account->settle(); });
+}
+
+std::optional<std::string> Intake::find_stalled_lane(TimePoint time, Duration patience) {
+  const std::lock_guard lock(mutex_);
+  for (auto& [name, lane] : lanes_) {
+    const bool holds_back = lane.assembly.missing > 0 || lane.account->has_unspent_loan();
+    lane.stalled_since = holds_back ? std::min(lane.stalled_since, time) : never;
+    if (holds_back && time - std::max(lane.stalled_since, last_transfer_) > patience) return name;
+  }
+  return std::nullopt;
+}
+
+}  // namespace rpcenv

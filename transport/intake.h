@@ -1,0 +1,95 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "serialization/frame_decoder.h"
+#include "transport/context.h"
+#include "transport/outbox.h"
+
+namespace rpcenv {
+
+/// Memory that the next bytes of a stream belong in, and its owner.
+struct BodySpace {
+  std::span<std::byte> bytes;
+  BodyPtr owner;
+};
+
+/// Turns what one connection reads into whole messages, and holds its peer to the rules of credit.
+/// One thread reads, and any may call `open` and `close`. Messages are delivered under `mutex_`, so none follows
+/// `close`.
+class Intake {
+ public:
+  Intake(TransportContext& context, Link& link, Outbox& outbox) : context_(context), link_(link), outbox_(outbox) {}
+
+  /// Lets messages through. Each of them keeps `seat` until it leaves.
+  void open(std::shared_ptr<const void> seat);
+  /// Ignores all further bytes.
+  void close();
+
+  /// Consumes `input` up to the next frame that is the session's business, and delivers the messages before it.
+  /// `already_placed` bytes were read into `body_space` first. Throws `RpcError` if the peer breaks the protocol.
+  std::optional<Frame> read(ByteView& input, std::size_t already_placed, TimePoint time);
+  BodySpace body_space() const;
+
+  /// Whether credit has come since the last call.
+  bool take_got_credit() { return std::exchange(got_credit_, false); }
+  /// Sends the refunds that were too small to be worth a frame, and forgets idle lanes.
+  void settle();
+  /// A lane that has held a loan, or half a message, with no progress for `patience`.
+  std::optional<std::string> find_stalled_lane(TimePoint time, Duration patience);
+
+ private:
+  // A message whose bytes are still coming. An unwanted reply has no body.
+  struct Assembly {
+    Arrival arrival;
+    std::span<std::byte> space;
+    std::size_t missing = 0;
+  };
+  struct Lane {
+    std::shared_ptr<Account> account;
+    Assembly assembly;
+    TimePoint stalled_since = never;
+  };
+  enum class State : std::uint8_t { greeting, open, closed };
+
+  std::optional<Frame> read_frames(ByteView& input);
+  bool handle(const Frame& frame);
+  void begin_request(const frames::Request& request, std::size_t body_size);
+  void begin_reply(const frames::Reply& reply, std::size_t body_size);
+  void begin(Assembly& assembly, std::uint64_t type, std::size_t size, bool wanted);
+  void receive_into(Assembly& assembly, std::size_t bytes);
+  void check_size(std::size_t size, const Assembly& assembly) const;
+  Lane& lane_named(std::string_view name);
+  void settle_lanes();
+  void note_arrivals();
+  void deliver();
+
+  TransportContext& context_;
+  Link& link_;
+  Outbox& outbox_;
+  mutable std::mutex mutex_;
+  State state_ = State::greeting;
+  std::shared_ptr<const void> seat_;
+
+  FrameDecoder decoder_;
+  bool in_body_ = false;
+  Assembly* receiving_ = nullptr;  // Null in a body that is skipped.
+  std::unordered_map<std::string, Lane, TextHash, std::equal_to<>> lanes_;
+  Lane* last_lane_ = nullptr;
+  Assembly reply_;
+  Assembly whole_reply_;
+  std::vector<Arrival> arrivals_;
+  std::size_t noted_ = 0;
+  TimePoint time_;
+  TimePoint last_transfer_;  // When part of a large message last came, which lanes behind it had to wait for.
+  bool got_credit_ = false;
+};
+
+}  // namespace rpcenv

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string_view>
+
+#include <rpcenv/peer.h>
+#include <rpcenv/rpc_error.h>
+
+#include "serialization/body.h"
+#include "serialization/clock.h"
+#include "serialization/frames.h"
+
+namespace rpcenv {
+
+/// What a message is charged beyond its bytes, in credit and against every limit.
+inline constexpr std::size_t message_overhead = 128;
+
+/// A request on its way out.
+struct Outgoing {
+  enum class Kind : std::uint8_t {
+    send,           ///< Refused when its lane is full.
+    accepted_send,  ///< Its sender was told that it has a place.
+    waiting_send,   ///< Waits in line for a place, and `call` is then told.
+    ask,
+  };
+
+  std::size_t cost() const { return body->size() + message_overhead; }
+
+  BodyPtr body;
+  Kind kind = Kind::send;
+  bool wait_for_peer = false;
+  CallId call = 0;
+  TimePoint deadline = never;
+};
+
+/// Who writes to the socket. A caller with nothing else to do saves a wake-up by writing itself; any other leaves it
+/// to the I/O thread, so that messages gather into batches.
+enum class Flush : std::uint8_t { posted, now };
+
+enum class Offer : std::uint8_t { taken, full, closed };
+
+/// How far a request had come when it was withdrawn.
+enum class Stage : std::uint8_t { resolve, connect, handshake, outbox, reply };
+
+/// The way to one peer, or to this env itself. Any thread may call it.
+class Link : public std::enable_shared_from_this<Link> {
+ public:
+  Link() = default;
+  Link(const Link&) = delete;
+  Link& operator=(const Link&) = delete;
+  virtual ~Link() = default;
+
+  virtual const Peer& peer() const = 0;
+
+  /// Moves from `message` only if it is taken. Throws `too_large` if it is past the peer's limit.
+  virtual Offer offer(std::string_view lane, Outgoing& message, Flush flush) = 0;
+  /// Takes a request back, or tells its handler that nobody waits for it any more.
+  virtual Stage withdraw(std::string_view lane, CallId call) = 0;
+
+  /// Answers an ask that came over this link. Every such ask is answered, once.
+  virtual void reply(CallId call, BodyPtr body, Flush flush) = 0;
+  virtual bool is_cancelled(CallId call) const = 0;
+  /// Lets the far end send `bytes` more on `lane`.
+  virtual void grant(std::string_view lane, std::size_t bytes) = 0;
+};
+
+/// `what` is "message" or "reply", and `whose` names the env with the limit.
+RpcError too_large(std::string_view what, std::size_t size, std::size_t limit, std::string_view whose);
+
+}  // namespace rpcenv

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <list>
+#include <optional>
+#include <unordered_map>
+#include <vector>
+
+#include "transport/link.h"
+
+namespace rpcenv {
+
+/// The sending side of credit: the requests that wait for one lane, in order, and the credit to pay for them.
+/// Those within the limit have a place, and one always does; the others wait in line for one. For one thread at a time.
+class OutboxLane {
+ public:
+  /// The ids of waiting sends that have got their place.
+  using Admitted = std::vector<CallId>;
+
+  OutboxLane(std::size_t window, std::size_t limit) : window_(window), limit_(limit), credit_(window) {}
+  OutboxLane(const OutboxLane&) = delete;
+  OutboxLane& operator=(const OutboxLane&) = delete;
+
+  bool empty() const { return queue_.empty(); }
+  std::size_t queued_bytes() const { return queued_bytes_; }
+  bool has_excess() const { return credit_ > window_; }
+  bool is_as_new() const { return empty() && credit_ == window_; }
+
+  /// Pays for a message that need not queue, if nothing waits and the credit covers it.
+  bool pay_at_once(std::size_t cost) { return empty() && pay(cost); }
+  /// Leaves `message` and returns false if it is a plain send and has no place.
+  bool push(Outgoing& message, Admitted& admitted);
+  bool can_pop() const { return !empty() && queue_.front().cost() <= credit_; }
+  /// Pays for the first message.
+  Outgoing pop(Admitted& admitted);
+  bool withdraw(CallId call, Admitted& admitted);
+  std::list<Outgoing> clear();
+
+  void add_credit(std::size_t bytes) { credit_ += bytes; }
+  /// The loan to ask for, once for each message that the credit does not cover. Else 0.
+  std::size_t take_want();
+  /// Gives up all credit above the window.
+  std::size_t take_excess() { return give_up_above_window(credit_); }
+  /// Gives up the credit above the window that has lain unused since the last call.
+  std::size_t take_idle_excess();
+
+ private:
+  using Position = std::list<Outgoing>::iterator;
+
+  bool pay(std::size_t cost) {
+    if (cost > credit_) return false;
+    credit_ -= cost;
+    least_credit_ = std::min(least_credit_, credit_);
+    return true;
+  }
+  bool fits(std::size_t cost) const { return placed_bytes_ == 0 || placed_bytes_ + cost <= limit_; }
+  void admit(Admitted& admitted);
+  Outgoing remove(Position position, bool has_place, Admitted& admitted);
+  std::size_t give_up_above_window(std::size_t level);
+
+  struct Indexed {
+    Position position;
+    bool has_place;
+  };
+
+  const std::size_t window_;
+  const std::size_t limit_;
+  std::size_t credit_;
+  std::size_t least_credit_ = 0;
+  bool wanted_ = false;
+  std::list<Outgoing> queue_;
+  Position first_without_place_ = queue_.end();
+  std::unordered_map<CallId, Indexed> calls_;
+  std::size_t queued_bytes_ = 0;
+  std::size_t placed_bytes_ = 0;
+};
+
+}  // namespace rpcenv

@@ -1,0 +1,369 @@
+#include "transport/peer_table.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace rpcenv {
+namespace {
+
+constexpr frames::Close duplicate{CloseReason::duplicate, {}};
+constexpr frames::Close shutting_down{CloseReason::shutdown, {}};
+
+RpcError env_stopped() { return {ErrorCode::env_stopped, "this env has shut down"}; }
+RpcError not_needed() { return {ErrorCode::unreachable, "the peer still had another connection"}; }
+
+}  // namespace
+
+PeerTable::PeerTable(std::shared_ptr<TransportContext> context, Network& network)
+    : context_(std::move(context)),
+      network_(network),
+      self_(
+          context_->options.id,
+          {.name = context_->options.name, .release = context_->options.release, .address = context_->options.address}),
+      dials_(*context_, network),
+      waiting_(context_->options.outbox_limit,
+               [this](const Route& route, Outgoing& message) { return dispatch(route, message); }) {
+  if (const auto& address = self_.address()) dialled_.emplace(*address, self_.id);
+}
+
+bool PeerTable::send(const RoutePtr& route, Outgoing message, Flush flush) {
+  const std::size_t limit = context_->options.max_message_size;
+  if (message.body->size() > limit) throw too_large("message", message.body->size(), limit, "this env");
+  if (const auto link = route->remembered(epoch_.load())) {
+    const Offer offer = link->offer(route->lane, message, flush);
+    if (offer != Offer::closed) return offer == Offer::taken;
+  }
+
+  const std::lock_guard lock(mutex_);
+  if (phase_ != Phase::running) {
+    context_->listener->on_undelivered(route->lane, std::move(message), env_stopped());
+    return true;
+  }
+  const auto link = find_link(*route);
+  if (!link || waiting_.has(route->peer) || waiting_.has(link->peer().id) ||
+      (route->address && waiting_.has(*route->address))) {
+    ++epoch_;
+    return waiting_.add(route, message);
+  }
+  route->remember(link, epoch_.load());
+  return link->offer(route->lane, message, Flush::posted) == Offer::taken;
+}
+
+PeerTable::Withdrawal PeerTable::withdraw(const Route& route, CallId call) {
+  const std::lock_guard lock(mutex_);
+  if (waiting_.withdraw(call)) {
+    auto [stage, failure] = route.address ? dials_.progress(*route.address) : DialSchedule::Progress();
+    continue_drain();
+    return {stage, std::move(failure)};
+  }
+  const auto link = find_link(route);
+  if (!link) return {Stage::reply, {}};
+  return {link->withdraw(route.lane, call), to_string(link->peer())};
+}
+
+std::optional<Peer> PeerTable::peer_of(const Route& route) {
+  const std::lock_guard lock(mutex_);
+  const auto link = find_link(route);
+  return link ? std::optional(link->peer()) : std::nullopt;
+}
+
+std::shared_ptr<Link> PeerTable::find_link(const Route& route) {
+  const auto link_to = [&](PeerId peer) -> std::shared_ptr<Link> {
+    if (peer == self_.id) return local_links_.find_or_make(route.lane, context_, self_, route.lane);
+    Session* session = open_session(peer);
+    return session == nullptr ? nullptr : session->shared_from_this();
+  };
+  if (auto link = link_to(route.peer)) return link;
+  return route.address ? link_to(peer_at(*route.address)) : nullptr;
+}
+
+PeerId PeerTable::peer_at(const RpcAddress& address) const {
+  const auto found = dialled_.find(address);
+  return found == dialled_.end() ? PeerId{} : found->second;
+}
+
+Session* PeerTable::open_session(PeerId peer) const {
+  const auto found = peers_.find(peer);
+  return found == peers_.end() ? nullptr : found->second.open;
+}
+
+bool PeerTable::dispatch(const Route& route, Outgoing& message) {
+  const auto give_up = [&](const RpcError& why) {
+    context_->listener->on_undelivered(route.lane, std::move(message), why);
+    return true;
+  };
+  const auto link = find_link(route);
+  if (!link && route.address) {
+    dials_.dial(*route.address);
+    return false;
+  }
+  if (!link) {
+    if (message.wait_for_peer) return false;
+    return give_up({ErrorCode::unreachable, "its env is in client mode, so it has no address, and is not connected"});
+  }
+  try {
+    return link->offer(route.lane, message, Flush::posted) == Offer::taken || give_up(env_stopped());
+  } catch (const RpcError& error) {
+    return give_up(error);
+  }
+}
+
+void PeerTable::disconnect(PeerId peer, const std::string& reason) {
+  const std::lock_guard lock(mutex_);
+  if (Session* session = open_session(peer)) {
+    end_session(*session, frames::Close{CloseReason::disconnected, reason},
+                {ErrorCode::disconnected, concat("this env disconnected ", session->describe(), ": ", reason)});
+  }
+}
+
+std::vector<std::shared_ptr<Session>> PeerTable::open_sessions() const {
+  const std::lock_guard lock(mutex_);
+  std::vector<std::shared_ptr<Session>> open;
+  for (const auto& [id, entry] : peers_) {
+    if (entry.open != nullptr) open.push_back(sessions_.at(entry.open));
+  }
+  return open;
+}
+
+std::shared_ptr<Session> PeerTable::attach(std::weak_ptr<Channel> channel, std::optional<RpcAddress> dialled,
+                                           std::optional<RpcAddress> socket_address) {
+  auto session =
+      std::make_shared<Session>(context_, *this, std::move(channel), std::move(dialled), std::move(socket_address));
+  const std::lock_guard lock(mutex_);
+  sessions_.emplace(session.get(), session);
+  undrained_.insert(session.get());
+  if (const auto& address = session->dialled()) {
+    dials_.reached(*address, Stage::handshake);
+  } else {
+    strangers_.push_back(session.get());
+  }
+  if (const std::size_t limit = context_->options.max_handshakes; strangers_.size() > limit) {
+    end_session(*strangers_.front(), std::nullopt,
+                {ErrorCode::overloaded,
+                 concat("closed the connection from ", strangers_.front()->describe(), ", the oldest of over ", limit,
+                        " in their handshake (spark.rpc.io.maxHandshakes)")});
+  }
+  continue_drain();
+  return session;
+}
+
+bool PeerTable::evict_stranger() {
+  const std::lock_guard lock(mutex_);
+  const auto oldest = std::ranges::find_if_not(strangers_, &Session::has_peer);
+  if (oldest == strangers_.end()) return false;
+  end_session(
+      **oldest, std::nullopt,
+      {ErrorCode::overloaded, concat("closed the silent connection from ", (*oldest)->describe(), " to make room")});
+  return true;
+}
+
+void PeerTable::on_dial_progress(const RpcAddress& address, Stage stage) {
+  const std::lock_guard lock(mutex_);
+  dials_.reached(address, stage);
+}
+
+void PeerTable::on_dial_failed(const RpcAddress& address, const RpcError& why) {
+  const std::lock_guard lock(mutex_);
+  fail_dial(address, why);
+  continue_drain();
+}
+
+void PeerTable::fail_dial(const RpcAddress& address, const RpcError& why) {
+  dials_.failed(address, why.what());
+  waiting_.evict(address, [&](const Route& route, Outgoing& message) {
+    if (find_link(route) || (message.wait_for_peer && why.code() != ErrorCode::refused)) return false;
+    context_->listener->on_undelivered(route.lane, std::move(message), why);
+    return true;
+  });
+}
+
+void PeerTable::tick() {
+  const std::lock_guard lock(mutex_);
+  for (const RpcAddress& address : dials_.take_due()) waiting_.advance(address);
+}
+
+void PeerTable::on_hello(Session& session, Peer peer) {
+  const std::lock_guard lock(mutex_);
+  if (session.has_ended()) return;
+  const PeerId id = peer.id;
+  const auto& address = session.dialled();
+  if (id == self_.id) {
+    // The accepting end waits for the dialling one to see this too, and to close.
+    if (!address) return session.greet(std::move(peer), nullptr);
+    dialled_.insert_or_assign(*address, id);
+    ++epoch_;
+    return end_session(session, duplicate, not_needed(), Blame::none);
+  }
+  const std::size_t limit = context_->options.max_peers;
+  if (!peers_.contains(id) && static_cast<std::size_t>(seats_.use_count()) > limit) {
+    const std::string text = concat(quote(self_.name()), " has its limit of ", limit, " peers (spark.rpc.maxPeers)");
+    return end_session(session, frames::Close{CloseReason::busy, text},
+                       {ErrorCode::overloaded, concat("cannot talk to ", peer, ": ", text)});
+  }
+  session.greet(std::move(peer), seats_);
+  Entry& entry = peers_[id];
+  entry.joining.push_back(&session);
+  if (entry.joining.size() == 1) send_join(entry);
+  if (!address) return;
+  dialled_.insert_or_assign(*address, id);
+  if (std::ranges::find(entry.addresses, *address) == entry.addresses.end()) entry.addresses.push_back(*address);
+  ++epoch_;
+  waiting_.advance(*address);
+}
+
+void PeerTable::send_join(Entry& entry) {
+  Session& session = *entry.joining.front();
+  if (self_.id > session.peer().id) session.send({frames::Join{entry.open != nullptr, ++last_join_}});
+}
+
+void PeerTable::on_join(Session& session, const frames::Join& join) {
+  const std::lock_guard lock(mutex_);
+  if (session.has_ended() || session.peer().id == self_.id) return;
+  const Entry& entry = peers_.at(session.peer().id);
+  if (entry.open != nullptr && (join.connected || entry.number > join.number)) {
+    return end_session(session, duplicate, not_needed(), Blame::none);
+  }
+  session.send({frames::Use{}});
+  open(session, join.number);
+}
+
+void PeerTable::on_use(Session& session) {
+  const std::lock_guard lock(mutex_);
+  if (session.has_ended()) return;
+  if (peers_.at(session.peer().id).joining.front() != &session)
+    throw RpcError(ErrorCode::bad_message, "Use came before Join");
+  open(session, 0);
+}
+
+void PeerTable::open(Session& session, std::uint64_t number) {
+  const PeerId id = session.peer().id;
+  Entry& entry = peers_.at(id);
+  if (entry.open != nullptr) {
+    end_session(*entry.open, std::nullopt,
+                {ErrorCode::peer_lost, concat("lost ", session.describe(), ": it has connected again")});
+  }
+  entry.open = &session;
+  entry.number = number;
+  entry.joining.remove(&session);
+  if (!entry.joining.empty()) send_join(entry);
+  strangers_.remove(&session);
+  lost_.erase(id);
+  if (const auto& address = session.dialled()) dials_.succeeded(*address);
+  ++epoch_;
+  context_->listener->on_connected(session.peer());
+  session.open();
+  advance_waiting(id);
+  continue_drain();
+}
+
+void PeerTable::advance_waiting(PeerId peer) {
+  waiting_.advance(peer);
+  for (const RpcAddress& address : peers_.at(peer).addresses) waiting_.advance(address);
+}
+
+void PeerTable::on_duplicate(Session& session) {
+  const std::lock_guard lock(mutex_);
+  end_session(session, std::nullopt, not_needed(), Blame::none);
+}
+
+void PeerTable::end(Session& session, const std::optional<frames::Close>& farewell, const RpcError& why) {
+  const std::lock_guard lock(mutex_);
+  end_session(session, farewell, why);
+}
+
+void PeerTable::on_closed(Session& session, const RpcError& why) {
+  const std::lock_guard lock(mutex_);
+  end_session(session, std::nullopt, why);
+  undrained_.erase(&session);
+  sessions_.erase(&session);
+  continue_drain();
+}
+
+void PeerTable::end_session(Session& session, const std::optional<frames::Close>& farewell, const RpcError& why,
+                            Blame blame) {
+  if (session.has_ended()) return;
+  const bool was_open = session.is_open();
+  const bool has_entry = session.has_peer() && session.peer().id != self_.id;
+  session.end(farewell, why);
+  if (has_entry) leave_entry(session, why);
+  if (was_open) return;
+
+  if (const auto& address = session.dialled(); !address) {
+    strangers_.remove(&session);
+    // A port scan or a health check is no news.
+    const bool is_news = why.code() != ErrorCode::unreachable && why.code() != ErrorCode::peer_stopped;
+    if (is_news && phase_ == Phase::running) context_->listener->on_warning(why.what());
+  } else if (blame == Blame::dial) {
+    fail_dial(*address, why);
+  } else {
+    // What waited goes to the survivor or, if that has gone meanwhile, to a new dial after a pause.
+    const PeerId there = peer_at(*address);
+    there == self_.id || open_session(there) != nullptr ? dials_.succeeded(*address)
+                                                        : dials_.failed(*address, why.what());
+    waiting_.advance(*address);
+  }
+}
+
+void PeerTable::leave_entry(Session& session, const RpcError& why) {
+  const PeerId id = session.peer().id;
+  Entry& entry = peers_.at(id);
+  if (entry.open == &session) {
+    entry.open = nullptr;
+    ++epoch_;
+    if (lost_.size() >= context_->options.max_peers) lost_.clear();
+    if (why.code() == ErrorCode::peer_lost) lost_.insert(id);
+    context_->listener->on_disconnected(session.peer(), why);
+  } else {
+    const bool had_join_out = entry.joining.front() == &session;
+    entry.joining.remove(&session);
+    if (had_join_out && !entry.joining.empty()) send_join(entry);
+  }
+  if (entry.open != nullptr || !entry.joining.empty()) return;
+  for (const RpcAddress& address : entry.addresses) {
+    if (peer_at(address) == id) dialled_.erase(address);
+  }
+  peers_.erase(id);
+}
+
+void PeerTable::drain() {
+  const std::lock_guard lock(mutex_);
+  phase_ = Phase::draining;
+  ++epoch_;
+  waiting_.evict_all([&](const Route& route, Outgoing& message) {
+    if (!lost_.contains(route.peer)) return false;
+    context_->listener->on_undelivered(route.lane, std::move(message),
+                                       {ErrorCode::peer_lost, "its env was lost, and this one has shut down"});
+    return true;
+  });
+  continue_drain();
+}
+
+void PeerTable::abort(const RpcError& why) {
+  const std::lock_guard lock(mutex_);
+  phase_ = Phase::aborted;
+  waiting_.evict_all([&](const Route& route, Outgoing& message) {
+    context_->listener->on_undelivered(route.lane, std::move(message), why);
+    return true;
+  });
+  for (const auto& [session, owner] : sessions_) {
+    end_session(*session, shutting_down, why);
+    session->abort();
+  }
+}
+
+void PeerTable::continue_drain() {
+  if (phase_ == Phase::running) return;
+  std::erase_if(undrained_, [this](Session* session) {
+    const auto& address = session->dialled();
+    if (session->is_open() ? waiting_.has(session->peer().id) : address && waiting_.has(*address)) return false;
+    if (session->is_open()) {
+      session->drain();
+    } else {
+      end_session(*session, session->has_peer() ? std::optional(shutting_down) : std::nullopt, env_stopped());
+    }
+    return true;
+  });
+  if (sessions_.empty() && waiting_.empty()) network_.on_drained();
+}
+
+}  // namespace rpcenv

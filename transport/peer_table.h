@@ -1,0 +1,109 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <list>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <unordered_map>
+#include <unordered_set>
+#include <vector>
+
+#include "transport/dial_schedule.h"
+#include "transport/local_link.h"
+#include "transport/route.h"
+#include "transport/session.h"
+#include "transport/waiting_room.h"
+
+namespace rpcenv {
+
+/// Keeps one connection to each peer, and finds the link for each request. It owns no socket, thread or timer.
+/// Any thread may call it. `mutex_` guards the members, and comes before the locks of every link.
+class PeerTable {
+ public:
+  struct Withdrawal {
+    Stage stage;
+    std::string detail;  ///< Why the last dial failed or, once there is a link, its peer.
+  };
+
+  PeerTable(std::shared_ptr<TransportContext> context, Network& network);
+
+  const Peer& self() const { return self_; }
+
+  /// Takes `message`, unless it is a plain send and its lane is full. One that cannot be delivered goes to the
+  /// listener. Throws `too_large`.
+  bool send(const RoutePtr& route, Outgoing message, Flush flush);
+  Withdrawal withdraw(const Route& route, CallId call);
+  /// The peer that `route` leads to at present, if that is known.
+  std::optional<Peer> peer_of(const Route& route);
+  void disconnect(PeerId peer, const std::string& reason);
+  std::vector<std::shared_ptr<Session>> open_sessions() const;
+
+  /// Takes no more requests or peers, and closes each connection once all for it is written.
+  void drain();
+  /// Closes every connection now.
+  void abort(const RpcError& why);
+
+  /// From the network. The channel begins by flushing the session that it gets.
+  std::shared_ptr<Session> attach(std::weak_ptr<Channel> channel, std::optional<RpcAddress> dialled,
+                                  std::optional<RpcAddress> socket_address);
+  void on_dial_progress(const RpcAddress& address, Stage stage);
+  void on_dial_failed(const RpcAddress& address, const RpcError& why);
+  void tick();
+  /// Frees a descriptor by closing the oldest connection that has not said who it is. False if there is none.
+  bool evict_stranger();
+
+  /// From sessions.
+  void on_hello(Session& session, Peer peer);
+  void on_join(Session& session, const frames::Join& join);
+  void on_use(Session& session);
+  void on_duplicate(Session& session);
+  void end(Session& session, const std::optional<frames::Close>& farewell, const RpcError& why);
+  void on_closed(Session& session, const RpcError& why);
+
+ private:
+  struct Entry {
+    Session* open = nullptr;
+    std::uint64_t number = 0;           // Of the Join that opened it.
+    std::list<Session*> joining;        // If our id is the higher, a Join is out on the first.
+    std::vector<RpcAddress> addresses;  // Where we have dialled it.
+  };
+  enum class Phase : std::uint8_t { running, draining, aborted };
+  enum class Blame : std::uint8_t { none, dial };
+
+  std::shared_ptr<Link> find_link(const Route& route);
+  Session* open_session(PeerId peer) const;
+  PeerId peer_at(const RpcAddress& address) const;
+  bool dispatch(const Route& route, Outgoing& message);
+  void fail_dial(const RpcAddress& address, const RpcError& why);
+  void send_join(Entry& entry);
+  void open(Session& session, std::uint64_t number);
+  void end_session(Session& session, const std::optional<frames::Close>& farewell, const RpcError& why,
+                   Blame blame = Blame::dial);
+  void leave_entry(Session& session, const RpcError& why);
+  void advance_waiting(PeerId peer);
+  void continue_drain();
+
+  const std::shared_ptr<TransportContext> context_;
+  Network& network_;
+  const Peer self_;
+  WeakRegistry<LocalLink> local_links_;
+  std::atomic<std::uint64_t> epoch_ = 1;  // Rises whenever a route may lead elsewhere, or have to wait.
+
+  mutable std::mutex mutex_;
+  Phase phase_ = Phase::running;
+  std::unordered_map<Session*, std::shared_ptr<Session>> sessions_;  // Until their sockets close.
+  std::unordered_set<Session*> undrained_;                           // Not yet told to drain, or to end.
+  std::list<Session*> strangers_;                                    // Accepted and not yet open, oldest first.
+  std::unordered_map<PeerId, Entry> peers_;
+  std::unordered_map<RpcAddress, PeerId> dialled_;
+  std::unordered_set<PeerId> lost_;
+  std::uint64_t last_join_ = 0;
+  // Every peer holds a copy, from its Hello until its last message has left.
+  const std::shared_ptr<const void> seats_ = std::make_shared<char>();
+  DialSchedule dials_;
+  WaitingRoom waiting_;
+};
+
+}  // namespace rpcenv

@@ -1,0 +1,228 @@
+#include "transport/session.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "serialization/failure.h"
+#include "transport/hello.h"
+#include "transport/peer_table.h"
+
+namespace rpcenv {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr std::size_t max_handshake_bytes = 4 * max_frame_size;
+// How long a lane keeps a loan that it does not use, so that large asks made one at a time do not each pay for a Want.
+constexpr Duration loan_linger = 20ms;
+constexpr Duration max_clogged = 1s;
+constexpr Duration min_ping_interval = 10ms;
+
+}  // namespace
+
+Session::Session(std::shared_ptr<TransportContext> context, PeerTable& table, std::weak_ptr<Channel> channel,
+                 std::optional<RpcAddress> dialled, std::optional<RpcAddress> socket_address)
+    : context_(std::move(context)),
+      table_(table),
+      channel_(std::move(channel)),
+      dialled_(std::move(dialled)),
+      outbox_(*context_, channel_, make_hello(context_->options)),
+      intake_(*context_, *this, outbox_),
+      facts_{.socket_address = std::move(socket_address)},
+      handshake_deadline_(after(context_->now(), context_->options.connection_timeout)) {}
+
+void Session::secured(Security security, std::string subject) {
+  facts_.security = security;
+  facts_.subject = std::move(subject);
+}
+
+std::string Session::describe() const {
+  if (has_peer()) return to_string(peer_);
+  const auto& address = dialled_ ? dialled_ : facts_.socket_address;
+  return address ? address->host_port() : "an unknown address";
+}
+
+void Session::receive(ByteView input, std::size_t already_placed) {
+  const TimePoint time = last_heard_ = context_->now();
+  const std::size_t size = input.size();
+  try {
+    while (const auto frame = intake_.read(input, std::exchange(already_placed, 0), time)) handle(*frame);
+    if (state_ < State::open && (handshake_bytes_ += size) > max_handshake_bytes) {
+      throw RpcError(ErrorCode::bad_message, concat("its handshake has over ", max_handshake_bytes, " bytes"));
+    }
+    check_unread(time);
+  } catch (const RpcError& fault) {
+    fail(fault);
+  } catch (const std::bad_alloc&) {
+    lose("this process has no memory for its message");
+  }
+  if (intake_.take_got_credit()) next_loan_return_ = std::min(next_loan_return_, time + loan_linger);
+}
+
+void Session::handle(const Frame& frame) {
+  const State state = state_;
+  const bool is_higher = context_->options.id > peer_.id;
+  const auto require = [&](bool in_order) {
+    if (!in_order && state != State::ended) throw RpcError(ErrorCode::bad_message, "a frame came out of turn");
+    return in_order;
+  };
+  std::visit(Overloaded{
+                 [&](const frames::Hello& hello) {
+                   if (require(state == State::greeting)) on_hello(hello);
+                 },
+                 [&](const frames::Join& join) {
+                   if (require(state == State::joining && !is_higher)) table_.on_join(*this, join);
+                 },
+                 [&](const frames::Use&) {
+                   if (require(state == State::joining && is_higher)) table_.on_use(*this);
+                 },
+                 [&](const frames::Close& close) { on_close(close); },
+                 [](const frames::Ping&) {},
+                 [](const frames::Unknown&) {},
+                 [&](const auto&) { require(false); },
+             },
+             frame.kind);
+  if (is_open() && next_review_ == never) keep_alive(last_heard_);
+}
+
+void Session::on_hello(const frames::Hello& hello) {
+  Peer peer = accept_hello(hello, context_->options, facts_);
+  peer_max_message_size_ = hello.max_message_size;
+  ping_interval_ = std::max<Duration>(hello.ping_interval, min_ping_interval);
+  outbox_.set_window(hello.window);
+  table_.on_hello(*this, std::move(peer));
+}
+
+void Session::on_close(const frames::Close& close) {
+  const auto error = [&](ErrorCode code, std::string_view what) {
+    return RpcError(code, concat(describe(), what, printable(close.text)));
+  };
+  const RpcError why = [&] {
+    switch (close.reason) {
+      case CloseReason::shutdown:
+        return RpcError(ErrorCode::peer_stopped, concat(describe(), " has shut down"));
+      case CloseReason::disconnected:
+        return error(ErrorCode::disconnected, " disconnected: ");
+      case CloseReason::refused:
+        return error(ErrorCode::refused, " refused the connection: ");
+      case CloseReason::busy:
+        return error(ErrorCode::overloaded, " refused the connection: ");
+      default:
+        return error(ErrorCode::peer_lost, " closed the connection: ");
+    }
+  }();
+  if (close.reason == CloseReason::duplicate && !is_open()) return table_.on_duplicate(*this);
+  table_.end(*this, std::nullopt, why);
+}
+
+void Session::check_unread(TimePoint time) {
+  clogged_since_ = outbox_.is_clogged() ? std::min(clogged_since_, time) : never;
+  if (clogged_since_ != never && time - std::max(clogged_since_, outbox_.last_taken()) > max_clogged) {
+    lose("it sends, and does not read the answers");
+  }
+}
+
+TimePoint Session::next_tick() const {
+  if (has_ended()) return never;
+  if (next_review_ == never) return handshake_deadline_;
+  return std::min({next_ping_, next_review_, next_loan_return_});
+}
+
+void Session::tick() {
+  const TimePoint time = context_->now();
+  if (has_ended() || time < next_tick()) return;
+  if (!is_open()) {
+    const std::string limit = rpcenv::describe(context_->options.connection_timeout);
+    return table_.end(*this, std::nullopt,
+                      {ErrorCode::unreachable, concat("the handshake with ", describe(), " did not end within ", limit,
+                                                      " (spark.rpc.io.connectionTimeout)")});
+  }
+  if (time >= next_loan_return_) next_loan_return_ = outbox_.return_idle_loans() ? time + loan_linger : never;
+  if (time >= std::min(next_ping_, next_review_)) keep_alive(time);
+}
+
+void Session::keep_alive(TimePoint time) {
+  const Duration timeout = context_->options.liveness_timeout;
+  const Duration period = timeout / 3;
+  // If this process was paused, its peer may have been too. It gets the time for one more ping.
+  if (time - std::min({next_ping_, next_review_, time}) > period) {
+    last_heard_ = std::max(last_heard_, time - period);
+  }
+  const std::string_view setting = " (spark.rpc.livenessTimeout)";
+  if (time - last_heard_ >= timeout) return lose(concat("it was silent for ", rpcenv::describe(timeout), setting));
+  if (const auto lane = intake_.find_stalled_lane(time, timeout)) {
+    return lose(concat("it held credit for ", quote(*lane), " unused for ", rpcenv::describe(timeout), setting));
+  }
+  intake_.settle();
+  outbox_.shrink();
+
+  next_ping_ = after(outbox_.last_taken(), ping_interval_);
+  if (next_ping_ <= time) {
+    send({frames::Ping{}});
+    next_ping_ = after(time, ping_interval_);
+  }
+  // Between equal settings the ping's tick serves both, so an idle connection wakes once per interval.
+  next_review_ = std::min(after(last_heard_, timeout),
+                          std::max(after(time, period), std::min(next_ping_, after(time, 2 * period))));
+}
+
+void Session::fail(const RpcError& fault) {
+  const bool refused = fault.code() == ErrorCode::refused;
+  const RpcError why(refused ? ErrorCode::refused : ErrorCode::peer_lost,
+                     refused ? concat("cannot talk to ", describe(), ": ", fault.what())
+                             : concat(describe(), " broke the protocol: ", fault.what()));
+  table_.end(*this, frames::Close{refused ? CloseReason::refused : CloseReason::protocol_error, fault.what()}, why);
+}
+
+void Session::lose(const std::string& cause) {
+  table_.end(*this, std::nullopt, {ErrorCode::peer_lost, concat("lost ", describe(), ": ", cause)});
+}
+
+void Session::on_closed(const RpcError& why) {
+  if (state_ >= State::open) {
+    return table_.on_closed(*this, {ErrorCode::peer_lost, concat("lost ", describe(), ": ", why.what())});
+  }
+  table_.on_closed(*this, {why.code() == ErrorCode::refused ? ErrorCode::refused : ErrorCode::unreachable,
+                           concat("the handshake with ", describe(), " failed: ", why.what())});
+}
+
+void Session::greet(Peer peer, std::shared_ptr<const void> seat) {
+  peer_ = std::move(peer);
+  seat_ = std::move(seat);
+  state_ = State::joining;
+}
+
+void Session::open() {
+  intake_.open(std::move(seat_));
+  state_ = State::open;
+}
+
+void Session::drain() { outbox_.drain({CloseReason::shutdown, {}}); }
+
+void Session::end(const std::optional<frames::Close>& farewell, const RpcError& why) {
+  state_ = State::ended;
+  seat_.reset();
+  intake_.close();
+  outbox_.close(farewell, why);
+  if (!farewell) abort();
+}
+
+void Session::abort() {
+  if (const auto channel = channel_.lock()) channel->abort();
+}
+
+Offer Session::offer(std::string_view lane, Outgoing& message, Flush flush) {
+  const std::size_t size = message.body->size();
+  if (size > peer_max_message_size_ && is_open()) throw too_large("message", size, peer_max_message_size_, describe());
+  return outbox_.offer(lane, message, flush);
+}
+
+void Session::reply(CallId call, BodyPtr body, Flush flush) {
+  const std::size_t own_limit = context_->options.max_message_size;
+  if (const std::size_t limit = std::min(own_limit, peer_max_message_size_); body->size() > limit) {
+    body = encode_failure(too_large("reply", body->size(), limit, limit == own_limit ? "its env" : "the asker's env"));
+  }
+  outbox_.reply(call, std::move(body), flush);
+}
+
+}  // namespace rpcenv

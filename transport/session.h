@@ -1,0 +1,101 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+#include "transport/channel.h"
+#include "transport/context.h"
+#include "transport/intake.h"
+#include "transport/outbox.h"
+
+namespace rpcenv {
+
+class PeerTable;
+
+/// One connection's life: its handshake, its liveness and its end. It owns no socket, thread or timer.
+///
+/// Its channel calls the first group of methods from one thread. It hands every decision to the peer table, which calls
+/// the second group under its own lock.
+class Session final : public Link {
+ public:
+  Session(std::shared_ptr<TransportContext> context, PeerTable& table, std::weak_ptr<Channel> channel,
+          std::optional<RpcAddress> dialled, std::optional<RpcAddress> socket_address);
+
+  /// Before any bytes: how the channel is protected.
+  void secured(Security security, std::string subject);
+  /// `already_placed` bytes were read into `body_space`, and `input` after them.
+  void receive(ByteView input, std::size_t already_placed = 0);
+  BodySpace body_space() const { return intake_.body_space(); }
+  /// From the thread that flushes. See `Outbox::take`.
+  bool take(WriteBatch& batch) { return outbox_.take(batch); }
+  /// Once this is true and `take` gives nothing, half-close and read to the end.
+  bool has_written_all() const { return outbox_.is_closed(); }
+  /// When `tick` is due. It changes only in `receive` and `tick`.
+  TimePoint next_tick() const;
+  /// Read the socket first: the silence may have been ours.
+  void tick();
+  /// The last call. `why` counts only if the session has not ended yet.
+  void on_closed(const RpcError& why);
+
+  const std::optional<RpcAddress>& dialled() const { return dialled_; }
+  bool has_peer() const { return state_ != State::greeting && peer_.id != PeerId{}; }
+  bool is_open() const { return state_ == State::open; }
+  bool has_ended() const { return state_ == State::ended; }
+  /// The peer's name or, before its Hello, its address.
+  std::string describe() const;
+  Outbox::Load load() const { return outbox_.load(); }
+
+  void greet(Peer peer, std::shared_ptr<const void> seat);
+  void send(const Frame& frame) { outbox_.send_control(frame); }
+  void open();
+  void drain();
+  /// With a farewell the channel flushes it, and without one it closes at once.
+  void end(const std::optional<frames::Close>& farewell, const RpcError& why);
+  void abort();
+
+  const Peer& peer() const override { return peer_; }
+  Offer offer(std::string_view lane, Outgoing& message, Flush flush) override;
+  Stage withdraw(std::string_view lane, CallId call) override { return outbox_.withdraw(lane, call); }
+  void reply(CallId call, BodyPtr body, Flush flush) override;
+  bool is_cancelled(CallId call) const override { return outbox_.is_cancelled(call); }
+  void grant(std::string_view lane, std::size_t bytes) override { send({frames::Credit{lane, bytes}}); }
+
+ private:
+  enum class State : std::uint8_t { greeting, joining, open, ended };
+
+  void handle(const Frame& frame);
+  void on_hello(const frames::Hello& hello);
+  void on_close(const frames::Close& close);
+  void check_unread(TimePoint time);
+  void keep_alive(TimePoint time);
+  void fail(const RpcError& fault);
+  void lose(const std::string& cause);
+
+  const std::shared_ptr<TransportContext> context_;
+  PeerTable& table_;
+  const std::weak_ptr<Channel> channel_;
+  const std::optional<RpcAddress> dialled_;
+  Outbox outbox_;
+  Intake intake_;
+  std::atomic<State> state_ = State::greeting;
+
+  // Set before the session opens.
+  detail::PeerFacts facts_;
+  Peer peer_;
+  std::size_t peer_max_message_size_ = 0;
+  Duration ping_interval_ = {};
+  std::shared_ptr<const void> seat_;
+
+  // The channel's thread only.
+  std::size_t handshake_bytes_ = 0;
+  TimePoint handshake_deadline_;
+  TimePoint last_heard_;
+  TimePoint next_ping_ = never;
+  TimePoint next_review_ = never;
+  TimePoint next_loan_return_ = never;
+  TimePoint clogged_since_ = never;
+};
+
+}  // namespace rpcenv

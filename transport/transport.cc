@@ -1,0 +1,74 @@
+#include "transport/transport.h"
+
+#include "transport/transport_server.h"
+
+namespace rpcenv {
+namespace {
+
+std::unique_ptr<TlsContext> make_tls(const TlsOptions& options, const std::shared_ptr<TransportListener>& listener) {
+  if (options.security == Security::none) return nullptr;
+  return std::make_unique<TlsContext>(options, [listener](const std::string& text) { listener->on_warning(text); });
+}
+
+TransportOptions with_address(const Transport::Options& options, const TransportServer* server) {
+  TransportOptions protocol = options.protocol;
+  if (server != nullptr) {
+    protocol.address.emplace(options.advertised_host,
+                             options.advertised_port != 0 ? options.advertised_port : server->port());
+  }
+  return protocol;
+}
+
+}  // namespace
+
+Transport::Transport(const Options& options, const std::shared_ptr<TransportListener>& listener)
+    : tls_(make_tls(options.tls, listener)),
+      threads_(options.threads, options.poll),
+      server_(options.listen ? std::make_unique<TransportServer>(threads_, *options.listen, options.sockets) : nullptr),
+      context_(std::make_shared<TransportContext>(with_address(options, server_.get()), listener, now)),
+      table_(context_, *this),
+      client_(threads_, table_, tls_.get(), options.sockets, options.connect_timeout),
+      alarm_(threads_.first(), [this] { table_.tick(); }) {}
+
+Transport::~Transport() { stop({}); }
+
+void Transport::start() {
+  if (!server_) return;
+  if (!server_->is_on_loopback()) warn_if_open(concat("listens beyond loopback, on port ", server_->port()));
+  server_->start(table_, tls_.get(), *context_->listener);
+}
+
+void Transport::dial(const RpcAddress& address) {
+  if (!address.is_loopback()) warn_if_open(concat("dials ", address));
+  client_.dial(address);
+}
+
+void Transport::warn_if_open(const std::string& action) {
+  if (tls_ || has_warned_.exchange(true)) return;
+  context_->listener->on_warning(concat("this env ", action,
+                                        ", with neither a secret nor certificates, so others on the ",
+                                        "network can read and forge its messages (spark.authenticate.secret.file)"));
+}
+
+void Transport::stop(Duration limit) {
+  if (std::exchange(stopped_, true)) return;
+  if (server_) server_->stop();
+  table_.drain();
+  {
+    std::unique_lock lock(mutex_);
+    drained_changed_.wait_until(lock, after(now(), limit), [this] { return drained_; });
+  }
+  table_.abort({ErrorCode::env_stopped, concat("this env has shut down, after flushing for ", describe(limit),
+                                               " (spark.rpc.shutdownTimeout)")});
+  client_.stop();
+  alarm_.stop();
+  threads_.join();
+}
+
+void Transport::on_drained() {
+  const std::lock_guard lock(mutex_);
+  drained_ = true;
+  drained_changed_.notify_all();
+}
+
+}  // namespace rpcenv
