@@ -4,7 +4,7 @@ project(
   version: '0.1.0',
   license: 'Apache-2.0',
   meson_version: '>= 1.0.0',
-  default_options: ['cpp_std=c++20', 'warning_level=2', 'buildtype=release'],
+  default_options: ['cpp_std=c++20', 'warning_level=2', 'buildtype=release', 'default_library=static'],
 )
 
 # As a subproject, only the library is built unless more is asked for.
@@ -23,11 +23,12 @@ capnp = dependency('capnp', version: '>= 0.9.2', include_type: 'system')
 glog = dependency('libglog', version: '>= 0.6', include_type: 'system')
 openssl = dependency('openssl', version: '>= 3.0', include_type: 'system')
 
+schema_dir = meson.current_source_dir() / 'serialization/include'
 capnp_compile = [
   find_program('capnp'),
   'compile',
   '--output=' + find_program('capnpc-c++').full_path() + ':@OUTDIR@',
-  '--import-path=' + meson.current_source_dir() / 'serialization/include',
+  '--import-path=' + schema_dir,
   '--src-prefix=@CURRENT_SOURCE_DIR@',
   '@INPUT@',
 ]

@@ -1,22 +1,37 @@
 #include "dispatcher/dispatcher.h"
 
+#include <algorithm>
+
 namespace rpcenv {
 
 Dispatcher::Dispatcher(const Options& options)
     : poll_(options.poll), shared_loop_(std::make_shared<SharedMessageLoop>(options.shared_threads, options.poll)) {}
 
+std::shared_ptr<MessageLoop> Dispatcher::start_loop(const std::string& name, std::size_t threads) {
+  const std::lock_guard lock(loops_mutex_);
+  return dedicated_loops_.emplace_back(std::make_shared<DedicatedMessageLoop>(name, threads, poll_));
+}
+
+void Dispatcher::retire(const std::shared_ptr<MessageLoop>& loop) {
+  std::vector<std::shared_ptr<MessageLoop>> earlier;
+  {
+    const std::lock_guard lock(loops_mutex_);
+    if (std::erase(dedicated_loops_, loop) == 0) return;
+    loop->stop();
+    earlier = std::exchange(retired_loops_, {loop});
+  }
+  for (const auto& retired : earlier) retired->join();
+}
+
+bool Dispatcher::owns_this_thread() const {
+  const auto is_current = [](const auto& loop) { return loop.get() == MessageLoop::current(); };
+  const std::lock_guard lock(loops_mutex_);
+  return is_current(shared_loop_) || std::ranges::any_of(dedicated_loops_, is_current);
+}
+
 void Dispatcher::register_endpoint(const std::string& name, const Registration& registration,
-                                   std::size_t dedicated_threads, std::unique_ptr<InboxMessage> on_start) {
+                                   std::shared_ptr<MessageLoop> loop, std::unique_ptr<InboxMessage> on_start) {
   const std::unique_lock lock(names_mutex_);
-  if (names_.contains(name)) {
-    throw RpcError(ErrorCode::invalid_argument, concat("there is already an endpoint named ", quote(name)));
-  }
-  std::shared_ptr<MessageLoop> loop = shared_loop_;
-  if (dedicated_threads > 0) {
-    loop = std::make_shared<DedicatedMessageLoop>(name, dedicated_threads, poll_);
-    const std::lock_guard loops_lock(loops_mutex_);
-    dedicated_loops_.emplace(registration.inbox.get(), loop);
-  }
   names_.emplace(name, registration);
   registration.inbox->start(std::move(loop), registration.recipient, std::move(on_start));
 }
@@ -24,18 +39,6 @@ void Dispatcher::register_endpoint(const std::string& name, const Registration& 
 void Dispatcher::unregister(const std::string& name) {
   const std::unique_lock lock(names_mutex_);
   names_.erase(name);
-}
-
-void Dispatcher::retire(const Inbox& inbox) {
-  std::vector<std::shared_ptr<MessageLoop>> earlier;
-  {
-    const std::lock_guard lock(loops_mutex_);
-    auto entry = dedicated_loops_.extract(&inbox);
-    if (entry.empty()) return;
-    entry.mapped()->stop();
-    earlier = std::exchange(retired_loops_, {std::move(entry.mapped())});
-  }
-  for (const auto& loop : earlier) loop->join();
 }
 
 std::shared_ptr<Inbox> Dispatcher::find(std::string_view name) const {
@@ -63,7 +66,7 @@ void Dispatcher::stop() {
   {
     const std::lock_guard lock(loops_mutex_);
     loops.swap(retired_loops_);
-    for (auto& [inbox, loop] : std::exchange(dedicated_loops_, {})) loops.push_back(std::move(loop));
+    for (auto& loop : std::exchange(dedicated_loops_, {})) loops.push_back(std::move(loop));
   }
   loops.push_back(shared_loop_);
   for (const auto& loop : loops) loop->stop();

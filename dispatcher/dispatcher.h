@@ -31,14 +31,18 @@ class Dispatcher {
   explicit Dispatcher(const Options& options);
   ~Dispatcher() { stop(); }
 
-  /// Starts the inbox, on threads of its own unless `dedicated_threads` is 0.
-  /// Throws `invalid_argument` if the name is taken.
-  void register_endpoint(const std::string& name, const Registration& registration, std::size_t dedicated_threads,
+  /// A loop that lasts until it is retired, or until `stop`.
+  std::shared_ptr<MessageLoop> start_loop(const std::string& name, std::size_t threads);
+  /// Ends a loop's threads after their last message. It may be called from that message.
+  void retire(const std::shared_ptr<MessageLoop>& loop);
+  /// Whether the caller is a worker of one of its loops.
+  bool owns_this_thread() const;
+
+  /// Starts the inbox on `loop`. The name must be free.
+  void register_endpoint(const std::string& name, const Registration& registration, std::shared_ptr<MessageLoop> loop,
                          std::unique_ptr<InboxMessage> on_start);
   /// Frees the name. Its inbox goes on.
   void unregister(const std::string& name);
-  /// Ends the threads of an inbox that has some, after its last message. It may be called from that message.
-  void retire(const Inbox& inbox);
 
   /// Null for a name that is not registered.
   std::shared_ptr<Inbox> find(std::string_view name) const;
@@ -57,8 +61,8 @@ class Dispatcher {
   mutable std::shared_mutex names_mutex_;
   std::unordered_map<std::string, Registration, TextHash, std::equal_to<>> names_;
 
-  std::mutex loops_mutex_;
-  std::unordered_map<const Inbox*, std::shared_ptr<MessageLoop>> dedicated_loops_;
+  mutable std::mutex loops_mutex_;
+  std::vector<std::shared_ptr<MessageLoop>> dedicated_loops_;
   std::vector<std::shared_ptr<MessageLoop>> retired_loops_;  // A loop cannot join itself.
 };
 

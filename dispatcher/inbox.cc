@@ -28,7 +28,9 @@ bool Inbox::post_until(State refusing, MessageQueue& messages) {
   return true;
 }
 
-bool Inbox::stop(std::unique_ptr<InboxMessage> after_backlog) { return advance(State::stopped, std::move(after_backlog)); }
+bool Inbox::stop(std::unique_ptr<InboxMessage> after_backlog) {
+  return advance(State::stopped, std::move(after_backlog));
+}
 
 void Inbox::close(std::unique_ptr<InboxMessage> on_stop) { advance(State::closed, std::move(on_stop)); }
 

@@ -24,7 +24,8 @@ MessageLoop::MessageLoop(const std::string& thread_name, std::size_t threads, Du
   } catch (const std::exception& error) {
     stop();
     join();
-    throw RpcError(ErrorCode::io_error, concat("cannot start ", threads, " threads for ", quote(thread_name), ": ", error.what()));
+    throw RpcError(ErrorCode::io_error,
+                   concat("cannot start ", threads, " threads for ", quote(thread_name), ": ", error.what()));
   }
 }
 

@@ -12,7 +12,8 @@ boost::intrusive_ptr<Body> Body::allocate(std::uint64_t type, Origin origin, std
   return {new (::operator new(sizeof(Body) + head_size)) Body(type, origin, head_size, std::move(kept)), false};
 }
 
-Body::Body(std::uint64_t type, Origin origin, std::size_t head_size, std::unique_ptr<std::vector<Segment>> tail) noexcept
+Body::Body(std::uint64_t type, Origin origin, std::size_t head_size,
+           std::unique_ptr<std::vector<Segment>> tail) noexcept
     : origin_(origin), type_(type), head_size_(head_size), size_(head_size), tail_(std::move(tail)) {
   for (const Segment& segment : this->tail()) size_ += segment.bytes.size();
 }

@@ -19,7 +19,9 @@ constexpr std::size_t compact_size = 16384;
 // A Cap'n Proto list counts its elements in 29 bits.
 constexpr std::size_t max_data_size = (std::size_t{1} << 29U) - 1;
 
-ByteView bytes_of(kj::ArrayPtr<const capnp::word> segment) { return std::as_bytes(std::span(segment.begin(), segment.size())); }
+ByteView bytes_of(kj::ArrayPtr<const capnp::word> segment) {
+  return std::as_bytes(std::span(segment.begin(), segment.size()));
+}
 
 }  // namespace
 
@@ -29,7 +31,8 @@ kj::ArrayPtr<capnp::word> AnyMessageBuilder::Arena::allocateSegment(unsigned min
     return {reinterpret_cast<capnp::word*>(first.data()), allocated_words};
   }
   // Growth is capped so that the unused end of a segment, which no limit counts, stays small.
-  const std::size_t words = std::max<std::size_t>(minimum_words, std::clamp<std::size_t>(allocated_words / 4, 128, 1U << 20U));
+  const std::size_t words =
+      std::max<std::size_t>(minimum_words, std::clamp<std::size_t>(allocated_words / 4, 128, 1U << 20U));
   auto* segment = static_cast<capnp::word*>(std::calloc(words, word_size));
   if (segment == nullptr) throw std::bad_alloc();
   owners.push_back(std::shared_ptr<void>(segment, std::free));
@@ -40,7 +43,8 @@ kj::ArrayPtr<capnp::word> AnyMessageBuilder::Arena::allocateSegment(unsigned min
 capnp::Orphan<capnp::Data> AnyMessageBuilder::borrow(std::span<const std::byte> bytes,
                                                      std::shared_ptr<const void> owner) {
   if (bytes.size() > max_data_size) {
-    throw RpcError(ErrorCode::too_large, concat("one Data field holds less than 512 MiB, not ", bytes.size(), " bytes"));
+    throw RpcError(ErrorCode::too_large,
+                   concat("one Data field holds less than 512 MiB, not ", bytes.size(), " bytes"));
   }
   const capnp::Data::Reader data(reinterpret_cast<const kj::byte*>(bytes.data()), bytes.size());
   const capnp::Orphanage orphanage = arena_.getOrphanage();

@@ -30,7 +30,8 @@ bool Poller::resume(TimePoint time) {
   const Duration away = time - last_look_;
   last_look_ = time;
   // A pause of the whole process counts as no more than one bad time slice.
-  if (away > long_yield) barred_until_ = std::max(barred_until_, time - forgiven) + bar_per_long_yield * std::min<Duration>(away, 20ms);
+  if (away > long_yield)
+    barred_until_ = std::max(barred_until_, time - forgiven) + bar_per_long_yield * std::min<Duration>(away, 20ms);
   return time - began_ < limit_;
 }
 

@@ -12,6 +12,7 @@ class Poller {
  public:
   /// A `limit` of zero switches polling off.
   explicit Poller(Duration limit) : limit_(limit) {}
+  void set_limit(Duration limit) { limit_ = limit; }
 
   /// Call it once before each sleep. Returns whether `ready` became true, so that the sleep is not needed.
   template <typename Ready>

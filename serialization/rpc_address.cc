@@ -18,7 +18,9 @@ constexpr std::string_view scheme = "spark://";
 [[noreturn]] void refuse(const std::string& why) { throw RpcError(ErrorCode::invalid_argument, why); }
 
 // The last dot is kept for the resolver, whose search list it turns off, but names the same host.
-std::string_view without_last_dot(std::string_view host) { return host.substr(0, host.size() - (host.ends_with('.') ? 1 : 0)); }
+std::string_view without_last_dot(std::string_view host) {
+  return host.substr(0, host.size() - (host.ends_with('.') ? 1 : 0));
+}
 
 std::string_view after_scheme(std::string_view url) {
   if (!url.starts_with(scheme)) refuse("it does not start with spark://");
@@ -53,6 +55,8 @@ RpcAddress RpcAddress::parse(std::string_view url) try {
 } catch (const RpcError& error) {
   throw error.within(concat(quote(url), " is not of the form spark://HOST:PORT"));
 }
+
+bool RpcAddress::is_loopback() const { return is_loopback_host(host_); }
 
 std::string RpcAddress::host_port() const {
   return host_.find(':') == std::string::npos ? concat(host_, ':', port_) : concat('[', host_, "]:", port_);

@@ -35,11 +35,11 @@ RpcError RpcError::within(std::string_view context) const {
 }
 
 std::string_view to_string(ErrorCode code) noexcept {
-  static constexpr std::array names = {
-      "unknown",     "invalid_argument", "would_deadlock", "too_large", "bad_message", "no_handler",
-      "refused",     "handler_failed",   "no_reply",       "not_found", "endpoint_stopped", "peer_stopped",
-      "disconnected", "timeout",         "overloaded",     "unreachable", "peer_lost", "io_error",
-      "cancelled",   "env_stopped"};
+  static constexpr std::array names = {"unknown",      "invalid_argument", "would_deadlock",   "too_large",
+                                       "bad_message",  "no_handler",       "refused",          "handler_failed",
+                                       "no_reply",     "not_found",        "endpoint_stopped", "peer_stopped",
+                                       "disconnected", "timeout",          "overloaded",       "unreachable",
+                                       "peer_lost",    "io_error",         "cancelled",        "env_stopped"};
   static_assert(names.size() == static_cast<std::size_t>(ErrorCode::env_stopped) + 1);
   const auto index = static_cast<std::size_t>(code);
   return names[index < names.size() ? index : 0];

@@ -23,6 +23,8 @@ class RpcAddress {
   /// In its shortest form, without brackets.
   const std::string& host() const noexcept { return host_; }
   std::uint16_t port() const noexcept { return port_; }
+  /// Whether the host is `localhost` or a loopback address. No name is looked up.
+  bool is_loopback() const;
   /// `HOST:PORT`, with an IPv6 host in brackets.
   std::string host_port() const;
   /// `spark://HOST:PORT`.

@@ -1,0 +1,168 @@
+#include "rpcenv/caller.h"
+
+#include "rpcenv/handler_scope.h"
+#include "rpcenv/hosted_endpoint.h"
+#include "rpcenv/waiter.h"
+
+namespace rpcenv::detail {
+namespace {
+
+constexpr std::string_view env_has_stopped = "this env has shut down";
+
+Ran ran_at(Stage stage) { return stage == Stage::reply ? Ran::maybe : Ran::no; }
+
+}  // namespace
+
+bool Caller::try_send(const RoutePtr& route, const BodyPtr& body) try {
+  return peers_.send(route, {.body = body}, HandlerScope::take_flush());
+} catch (const RpcError& error) {
+  std::rethrow_exception(failure_of(CallKind::send, *route, error));
+}
+
+CallId Caller::start(CallRequest request, CompletionPtr completion, Flush flush) {
+  const bool is_send = request.kind == CallKind::send;
+  const auto own_timeout = request.options.timeout();
+  const Duration timeout =
+      own_timeout.value_or(request.kind == CallKind::look_up ? *conf_.lookup_timeout : *conf_.ask_timeout);
+  HostedEndpoint* owner = HandlerScope::endpoint();
+  const bool is_owned =
+      completion->place == Completion::Place::ambient || completion->place == Completion::Place::own_executor;
+  const std::shared_ptr<Canceller> canceller = completion->canceller;
+  PendingCall call{request.kind,
+                   request.route,
+                   request.reply_type,
+                   std::move(completion),
+                   owner != nullptr && is_owned ? owner->hold() : nullptr,
+                   timeout,
+                   own_timeout.has_value()};
+  if (timeout <= Duration::zero()) {
+    mailroom_.fail(std::move(call), {ErrorCode::timeout, "its timeout is zero, so it was not sent"});
+    return 0;
+  }
+
+  const TimePoint deadline = after(now(), timeout);
+  const auto [id, needs_earlier_wake] = mailroom_.pending.add(std::move(call), deadline);
+  if (canceller) canceller->call = id;
+  Outgoing message{.body = std::move(request.body),
+                   .kind = is_send ? Outgoing::Kind::waiting_send : Outgoing::Kind::ask,
+                   .wait_for_peer = request.options.waits_for_peer(),
+                   .call = id,
+                   .deadline = deadline};
+  try {
+    // Looked at once the call is pending, so that either this or the shutdown fails it.
+    if (!is_send && mailroom_.is_stopping()) throw RpcError(ErrorCode::env_stopped, std::string(env_has_stopped));
+    peers_.send(request.route, std::move(message), flush);
+  } catch (const RpcError& error) {
+    mailroom_.on_undelivered({}, {.body = {}, .call = id}, error);
+  }
+  if (auto ending = mailroom_.pending.on_queued(id)) end(id, *ending);
+  if (needs_earlier_wake) alarm_.wake_at(deadline);
+  return id;
+}
+
+BodyPtr Caller::await(CallRequest request) {
+  const CallKind kind = request.kind;
+  const RoutePtr route = request.route;
+  check_may_block(kind, *route);
+  const auto waiter = std::make_shared<Waiter>();
+  start(std::move(request), waiter->completion(), kind == CallKind::send ? HandlerScope::take_flush() : Flush::now);
+  auto [error, reply] = waiter->wait(conf_.poll_time);
+  if (reply) error = check_reply(kind, *route, *reply);
+  if (error) std::rethrow_exception(error);
+  return reply;
+}
+
+void Caller::check_may_block(CallKind kind, const Route& route) const {
+  const auto refuse = [&](std::string_view why) {
+    std::rethrow_exception(
+        failure_of(kind, route, {ErrorCode::would_deadlock, concat("a blocking call would deadlock, since ", why)}));
+  };
+  if (IoThreads::is_current()) refuse("it is made on an I/O thread");
+  const MessageLoop* loop = MessageLoop::current();
+  const auto target = loop == nullptr ? nullptr : mailroom_.dispatcher.find(route.lane);
+  if (!target) return;
+  const HostedEndpoint* caller = HandlerScope::endpoint();
+  const bool is_own_inbox = caller != nullptr && &caller->inbox() == target.get() && target->is_serial();
+  const bool is_only_thread = target->loop().get() == loop && loop->thread_count() == 1;
+  if ((!is_own_inbox && !is_only_thread) || peers_.peer_of(route) != peers_.self()) return;
+  refuse(is_own_inbox
+             ? "it is made by that endpoint, which handles one message at a time"
+             : "it is made on the only thread of that endpoint's loop (spark.rpc.netty.dispatcher.numThreads)");
+}
+
+void Caller::fail_calls_of(const HostedEndpoint& endpoint) {
+  end_all([&](const PendingCall& call) { return call.owner.get() == &endpoint; }, Ending::owner_stopped);
+}
+
+void Caller::fail_remote_asks() {
+  const PeerId self = peers_.self().id;
+  end_all([&](const PendingCall& call) { return call.kind != CallKind::send && call.route->peer != self; },
+          Ending::env_stopped);
+}
+
+void Caller::fail_all() {
+  end_all([](const PendingCall& /*any*/) { return true; }, Ending::env_stopped);
+}
+
+void Caller::fail_asks() {
+  end_all([](const PendingCall& call) { return call.kind != CallKind::send; }, Ending::env_stopped);
+}
+
+void Caller::expire() {
+  const auto [calls, next] = mailroom_.pending.due(now());
+  for (const CallId id : calls) end(id, Ending::expired);
+  alarm_.wake_at(next);
+}
+
+template <typename Predicate>
+void Caller::end_all(Predicate matches, Ending ending) {
+  for (const CallId id : mailroom_.pending.find_all(matches)) end(id, ending);
+}
+
+void Caller::end(CallId id, Ending ending) {
+  auto call = mailroom_.pending.take_to_end(id, ending);
+  if (!call) return;
+  const PeerTable::Withdrawal reached = peers_.withdraw(*call->route, id);
+  // A send that is no longer in line has got its place meanwhile.
+  if (call->kind == CallKind::send && reached.stage == Stage::reply) return mailroom_.succeed(*std::move(call));
+  const Ran ran = ran_at(reached.stage);
+  const RpcError why = [&]() -> RpcError {
+    switch (ending) {
+      case Ending::expired:
+        return timed_out(*call, reached);
+      case Ending::cancelled:
+        return {ErrorCode::cancelled, "it was cancelled", ran};
+      case Ending::owner_stopped:
+        return {ErrorCode::cancelled, "the endpoint that made it has stopped", ran};
+      default:
+        return {ErrorCode::env_stopped, std::string(env_has_stopped), ran};
+    }
+  }();
+  mailroom_.fail(*std::move(call), why);
+}
+
+RpcError Caller::timed_out(const PendingCall& call, const PeerTable::Withdrawal& reached) const {
+  const auto& [stage, detail] = reached;
+  const std::string last_dial = detail.empty() ? "" : concat("; the last try: ", detail);
+  const std::string where = [&] {
+    switch (stage) {
+      case Stage::resolve:
+        return concat("while trying to resolve the host", last_dial);
+      case Stage::connect:
+        return concat("while trying to connect", last_dial);
+      case Stage::handshake:
+        return concat("in the handshake", last_dial);
+      case Stage::outbox:
+        return concat("in the outbox, as ", detail, " has not taken what was sent before it");
+      default:
+        return concat("waiting for the reply", detail.empty() ? "" : " from ", detail);
+    }
+  }();
+  const std::string_view setting = call.kind == CallKind::look_up ? "spark.rpc.lookupTimeout" : "spark.rpc.askTimeout";
+  const std::string source =
+      call.has_own_timeout ? concat("the call's own timeout, in place of ", setting) : std::string(setting);
+  return {ErrorCode::timeout, concat("timed out after ", rpcenv::describe(call.timeout), " (", source, ") ", where),
+          ran_at(stage)};
+}
+
+}  // namespace rpcenv::detail

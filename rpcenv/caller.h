@@ -1,0 +1,60 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+
+#include <rpcenv/ask_options.h>
+#include <rpcenv/rpc_conf.h>
+
+#include "rpcenv/mailroom.h"
+#include "transport/io_threads.h"
+#include "transport/peer_table.h"
+
+namespace rpcenv::detail {
+
+struct CallRequest {
+  CallKind kind;
+  RoutePtr route;
+  BodyPtr body;
+  std::uint64_t reply_type;
+  AskOptions options;
+};
+
+/// Makes an env's calls, and ends those that time out or are given up. Any thread may call it.
+class Caller {
+ public:
+  /// `conf` is resolved, and outlives this object.
+  Caller(const RpcConf& conf, Mailroom& mailroom, PeerTable& peers, const IoContextPtr& timer_thread)
+      : conf_(conf), mailroom_(mailroom), peers_(peers), alarm_(timer_thread, [this] { expire(); }) {}
+
+  bool try_send(const RoutePtr& route, const BodyPtr& body);
+  /// Every failure goes to `completion`. Returns 0 if that has happened already.
+  CallId start(CallRequest request, CompletionPtr completion, Flush flush);
+  /// Blocks for the reply, and throws every failure.
+  BodyPtr await(CallRequest request);
+  /// Throws `would_deadlock` if nothing could answer the calling thread along `route`.
+  void check_may_block(CallKind kind, const Route& route) const;
+
+  void cancel(CallId call) { end(call, Ending::cancelled); }
+  void fail_calls_of(const HostedEndpoint& endpoint);
+
+  /// For a shutdown. Only `fail_all` takes the place of a send that waits.
+  void fail_remote_asks();
+  void fail_all();
+  void fail_asks();
+  void stop_timer() { alarm_.stop(); }
+
+ private:
+  template <typename Predicate>
+  void end_all(Predicate matches, Ending ending);
+  void end(CallId id, Ending ending);
+  void expire();
+  RpcError timed_out(const PendingCall& call, const PeerTable::Withdrawal& reached) const;
+
+  const RpcConf& conf_;
+  Mailroom& mailroom_;
+  PeerTable& peers_;
+  Alarm alarm_;
+};
+
+}  // namespace rpcenv::detail

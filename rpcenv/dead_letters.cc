@@ -1,0 +1,34 @@
+#include "rpcenv/dead_letters.h"
+
+#include "serialization/text.h"
+
+namespace rpcenv::detail {
+
+void DeadLetters::set_callback(Callback callback) {
+  auto replaced = callback ? std::make_shared<const Callback>(std::move(callback)) : nullptr;
+  const std::lock_guard lock(mutex_);
+  callback_.swap(replaced);
+}
+
+void DeadLetters::add(std::string_view endpoint, BodyPtr message, const RpcError& reason, Receipt receipt) {
+  counts_.add(reason.code());
+  std::unique_lock lock(mutex_);
+  auto callback = callback_;
+  lock.unlock();
+  if (callback) {
+    DeadLetter letter{std::string(endpoint), AnyMessage(std::move(message)), reason};
+    return inbox_.post(make_work([callback = std::move(callback), letter = std::move(letter),
+                                  kept = std::move(receipt)] { (*callback)(letter); }));
+  }
+  // Messages that cross with a shutdown are to be expected.
+  const bool expected = reason.code() == ErrorCode::peer_stopped || reason.code() == ErrorCode::env_stopped;
+  const std::string text = concat("dropped a message to ", quote(endpoint), ": ", reason.what());
+  expected ? warnings_.note(text) : warnings_.log(text);
+}
+
+void DeadLetters::close() {
+  inbox_.close();
+  set_callback(nullptr);
+}
+
+}  // namespace rpcenv::detail

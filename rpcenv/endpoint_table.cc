@@ -1,0 +1,106 @@
+#include "rpcenv/endpoint_table.h"
+
+#include <algorithm>
+
+#include "rpcenv/hosted_endpoint.h"
+#include "rpcenv/ref_state.h"
+#include "rpcenv/verifier.h"
+#include "serialization/names.h"
+
+namespace rpcenv::detail {
+
+RpcEndpointRef EndpointTable::add(const std::shared_ptr<EnvCore>& env, const std::string& name,
+                                  std::shared_ptr<RpcEndpoint> endpoint, Owner owner,
+                                  std::shared_ptr<MessageLoop> loop) {
+  const auto refuse = [&](std::string_view why) {
+    throw RpcError(ErrorCode::invalid_argument, concat("cannot register ", quote(name), ": ", why));
+  };
+  check_endpoint_name(name);
+  if (owner == Owner::user && is_reserved_name(name)) refuse("the name is the library's own");
+  if (!endpoint) refuse("the endpoint is null");
+  HostedEndpoint& hosted = HostedEndpoint::of(*endpoint);
+  if (&hosted.env() != env.get()) refuse("the endpoint was made for another env");
+
+  std::unique_lock lock(mutex_);
+  if (is_closed_)
+    throw RpcError(ErrorCode::env_stopped, concat("cannot register ", quote(name), ": this env has shut down"));
+  if (dispatcher_.find(name)) refuse("there is already an endpoint with that name");
+  hosted.check_unregistered();
+  Entry entry{hosted.shared_from_this(), owner, transport_.budget(name), nullptr};
+  if (!loop && hosted.own_threads() > 0) loop = entry.own_loop = dispatcher_.start_loop(name, hosted.own_threads());
+  if (!loop) loop = dispatcher_.shared_loop();
+
+  const TransportOptions& here = transport_.options;
+  RpcEndpointRef ref(std::make_shared<RefState>(env, name, here.id, here.address, here.address, ++last_registration_));
+  dispatcher_.register_endpoint(name, {hosted.inbox().shared_from_this(), entry.endpoint}, std::move(loop),
+                                hosted.on_registered(std::move(endpoint), ref));
+  entry.budget->set_limit(inbox_limit_);
+  entries_.emplace(last_registration_, std::move(entry));
+  ++unfinished_[static_cast<std::size_t>(owner)];
+  if (owner == Owner::user) observer_(ref);
+  return ref;
+}
+
+void EndpointTable::stop(HostedEndpoint& endpoint) {
+  const std::lock_guard lock(mutex_);
+  if (const RpcEndpointRef ref = endpoint.self()) stop(entries_.at(RefState::of(ref)->registration));
+}
+
+void EndpointTable::stop(Entry& entry) {
+  if (!entry.budget) return;
+  dispatcher_.unregister(entry.endpoint->name());
+  entry.endpoint->on_unregistered();
+  std::exchange(entry.budget, nullptr)->set_limit(0);
+}
+
+void EndpointTable::on_finished(const RpcEndpointRef& ref) {
+  std::unique_lock lock(mutex_);
+  const Entry entry = std::move(entries_.extract(RefState::of(ref)->registration).mapped());
+  lock.unlock();
+  if (entry.owner == Owner::user) observer_(ref);
+  if (entry.own_loop) dispatcher_.retire(entry.own_loop);
+  lock.lock();
+  --unfinished_[static_cast<std::size_t>(entry.owner)];
+  finished_.notify_all();
+}
+
+std::shared_ptr<HostedEndpoint> EndpointTable::find(std::string_view name) const {
+  return std::static_pointer_cast<HostedEndpoint>(dispatcher_.find_recipient(name));
+}
+
+bool EndpointTable::has_finished(std::uint64_t registration) const {
+  const std::lock_guard lock(mutex_);
+  return !entries_.contains(registration);
+}
+
+std::vector<EndpointStats> EndpointTable::stats() const {
+  std::vector<EndpointStats> all;
+  const std::lock_guard lock(mutex_);
+  for (const auto& [registration, entry] : entries_) {
+    if (entry.owner != Owner::user || !entry.budget) continue;
+    const LaneBudget::Usage usage = entry.budget->usage();
+    all.push_back({.name = entry.endpoint->name(),
+                   .own_threads = entry.endpoint->own_threads(),
+                   .failures = entry.endpoint->failures(),
+                   .byte_limit = usage.limit,
+                   .lent_bytes = usage.lent,
+                   .waiting_senders = usage.waiting_senders});
+  }
+  std::ranges::sort(all, {}, &EndpointStats::name);
+  return all;
+}
+
+void EndpointTable::stop_all(Owner owner) {
+  const std::lock_guard lock(mutex_);
+  is_closed_ = true;
+  for (auto& [registration, entry] : entries_) {
+    if (entry.owner == owner) stop(entry);
+  }
+}
+
+bool EndpointTable::await_all(Owner owner, TimePoint deadline) {
+  std::unique_lock lock(mutex_);
+  return finished_.wait_until(lock, deadline, [&] { return unfinished_[static_cast<std::size_t>(owner)] == 0; });
+}
+
+}  // namespace rpcenv::detail

@@ -1,0 +1,145 @@
+#include "rpcenv/env_core.h"
+
+#include <random>
+
+#include "rpcenv/file_reader.h"
+#include "rpcenv/handler_scope.h"
+#include "rpcenv/verifier.h"
+
+namespace rpcenv::detail {
+namespace {
+
+PeerId make_peer_id() {
+  std::random_device entropy;
+  return PeerId{std::uniform_int_distribution<std::uint64_t>(1)(entropy)};
+}
+
+TlsOptions tls_options(const RpcConf& conf) {
+  if (!conf.secret.empty()) return {.security = Security::secret, .secret = conf.secret};
+  return {.security = *conf.ssl_enabled ? Security::certificates : Security::none,
+          .private_key = conf.ssl_private_key,
+          .private_key_password = conf.ssl_private_key_password,
+          .certificate_chain = conf.ssl_cert_chain,
+          .trusted_certificates = conf.ssl_trusted_certificates,
+          .need_client_certificate = conf.ssl_need_client_auth};
+}
+
+Transport::Options transport_options(const RpcConf& conf) {
+  const ListenOptions listen{conf.bind_address, static_cast<std::uint16_t>(conf.port), conf.port_max_retries,
+                             conf.backlog};
+  return {
+      .protocol = {.id = make_peer_id(),
+                   .name = conf.name,
+                   .cluster = conf.cluster_name,
+                   .release = std::string(version()),
+                   .max_message_size = static_cast<std::size_t>(conf.max_message_size_mib) << 20U,
+                   .outbox_limit = conf.max_outbox_size,
+                   .reply_limit = conf.max_replies_size,
+                   .max_peers = static_cast<std::size_t>(conf.max_peers),
+                   .max_lanes = static_cast<std::size_t>(conf.max_lanes),
+                   .max_handshakes = static_cast<std::size_t>(conf.max_handshakes),
+                   .liveness_timeout = *conf.liveness_timeout,
+                   .connection_timeout = *conf.connection_timeout},
+      .listen = conf.client_mode ? std::nullopt : std::optional(listen),
+      .advertised_host = conf.host,
+      .advertised_port = static_cast<std::uint16_t>(conf.advertised_port),
+      .sockets = {conf.send_buffer, conf.receive_buffer},
+      .connect_timeout = *conf.connection_creation_timeout,
+      .tls = tls_options(conf),
+      .threads = static_cast<std::size_t>(*conf.io_threads),
+      .poll = conf.poll_time,
+  };
+}
+
+}  // namespace
+
+std::shared_ptr<EnvCore> EnvCore::start(const RpcConf& conf) {
+  auto core = std::make_shared<EnvCore>(conf.resolved());
+  RpcEnv handle(core);
+  start_verifier(handle, core);
+  core->transport_.start();
+  return core;
+}
+
+EnvCore::EnvCore(RpcConf resolved)
+    : conf_(std::move(resolved)),
+      mailroom_(std::make_shared<Mailroom>(
+          conf_.name, Dispatcher::Options{static_cast<std::size_t>(*conf_.dispatcher_threads), conf_.poll_time})),
+      transport_(transport_options(conf_), mailroom_),
+      endpoints_(mailroom_->dispatcher, transport_.context(), conf_.max_inbox_size),
+      caller_(conf_, *mailroom_, transport_.peers(), transport_.timer_thread()),
+      files_(transport_.peers().self().address(), [this] { start_file_reader(); }) {}
+
+EnvCore::~EnvCore() {
+  if (!terminator_.joinable()) return;
+  terminator_.get_id() == std::this_thread::get_id() ? terminator_.detach() : terminator_.join();
+}
+
+void EnvCore::start_file_reader() {
+  RpcEnv handle(shared_from_this());
+  endpoints_.add(shared_from_this(), std::string(file_reader_name), make_file_reader(handle, files_),
+                 EndpointTable::Owner::library);
+}
+
+void EnvCore::start(CallRequest request, CompletionPtr completion) {
+  if (completion->canceller) completion->canceller->env = weak_from_this();
+  caller_.start(std::move(request), std::move(completion), HandlerScope::take_flush());
+}
+
+void Canceller::cancel() const {
+  if (const auto core = env.lock()) core->caller().cancel(call);
+}
+
+EnvStats EnvCore::stats() {
+  EnvStats stats{.shared_threads = static_cast<std::size_t>(*conf_.dispatcher_threads),
+                 .io_threads = static_cast<std::size_t>(*conf_.io_threads),
+                 .pending_asks = mailroom_->pending.size(),
+                 .late_replies = mailroom_->late_replies.load(),
+                 .dead_letters = mailroom_->dead_letters.counts().snapshot(),
+                 .failed_asks = mailroom_->failed_asks.snapshot(),
+                 .endpoints = endpoints_.stats()};
+  for (const auto& session : peers().open_sessions()) {
+    const Outbox::Load load = session->load();
+    stats.peers.push_back({.peer = session->peer(),
+                           .outbox_bytes = load.queued_bytes,
+                           .unsent_reply_bytes = load.unsent_reply_bytes,
+                           .endpoints_short_of_credit = load.lanes_short_of_credit,
+                           .awaited_replies = load.awaited_replies});
+  }
+  return stats;
+}
+
+void EnvCore::shutdown() {
+  if (!mailroom_->begin_shutdown()) return;
+  endpoints_.stop_all(EndpointTable::Owner::user);
+  caller_.fail_remote_asks();
+  const std::lock_guard lock(mutex_);
+  terminator_ = std::thread([self = shared_from_this()] { self->terminate(); });
+}
+
+// Endpoints stop before connections close, so that their last messages go out, and they take no peer for lost.
+void EnvCore::terminate() {
+  // A handler that is blocked in a call of its own would otherwise hold up the end until that call's deadline.
+  const Duration patience = std::max<Duration>(conf_.shutdown_timeout, std::chrono::milliseconds(50));
+  while (!endpoints_.await_all(EndpointTable::Owner::user, after(now(), patience))) caller_.fail_all();
+  caller_.fail_asks();
+  caller_.stop_timer();
+  transport_.stop(conf_.shutdown_timeout);
+  endpoints_.stop_all(EndpointTable::Owner::library);
+  endpoints_.await_all(EndpointTable::Owner::library, never);
+  mailroom_->close();
+  const std::lock_guard lock(mutex_);
+  is_terminated_ = true;
+  terminated_changed_.notify_all();
+}
+
+void EnvCore::await_termination() {
+  if (mailroom_->dispatcher.owns_this_thread()) {
+    throw RpcError(ErrorCode::would_deadlock, "await_termination would wait for the thread that it is called on");
+  }
+  std::unique_lock lock(mutex_);
+  terminated_changed_.wait(lock, [this] { return is_terminated_; });
+  if (terminator_.joinable()) terminator_.join();
+}
+
+}  // namespace rpcenv::detail

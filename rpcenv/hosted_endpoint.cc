@@ -1,0 +1,175 @@
+#include "rpcenv/hosted_endpoint.h"
+
+#include <boost/asio/error.hpp>
+
+#include "rpcenv/call.h"
+#include "rpcenv/env_core.h"
+#include "rpcenv/work_message.h"
+
+namespace rpcenv::detail {
+namespace {
+
+RpcError handler_threw(const std::exception_ptr& thrown) {
+  return {ErrorCode::handler_failed, RpcError::from(thrown).what(), Ran::yes};
+}
+
+bool is_cancellation(const std::exception_ptr& thrown) try {
+  std::rethrow_exception(thrown);
+} catch (const boost::system::system_error& error) {
+  return error.code() == boost::asio::error::operation_aborted;
+} catch (const RpcError& error) {
+  return error.code() == ErrorCode::cancelled || error.code() == ErrorCode::env_stopped;
+} catch (...) {
+  return false;
+}
+
+}  // namespace
+
+HostedEndpoint::HostedEndpoint(std::shared_ptr<EnvCore> env, bool is_serial, std::size_t own_threads)
+    : env_(std::move(env)),
+      inbox_(std::make_shared<Inbox>(is_serial ? Inbox::Concurrency::serial : Inbox::Concurrency::concurrent)),
+      own_threads_(own_threads) {}
+
+RpcEndpointRef HostedEndpoint::self() const {
+  const std::lock_guard lock(self_mutex_);
+  return self_;
+}
+
+void HostedEndpoint::add_handler(const HandlerKey& key, std::unique_ptr<Handler> handler) {
+  if (phase_ != Phase::made && (phase_ != Phase::starting || HandlerScope::endpoint() != this)) {
+    throw RpcError(ErrorCode::invalid_argument, "add handlers before the endpoint is registered, or in its on_start");
+  }
+  (key.is_ask ? ask_handlers_ : one_way_handlers_).add(key, std::move(handler));
+}
+
+void HostedEndpoint::post(WorkPtr work) {
+  MessageQueue one(make_message_of(this, [work = std::move(work)] { work->run(); }));
+  if (!inbox_->post_work(one)) env_->mailroom().discard(one);
+}
+
+void HostedEndpoint::check_unregistered() const {
+  if (phase_ == Phase::made) return;
+  throw RpcError(ErrorCode::invalid_argument, concat("this endpoint has been registered before, as ", quote(name_)));
+}
+
+std::unique_ptr<InboxMessage> HostedEndpoint::on_registered(std::shared_ptr<RpcEndpoint> endpoint,
+                                                            const RpcEndpointRef& self) {
+  const std::lock_guard lock(self_mutex_);
+  name_ = self.name();
+  self_ = self;
+  endpoint_ = std::move(endpoint);
+  phase_ = Phase::registered;
+  return make_message_of<Alone::yes>(this, [this] { start(); });
+}
+
+void HostedEndpoint::start() {
+  const auto close = [this, kept = shared_from_this()](void* /*nothing*/) {
+    inbox_->close(make_message_of<Alone::yes>(this, [this] { finish(); }));
+  };
+  hold_ = {std::shared_ptr<void>(nullptr, close), this};
+  phase_ = Phase::starting;
+  try {
+    endpoint_->on_start();
+  } catch (...) {
+    const std::exception_ptr thrown = std::current_exception();
+    start_failure_.emplace(ErrorCode::endpoint_stopped, concat("its on_start failed: ", RpcError::from(thrown).what()));
+    env_->endpoints().stop(*this);
+    report(thrown);
+  }
+  phase_ = Phase::started;
+}
+
+void HostedEndpoint::on_unregistered() {
+  inbox_->stop(make_message_of<Alone::yes>(this, [this] { unwind(); }));
+}
+
+void HostedEndpoint::unwind() {
+  const auto last_hold = std::exchange(hold_, nullptr);
+  if (!was_held_) return;
+  env_->caller().fail_calls_of(*this);
+  coroutines_.cancel_all();
+}
+
+void HostedEndpoint::finish() {
+  std::unique_lock lock(self_mutex_);
+  const RpcEndpointRef stopped = std::exchange(self_, {});
+  lock.unlock();
+  try {
+    endpoint_->on_stop();
+  } catch (...) {
+    report(std::current_exception());
+  }
+  one_way_handlers_ = {};
+  ask_handlers_ = {};
+  endpoint_.reset();
+  env_->endpoints().on_finished(stopped);
+}
+
+std::shared_ptr<HostedEndpoint> HostedEndpoint::hold() {
+  if (!was_held_.load(std::memory_order_relaxed)) was_held_ = true;
+  return hold_ ? hold_ : shared_from_this();
+}
+
+Handler* HostedEndpoint::find_handler(Arrival& request) {
+  const bool is_ask = request.call != 0;
+  const Peer& sender = request.receipt.link().peer();
+  std::optional<RpcError> fault;
+  try {
+    request.body->reader();
+    if (Handler* handler = (is_ask ? ask_handlers_ : one_way_handlers_).find(*request.body)) return handler;
+    fault.emplace(ErrorCode::no_handler,
+                  concat(quote(name_), " has no handler for ", is_ask ? "asks" : "one-way messages", " of ",
+                         HandlerTable::describe(*request.body), ", which ", sender, " sent"));
+  } catch (...) {
+    fault.emplace(ErrorCode::bad_message, concat(quote(name_), " cannot read a message from ", sender, ": ",
+                                                 RpcError::from(std::current_exception()).what()));
+  }
+  env_->mailroom().refuse(std::move(request), *fault);
+  report(std::make_exception_ptr(*fault));
+  return nullptr;
+}
+
+void HostedEndpoint::handle(Arrival& request) {
+  if (start_failure_) return env_->mailroom().refuse(std::move(request), *start_failure_);
+  Handler* handler = find_handler(request);
+  if (handler == nullptr) return;
+  Link& link = request.receipt.link();
+  const auto call = request.call == 0 ? nullptr : std::make_shared<Call>(link, request.call, request.deadline);
+  if (call && call->is_cancelled()) return call->fail({ErrorCode::timeout, "its deadline passed in the inbox"});
+  try {
+    Coroutine coroutine = handler->handle(std::move(request.body), link.peer(), call);
+    if (coroutine.valid()) spawn(std::move(coroutine), call, std::move(request.receipt));
+  } catch (...) {
+    if (call) call->fail(handler_threw(std::current_exception()));
+    report(std::current_exception());
+  }
+}
+
+void HostedEndpoint::spawn(Coroutine coroutine, std::shared_ptr<Call> call, Receipt receipt) {
+  if (is_unwinding()) return;
+  auto on_end = [endpoint = hold(), call = std::move(call),
+                 kept = std::make_shared<Receipt>(std::move(receipt))](const std::exception_ptr& thrown) {
+    if (!thrown) return;
+    const bool was_stopped =
+        is_cancellation(thrown) && (endpoint->is_unwinding() || endpoint->env_->mailroom().is_stopping());
+    if (call && was_stopped)
+      call->fail({ErrorCode::endpoint_stopped, "the endpoint stopped in the middle of it", Ran::yes});
+    if (was_stopped) return;
+    if (call) call->fail(handler_threw(thrown));
+    endpoint->report(thrown);
+  };
+  coroutines_.spawn(executor(), std::move(coroutine), std::move(on_end));
+}
+
+void HostedEndpoint::report(const std::exception_ptr& thrown) noexcept {
+  ++failures_;
+  try {
+    if (endpoint_) endpoint_->on_error(thrown);
+  } catch (...) {
+    env_->mailroom().warnings.log(concat("on_error of ", quote(name_),
+                                         " threw: ", RpcError::from(std::current_exception()).what(),
+                                         "; it was given: ", RpcError::from(thrown).what()));
+  }
+}
+
+}  // namespace rpcenv::detail

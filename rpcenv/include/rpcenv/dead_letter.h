@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+
+#include <rpcenv/message.h>
+#include <rpcenv/rpc_error.h>
+
+namespace rpcenv {
+
+/// A one-way message that no handler got.
+struct DeadLetter {
+  std::string endpoint;  ///< The name that it was sent to.
+  AnyMessage message;    ///< Reading it throws if its bytes are not sound.
+  RpcError reason;
+};
+
+}  // namespace rpcenv

@@ -1,0 +1,76 @@
+// Erases the type of a message handler.
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+#include <memory>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+
+#include <boost/asio/awaitable.hpp>
+
+#include <rpcenv/rpc_call_context.h>
+
+namespace rpcenv::detail {
+
+using Coroutine = boost::asio::awaitable<void>;
+
+class Handler {
+ public:
+  virtual ~Handler() = default;
+  /// `call` is null for a one-way message. The result is valid if the handler is a coroutine, which has not begun.
+  virtual Coroutine handle(BodyPtr message, const Peer& sender, const std::shared_ptr<Call>& call) = 0;
+};
+
+/// What a handler is for.
+struct HandlerKey {
+  bool is_ask;
+  std::uint64_t type;
+  std::string_view method = {};  ///< For `Bytes`. Empty for any method.
+};
+
+/// Holds the arguments while the coroutine runs, so that it may take them by reference.
+template <typename Function, typename... Arguments>
+Coroutine keep_and_await(Function& function, Arguments... arguments) {
+  co_await function(arguments...);
+}
+
+template <typename Function, typename... Arguments>
+Coroutine call_handler(Function& function, Arguments&&... arguments) {
+  using Result = std::invoke_result_t<Function&, Arguments...>;
+  static_assert(std::is_void_v<Result> || std::same_as<Result, Coroutine>,
+                "a handler returns void or boost::asio::awaitable<void>; to answer an ask, call reply on its context");
+  if constexpr (std::is_void_v<Result>) {
+    function(std::forward<Arguments>(arguments)...);
+    return {};
+  } else {
+    return keep_and_await(function, std::forward<Arguments>(arguments)...);
+  }
+}
+
+template <typename T, bool is_ask, typename Function>
+class TypedHandler final : public Handler {
+ public:
+  explicit TypedHandler(Function function) : function_(std::move(function)) {}
+
+  Coroutine handle(BodyPtr body, const Peer& sender, const std::shared_ptr<Call>& call) override {
+    Message<T> message(std::move(body));
+    if constexpr (is_ask) {
+      static_assert(std::invocable<Function&, Message<T>, RpcCallContext<T>>,
+                    "the handler of an ask takes (Message<T>, RpcCallContext<T>)");
+      return call_handler(function_, std::move(message), RpcCallContext<T>(call));
+    } else if constexpr (std::invocable<Function&, Message<T>, const Peer&>) {
+      return call_handler(function_, std::move(message), sender);
+    } else {
+      static_assert(std::invocable<Function&, Message<T>>,
+                    "the handler of a one-way message takes (Message<T>) or (Message<T>, Peer)");
+      return call_handler(function_, std::move(message));
+    }
+  }
+
+ private:
+  Function function_;
+};
+
+}  // namespace rpcenv::detail

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <memory>
+#include <type_traits>
+#include <utility>
+
+#include <boost/asio/execution/blocking.hpp>
+#include <boost/asio/execution/context.hpp>
+#include <boost/asio/execution_context.hpp>
+
+#include <rpcenv/detail/work.h>
+
+namespace rpcenv {
+
+namespace detail {
+class HostedEndpoint;
+}
+
+/// An Asio executor that runs work through one endpoint's inbox, so that a thread-safe endpoint needs no lock for its
+/// timers, sockets and coroutines. Work is never refused for space. It waits for `on_start`, goes to `on_error` if it
+/// throws, and is destroyed unrun once the endpoint has stopped. Any thread may use it, and it may outlive the env.
+class EndpointExecutor {
+ public:
+  template <typename Function>
+  void execute(Function&& function) const {
+    submit(detail::make_work<std::decay_t<Function>>(std::forward<Function>(function)));
+  }
+
+  boost::asio::execution_context& query(boost::asio::execution::context_t /*property*/) const { return context(); }
+  boost::asio::execution::blocking_t query(boost::asio::execution::blocking_t property) const noexcept {
+    if (may_run_at_once_) return property.possibly;
+    return property.never;
+  }
+  EndpointExecutor require(boost::asio::execution::blocking_t::never_t /*property*/) const noexcept {
+    return {endpoint_, false};
+  }
+  EndpointExecutor require(boost::asio::execution::blocking_t::possibly_t /*property*/) const noexcept {
+    return {endpoint_, true};
+  }
+
+  friend bool operator==(const EndpointExecutor&, const EndpointExecutor&) noexcept = default;
+
+ private:
+  friend class detail::HostedEndpoint;
+  EndpointExecutor(std::shared_ptr<detail::HostedEndpoint> endpoint, bool may_run_at_once) noexcept
+      : endpoint_(std::move(endpoint)), may_run_at_once_(may_run_at_once) {}
+
+  void submit(detail::WorkPtr work) const;
+  boost::asio::execution_context& context() const;
+
+  std::shared_ptr<detail::HostedEndpoint> endpoint_;
+  bool may_run_at_once_;
+};
+
+}  // namespace rpcenv

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace rpcenv {
+
+namespace detail {
+class Download;
+}
+
+/// The files that an env offers to its peers. Nothing is opened until a peer reads, and only regular files are served.
+/// Any thread may call it. Adding throws `invalid_argument` in client mode, where there is no address for a URI.
+class FileServer {
+ public:
+  /// Serves `file` at the returned `spark://HOST:PORT/files/NAME`, where NAME is its base name.
+  /// Throws `invalid_argument` if another file has that name.
+  virtual std::string add_file(const std::filesystem::path& file) = 0;
+  /// The same under `/jars`.
+  virtual std::string add_jar(const std::filesystem::path& file) = 0;
+  /// Serves the files below `directory` below the returned `spark://HOST:PORT/BASE`. No path or symbolic link leads out
+  /// of it. Throws `invalid_argument` if `base` is taken, or is or begins with `files` or `jars`.
+  virtual std::string add_directory(std::string_view base, const std::filesystem::path& directory) = 0;
+  /// The same, but a base that is taken keeps its directory.
+  virtual std::string add_directory_if_absent(std::string_view base, const std::filesystem::path& directory) = 0;
+
+  /// These do nothing for an unknown name. A transfer that is under way fails.
+  virtual void remove_file(std::string_view name) = 0;
+  virtual void remove_jar(std::string_view name) = 0;
+  virtual void remove_directory(std::string_view base) = 0;
+
+ protected:
+  ~FileServer() = default;
+};
+
+/// Reads one served file from start to end, in bounded memory. For one thread at a time.
+class FileChannel {
+ public:
+  explicit FileChannel(std::unique_ptr<detail::Download> download) noexcept;
+  FileChannel(FileChannel&& other) noexcept;
+  FileChannel& operator=(FileChannel&& other) noexcept;
+  ~FileChannel();
+
+  std::uint64_t size() const noexcept;
+  bool is_executable() const noexcept;
+
+  /// Blocks until it can fill some of `buffer`, and returns how much: 0 only at the end of the file, or for an empty
+  /// buffer. If the transfer breaks or the file changes, this and every later call throws `RpcError`.
+  std::size_t read(std::span<std::byte> buffer);
+
+ private:
+  std::unique_ptr<detail::Download> download_;
+};
+
+}  // namespace rpcenv

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <chrono>
+#include <concepts>
+#include <cstdint>
+#include <memory>
+#include <string_view>
+#include <utility>
+
+#include <rpcenv/message_builder.h>
+#include <rpcenv/peer.h>
+
+namespace rpcenv {
+
+namespace detail {
+
+class Call;
+
+/// The part of a call context that does not depend on the request's type.
+class CallContext {
+ public:
+  explicit CallContext(std::shared_ptr<Call> call) noexcept : call_(std::move(call)) {}
+
+  /// Fails the ask with `handler_failed`, this text as its `reason()`, and a code of your own.
+  void send_failure(std::string_view text, std::int64_t application_code = 0) const;
+
+  const Peer& sender() const;
+  /// Zero once the asker's deadline has passed, and `max()` if it has none.
+  std::chrono::nanoseconds time_left() const;
+  /// Whether it is known that nobody waits for the answer: the ask was cancelled or has expired, or its peer has gone.
+  bool is_cancelled() const;
+
+ protected:
+  void answer(const AnyMessage& reply) const;
+
+ private:
+  friend class Call;
+  std::shared_ptr<Call> call_;
+};
+
+}  // namespace detail
+
+/// Answers one ask of a `T`, from any thread and at any time, even after the endpoint or the env has stopped.
+/// The first answer counts, and later ones are ignored. Dropping the last copy unanswered fails the ask with
+/// `no_reply`.
+template <typename T>
+class RpcCallContext : public detail::CallContext {
+ public:
+  using Reply = detail::Reply<T>;
+  using CallContext::CallContext;
+
+  /// Never blocks. A reply past a limit reaches the asker as `too_large` or `overloaded`.
+  void reply(const Message<Reply>& message) const { answer(message); }
+
+  /// Replies with what `fill`, called at once with a `Reply::Builder`, leaves behind.
+  template <std::invocable<typename Reply::Builder> Fill>
+  void reply(Fill&& fill) const {
+    answer(make_message<Reply>(std::forward<Fill>(fill)));
+  }
+
+  /// Replies with every field at its default.
+  void reply() const { answer(make_message<Reply>()); }
+
+  /// Replies with a copy of `data`.
+  void reply(std::string_view data) const requires std::same_as<Reply, Bytes> { answer(make_bytes({}, data)); }
+};
+
+}  // namespace rpcenv

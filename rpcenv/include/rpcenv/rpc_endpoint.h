@@ -1,0 +1,121 @@
+#pragma once
+
+#include <cstddef>
+#include <exception>
+#include <functional>
+#include <memory>
+#include <string_view>
+#include <utility>
+
+#include <rpcenv/detail/handler.h>
+#include <rpcenv/endpoint_executor.h>
+#include <rpcenv/rpc_endpoint_ref.h>
+#include <rpcenv/rpc_env.h>
+#include <rpcenv/rpc_error.h>
+
+namespace rpcenv {
+
+/// Receives the messages for one name. Its handlers may overlap in time, on the env's shared threads; the three kinds
+/// below change that. Subclass one, or use it as it is and add handlers from outside.
+///
+/// `on_start` comes first and `on_stop` last, each alone. What a handler or callback throws goes to `on_error`, and
+/// fails its ask with `handler_failed`. An endpoint is registered once, and the env then keeps it until it has stopped.
+class RpcEndpoint {
+ public:
+  explicit RpcEndpoint(RpcEnv& env) : RpcEndpoint(env, false, 0) {}
+  RpcEndpoint(const RpcEndpoint&) = delete;
+  RpcEndpoint& operator=(const RpcEndpoint&) = delete;
+  virtual ~RpcEndpoint();
+
+  /// Handles one-way messages with `handler(Message<T>)` or `handler(Message<T>, Peer sender)`.
+  ///
+  /// Add handlers before registration or in `on_start`, one for each type; otherwise this throws `invalid_argument`.
+  /// A handler that returns `boost::asio::awaitable<void>` is spawned. While it is suspended, the next message may
+  /// start.
+  template <typename T, typename Function>
+  void receive(Function handler) {
+    add<T, false>({}, std::move(handler));
+  }
+
+  /// Handles asks with `handler(Message<T>, RpcCallContext<T>)`, under the same rules.
+  template <typename T, typename Function>
+  void receive_and_reply(Function handler) {
+    add<T, true>({}, std::move(handler));
+  }
+
+  /// The same for the `Bytes` that name `method`. Those with no handler of their own go to that of `Bytes`, if any.
+  template <typename Function>
+  void receive(std::string_view method, Function handler) {
+    add<Bytes, false>(method, std::move(handler));
+  }
+  template <typename Function>
+  void receive_and_reply(std::string_view method, Function handler) {
+    add<Bytes, true>(method, std::move(handler));
+  }
+
+  /// If it throws, the endpoint stops, and the asks queued for it fail with that cause.
+  virtual void on_start() {}
+  /// After the backlog, and after its own asks have failed and its coroutines have been cancelled and have ended.
+  virtual void on_stop() {}
+  /// By default it logs a warning. `RpcError::from` gives the text of anything.
+  virtual void on_error(const std::exception_ptr& error);
+  /// These two alternate for each peer, and a disconnect follows that peer's last message. `why.code()` is
+  /// `peer_stopped` for a clean exit, `disconnected` if either side chose to, and `peer_lost` otherwise.
+  virtual void on_connected(const Peer& /*peer*/) {}
+  virtual void on_disconnected(const Peer& /*peer*/, const RpcError& /*why*/) {}
+  /// Just before `on_disconnected`, if the peer was lost.
+  virtual void on_network_error(const Peer& /*peer*/, const RpcError& /*why*/) {}
+
+  // Any thread may call the rest.
+
+  /// Valid while this endpoint lives, even after the env that it was made with has been destroyed.
+  RpcEnv& env() noexcept { return env_; }
+  /// Empty before registration, and from `on_stop` on.
+  RpcEndpointRef self() const;
+  /// Frees the name at once. The backlog is still handled, and then `on_stop` runs. Does nothing if not registered.
+  void stop();
+
+  EndpointExecutor executor() const;
+  /// Runs `coroutine` on `executor()`. When the endpoint stops it is cancelled, and `on_stop` waits for its end.
+  void spawn(boost::asio::awaitable<void> coroutine);
+  /// Calls `on_gone` once, through the inbox, when the endpoint of `ref` stops or its process cannot be reached, is
+  /// lost or has restarted. It is not called once this endpoint is stopping.
+  void watch(const RpcEndpointRef& ref, std::function<void(const RpcError& why)> on_gone);
+
+ private:
+  friend class detail::HostedEndpoint;
+  friend class ThreadSafeRpcEndpoint;
+  friend class IsolatedRpcEndpoint;
+  RpcEndpoint(RpcEnv& env, bool is_serial, std::size_t own_threads);
+
+  template <typename T, bool is_ask, typename Function>
+  void add(std::string_view method, Function handler) {
+    add_handler({is_ask, detail::type_id<T>(), method},
+                std::make_unique<detail::TypedHandler<T, is_ask, Function>>(std::move(handler)));
+  }
+  void add_handler(const detail::HandlerKey& key, std::unique_ptr<detail::Handler> handler);
+
+  RpcEnv env_;
+  const std::shared_ptr<detail::HostedEndpoint> hosted_;
+};
+
+/// Runs one handler, callback or piece of work at a time, in order, and each sees what the last one wrote.
+class ThreadSafeRpcEndpoint : public RpcEndpoint {
+ public:
+  explicit ThreadSafeRpcEndpoint(RpcEnv& env) : RpcEndpoint(env, true, 0) {}
+};
+
+/// Has threads of its own, so it may block, and no other endpoint can hold it up.
+class IsolatedRpcEndpoint : public RpcEndpoint {
+ public:
+  /// Throws `invalid_argument` for no threads.
+  explicit IsolatedRpcEndpoint(RpcEnv& env, std::size_t thread_count = 1);
+};
+
+/// Has one thread of its own.
+class IsolatedThreadSafeRpcEndpoint : public IsolatedRpcEndpoint {
+ public:
+  explicit IsolatedThreadSafeRpcEndpoint(RpcEnv& env) : IsolatedRpcEndpoint(env, 1) {}
+};
+
+}  // namespace rpcenv

@@ -1,0 +1,129 @@
+#pragma once
+
+#include <cstdint>
+#include <exception>
+#include <functional>
+#include <iosfwd>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include <rpcenv/ask_options.h>
+#include <rpcenv/detail/completion.h>
+#include <rpcenv/message.h>
+#include <rpcenv/peer.h>
+#include <rpcenv/rpc_address.h>
+
+namespace rpcenv {
+
+namespace detail {
+
+struct RefState;
+
+/// What an ask of `Request` completes with.
+template <typename Request>
+struct Answer {
+  using type = AnyMessage;
+  static constexpr std::uint64_t type_id = 0;
+};
+template <typename T>
+struct Answer<Message<T>> {
+  using type = Message<Reply<T>>;
+  static constexpr std::uint64_t type_id = detail::type_id<Reply<T>>();
+};
+
+}  // namespace detail
+
+/// The way to one endpoint, in this env or another. It is cheap to copy, any thread may use it, and it may outlive its
+/// env. It connects on first use, and outlives reconnects and restarts. Nothing is ever sent twice.
+///
+/// A call with a completion token runs its handler on the token's executor. One that has none runs in the inbox of the
+/// endpoint whose handler made the call, else on the shared loop; `use_future` passes every inbox. The token's
+/// cancellation slot ends the call with `cancelled`. Every error is an `RpcError`.
+///
+/// Using an empty ref or an empty message throws `invalid_argument`.
+class RpcEndpointRef {
+ public:
+  RpcEndpointRef() = default;
+  explicit RpcEndpointRef(std::shared_ptr<const detail::RefState> state) noexcept : state_(std::move(state)) {}
+
+  explicit operator bool() const noexcept { return state_ != nullptr; }
+
+  const std::string& name() const;
+  /// Where it dials. Absent if the endpoint's env is in client mode.
+  const std::optional<RpcAddress>& address() const;
+  /// Whether `peer` is the env that the ref was made for, or the one that its messages now go to.
+  bool is_hosted_by(const Peer& peer) const;
+  /// Puts the ref into a message. Whoever gets it, at first or second hand, reads it with `RpcEnv::ref`.
+  void write_to(EndpointRef::Builder field) const;
+
+  /// Queues a one-way message and returns. Throws `overloaded` if the outbox for this endpoint is full, and
+  /// `too_large`. If the message is dropped later, the env that drops it gives it to its dead-letter callback.
+  void send(const AnyMessage& message) const;
+  /// The same, but returns false if the outbox is full.
+  [[nodiscard]] bool try_send(const AnyMessage& message) const;
+  /// Waits until the message has a place in the outbox of a connected peer. If this throws, it was not sent.
+  void send_sync(const AnyMessage& message, const AskOptions& options = {}) const;
+
+  /// The same wait, completing with `(std::exception_ptr)`.
+  template <boost::asio::completion_token_for<void(std::exception_ptr)> Token>
+  auto send(AnyMessage message, const AskOptions& options, Token&& token) const {
+    auto start = [ref = *this, message = std::move(message), options](detail::CompletionPtr completion) {
+      ref.start_send(message, options, std::move(completion));
+    };
+    return detail::initiate<void(std::exception_ptr), Token>(token, std::move(start), detail::WithNothing());
+  }
+  template <boost::asio::completion_token_for<void(std::exception_ptr)> Token>
+  auto send(AnyMessage message, Token&& token) const {
+    return send(std::move(message), AskOptions(), std::forward<Token>(token));
+  }
+
+  /// Sends a `Message<T>` and completes, exactly once and by the deadline, with `(std::exception_ptr, Message<Reply>)`.
+  /// An `AnyMessage` is answered with an `AnyMessage`.
+  template <std::derived_from<AnyMessage> Request, typename Token>
+  auto ask(Request request, const AskOptions& options, Token&& token) const {
+    using Answer = detail::Answer<Request>;
+    auto start = [ref = *this, request = std::move(request), options](detail::CompletionPtr completion) {
+      ref.start_ask(request, Answer::type_id, options, std::move(completion));
+    };
+    return detail::initiate<void(std::exception_ptr, typename Answer::type), Token>(
+        token, std::move(start), detail::WithReply<typename Answer::type>());
+  }
+  template <std::derived_from<AnyMessage> Request, typename Token>
+  auto ask(Request request, Token&& token) const {
+    return ask(std::move(request), AskOptions(), std::forward<Token>(token));
+  }
+
+  /// Blocks for the reply. Throws `would_deadlock` at once if only the calling thread could answer.
+  template <std::derived_from<AnyMessage> Request>
+  typename detail::Answer<Request>::type ask_sync(const Request& request, const AskOptions& options = {}) const {
+    using Answer = detail::Answer<Request>;
+    return typename Answer::type(await_reply(request, Answer::type_id, options));
+  }
+
+  /// Refs are equal when they have the same name and were made for the same env.
+  friend bool operator==(const RpcEndpointRef& a, const RpcEndpointRef& b) noexcept;
+
+ private:
+  friend struct detail::RefState;
+  friend struct std::hash<RpcEndpointRef>;
+
+  void start_send(const AnyMessage& message, const AskOptions& options, detail::CompletionPtr completion) const;
+  void start_ask(const AnyMessage& request, std::uint64_t reply_type, const AskOptions& options,
+                 detail::CompletionPtr completion) const;
+  detail::BodyPtr await_reply(const AnyMessage& request, std::uint64_t reply_type, const AskOptions& options) const;
+
+  std::shared_ptr<const detail::RefState> state_;
+};
+
+/// `spark://NAME@HOST:PORT`, or `spark-client://NAME` if it has no address.
+std::string to_string(const RpcEndpointRef& ref);
+std::ostream& operator<<(std::ostream& out, const RpcEndpointRef& ref);
+
+}  // namespace rpcenv
+
+template <>
+struct std::hash<rpcenv::RpcEndpointRef> {
+  std::size_t operator()(const rpcenv::RpcEndpointRef& ref) const noexcept;
+};

@@ -1,0 +1,159 @@
+#pragma once
+
+#include <chrono>
+#include <exception>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include <rpcenv/dead_letter.h>
+#include <rpcenv/file_server.h>
+#include <rpcenv/rpc_conf.h>
+#include <rpcenv/rpc_endpoint_ref.h>
+#include <rpcenv/stats.h>
+
+namespace rpcenv {
+
+class RpcEndpoint;
+
+namespace detail {
+
+class HostedEndpoint;
+
+/// One look-up: how it starts, and how its reply becomes a ref.
+struct LookUp {
+  void start(const AskOptions& options, CompletionPtr completion) const;
+  RpcEndpointRef make_ref(BodyPtr reply) const;
+
+  template <typename Handler>
+  void operator()(Handler handler, std::exception_ptr error, BodyPtr reply) const {
+    RpcEndpointRef ref;
+    try {
+      if (!error) ref = make_ref(std::move(reply));
+    } catch (...) {
+      error = std::current_exception();
+    }
+    std::move(handler)(std::move(error), std::move(ref));
+  }
+
+  std::shared_ptr<EnvCore> env;
+  RpcEndpointAddress target;
+};
+
+}  // namespace detail
+
+struct PingResult {
+  Peer peer;
+  std::chrono::nanoseconds round_trip;
+};
+
+/// Hosts endpoints, and connects to those of other envs. Any thread may call it, and a process may have many.
+/// Calls with a completion token follow the rules given at `RpcEndpointRef`.
+class RpcEnv {
+ public:
+  /// Returns once it listens, unless in client mode. Throws `invalid_argument` or `io_error`, saying what to change.
+  explicit RpcEnv(const RpcConf& conf = {});
+  RpcEnv(const RpcEnv&) = delete;
+  RpcEnv& operator=(const RpcEnv&) = delete;
+  /// Shuts down and waits for the end. In a handler or callback it does not wait.
+  ~RpcEnv();
+
+  /// The address that it advertises. Absent in client mode.
+  const std::optional<RpcAddress>& address() const noexcept;
+  /// This env as its own endpoints see it when a message is local.
+  const Peer& self() const noexcept;
+
+  /// Registers `endpoint`, and returns without waiting for `on_start`. A name has 1 to 255 bytes and no control
+  /// character; "endpoint-verifier" and those that begin with "rpcenv." are the library's. Throws `invalid_argument`
+  /// if it is taken, and `env_stopped`.
+  RpcEndpointRef setup_endpoint(std::string_view name, std::shared_ptr<RpcEndpoint> endpoint);
+
+  /// Blocks until the env at that address confirms the name, by default for `spark.rpc.lookupTimeout`.
+  /// Throws `not_found`, or whatever an ask can.
+  RpcEndpointRef setup_endpoint_ref(const RpcEndpointAddress& target, const AskOptions& options = {});
+  /// `url` is `spark://NAME@HOST:PORT`.
+  RpcEndpointRef setup_endpoint_ref(std::string_view url, const AskOptions& options = {}) {
+    return setup_endpoint_ref(RpcEndpointAddress::parse(url), options);
+  }
+  RpcEndpointRef setup_endpoint_ref(const RpcAddress& address, std::string_view name, const AskOptions& options = {}) {
+    return setup_endpoint_ref(RpcEndpointAddress(address, name), options);
+  }
+
+  /// The same, completing with `(std::exception_ptr, RpcEndpointRef)`. A malformed `url` throws at once.
+  template <boost::asio::completion_token_for<void(std::exception_ptr, RpcEndpointRef)> Token>
+  auto setup_endpoint_ref(const RpcEndpointAddress& target, const AskOptions& options, Token&& token) {
+    detail::LookUp look_up{core_, target};
+    auto start = [look_up, options](detail::CompletionPtr completion) {
+      look_up.start(options, std::move(completion));
+    };
+    return detail::initiate<void(std::exception_ptr, RpcEndpointRef), Token>(token, std::move(start),
+                                                                             std::move(look_up));
+  }
+  template <boost::asio::completion_token_for<void(std::exception_ptr, RpcEndpointRef)> Token>
+  auto setup_endpoint_ref(const RpcEndpointAddress& target, Token&& token) {
+    return setup_endpoint_ref(target, AskOptions(), std::forward<Token>(token));
+  }
+  template <boost::asio::completion_token_for<void(std::exception_ptr, RpcEndpointRef)> Token>
+  auto setup_endpoint_ref(std::string_view url, const AskOptions& options, Token&& token) {
+    return setup_endpoint_ref(RpcEndpointAddress::parse(url), options, std::forward<Token>(token));
+  }
+  template <boost::asio::completion_token_for<void(std::exception_ptr, RpcEndpointRef)> Token>
+  auto setup_endpoint_ref(std::string_view url, Token&& token) {
+    return setup_endpoint_ref(RpcEndpointAddress::parse(url), AskOptions(), std::forward<Token>(token));
+  }
+
+  /// The ref that `RpcEndpointRef::write_to` put in a message. Throws `invalid_argument` if the field holds none.
+  RpcEndpointRef ref(EndpointRef::Reader field);
+
+  /// Stops the endpoint with the ref's name, if there is one, as `RpcEndpoint::stop` does.
+  /// Throws `invalid_argument` if the ref is to another env.
+  void stop(const RpcEndpointRef& ref);
+  /// The same, completing with `(std::exception_ptr)` after `on_stop`.
+  template <boost::asio::completion_token_for<void(std::exception_ptr)> Token>
+  auto stop(const RpcEndpointRef& ref, Token&& token) {
+    auto start = [core = core_, ref](detail::CompletionPtr completion) {
+      start_stop(*core, ref, std::move(completion));
+    };
+    return detail::initiate<void(std::exception_ptr), Token>(token, std::move(start), detail::WithNothing());
+  }
+
+  /// Closes the connection to `peer`, if there is one, and tells it `reason`. Either side may connect again.
+  void disconnect(const Peer& peer, std::string_view reason);
+
+  /// Begins the end, and never blocks. Asks to other envs fail, endpoints stop after their backlog, and what they have
+  /// sent is then flushed for at most `spark.rpc.shutdownTimeout`.
+  void shutdown();
+  /// Blocks until `shutdown` has been called and has ended. Throws `would_deadlock` on one of this env's threads.
+  void await_termination();
+
+  /// Gives `callback` each one-way message that this env drops, one at a time, on the shared loop.
+  void on_dead_letter(std::function<void(const DeadLetter&)> callback);
+
+  FileServer& file_server() noexcept;
+  /// Blocks until the first bytes of the file that a `FileServer` serves at `uri` have come. The timeout is for each
+  /// piece. Throws `not_found`, or whatever an ask can.
+  FileChannel open_channel(std::string_view uri, const AskOptions& options = {});
+
+  /// These block, by default for `spark.rpc.lookupTimeout`, and are answered even while every endpoint there is busy.
+  PingResult ping(const RpcAddress& address, const AskOptions& options = {});
+  std::vector<std::string> list_endpoints(const RpcAddress& address, const AskOptions& options = {});
+
+  EnvStats stats() const;
+
+ private:
+  friend class RpcEndpoint;
+  friend class detail::EnvCore;
+  /// A handle that does not end the env.
+  explicit RpcEnv(std::shared_ptr<detail::EnvCore> core) noexcept : core_(std::move(core)), is_owner_(false) {}
+
+  static void start_stop(detail::EnvCore& core, const RpcEndpointRef& ref, detail::CompletionPtr completion);
+
+  const std::shared_ptr<detail::EnvCore> core_;
+  const bool is_owner_;
+};
+
+}  // namespace rpcenv

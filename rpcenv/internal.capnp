@@ -1,0 +1,52 @@
+# What every env answers, as ordinary asks to reserved names. docs/protocol.md gives the rules.
+# Released peers read this: only append.
+@0xb84e2f6a90d1c735;
+$import "/capnp/c++.capnp".namespace("rpcenv::wire");
+using Rpc = import "/rpcenv/rpc.capnp";
+
+# To "endpoint-verifier".
+
+struct LookUp @0xc1d6f0a3b7e85924 {
+  name @0 :Text;
+  wait @1 :Bool;  # If the name is not registered, answer once it is.
+
+  struct Reply @0xc1d6f0a3b7e85925 {
+    ref @0 :Rpc.EndpointRef;
+  }
+}
+
+struct Watch @0xd7a2c94e1f6b3808 {
+  # Answered once that endpoint has stopped. It fails if `peer` is not the receiver.
+  peer @0 :UInt64;
+  registration @1 :UInt64;
+
+  struct Reply @0xd7a2c94e1f6b3809 {}
+}
+
+struct Echo @0xe95b38d7a04c6f12 {
+  struct Reply @0xe95b38d7a04c6f13 {}
+}
+
+struct ListEndpoints @0xf36c81b5d29e7a40 {
+  struct Reply @0xf36c81b5d29e7a41 {
+    endpoints @0 :List(Endpoint);
+  }
+  struct Endpoint {
+    name @0 :Text;
+  }
+}
+
+# To "rpcenv.files".
+
+struct ReadFile @0xa40f7e29c8b6d356 {
+  path @0 :Data;     # The path of the URI, decoded, without its first slash.
+  offset @1 :UInt64;
+  length @2 :UInt32; # At most 512 KiB.
+
+  struct Reply @0xa40f7e29c8b6d357 {
+    data @0 :Data;   # Shorter than asked only at the end of the file.
+    size @1 :UInt64;
+    stamp @2 :UInt64;  # Differs if the file has changed or been replaced.
+    executable @3 :Bool;
+  }
+}

@@ -1,0 +1,71 @@
+internal_capnp = custom_target(
+  input: 'internal.capnp',
+  output: ['internal.capnp.h', 'internal.capnp.c++'],
+  command: capnp_compile,
+)
+library_sources += [
+  internal_capnp,
+  configure_file(input: 'version.cc.in', output: 'version.cc', configuration: {'VERSION': meson.project_version()}),
+]
+library_sources += files(
+  'call.cc',
+  'callback_inbox.cc',
+  'caller.cc',
+  'coroutines.cc',
+  'cpu_share.cc',
+  'dead_letters.cc',
+  'download.cc',
+  'endpoint_table.cc',
+  'env_core.cc',
+  'file_reader.cc',
+  'handler_table.cc',
+  'hosted_endpoint.cc',
+  'mailroom.cc',
+  'pending_call.cc',
+  'rpc_endpoint.cc',
+  'rpc_endpoint_ref.cc',
+  'rpc_env.cc',
+  'secret.cc',
+  'served_files.cc',
+  'side_thread.cc',
+  'verifier.cc',
+  'waiter.cc',
+  'warnings.cc',
+  'settings/load.cc',
+  'settings/properties.cc',
+  'settings/resolve.cc',
+  'settings/setting.cc',
+  'settings/small_file.cc',
+  'settings/table.cc',
+  'settings/values.cc',
+)
+
+public_includes = include_directories('include', '../serialization/include')
+private_includes = include_directories('..')
+public_dependencies = [threads, boost, capnp]
+
+rpcenv_library = library(
+  'rpcenv',
+  library_sources,
+  include_directories: [public_includes, private_includes],
+  dependencies: [public_dependencies, glog, openssl],
+  version: meson.project_version(),
+  install: true,
+)
+install_subdir('include/rpcenv', install_dir: get_option('includedir'))
+
+rpcenv_dep = declare_dependency(
+  link_with: rpcenv_library,
+  include_directories: public_includes,
+  sources: rpc_capnp[0],
+  dependencies: public_dependencies,
+  variables: {'schemadir': schema_dir},
+)
+meson.override_dependency('rpcenv', rpcenv_dep)
+
+import('pkgconfig').generate(
+  rpcenv_library,
+  description: 'Named endpoints that ask and send across hosts',
+  requires: ['capnp'],
+  variables: {'schemadir': '${includedir}'},
+)

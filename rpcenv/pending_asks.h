@@ -1,0 +1,163 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <mutex>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "serialization/clock.h"
+#include "serialization/frames.h"
+
+namespace rpcenv::detail {
+
+/// Why the asker gives up.
+enum class Ending : std::uint8_t { expired, cancelled, owner_stopped, env_stopped };
+
+/// The asks that are not yet decided, by id and by deadline. Whoever takes one out decides it, so each is decided once.
+/// An id is a slot and its generation. It owns no timer. Any thread may call it.
+template <typename Ask>
+class PendingAsks {
+ public:
+  struct Added {
+    CallId call;
+    bool needs_earlier_wake;  ///< Call `due` at this deadline, which is before the time that it last gave.
+  };
+  struct Due {
+    std::vector<CallId> calls;
+    TimePoint next;
+  };
+
+  Added add(Ask ask, TimePoint deadline) {
+    const std::lock_guard lock(mutex_);
+    if (free_.empty()) {
+      free_.push_back(static_cast<std::uint32_t>(slots_.size()));
+      slots_.emplace_back();
+    }
+    const std::uint32_t index = free_.back();
+    free_.pop_back();
+    slots_[index].ask.emplace(std::move(ask));
+    slots_[index].is_queued = false;
+    slots_[index].ending.reset();
+    heap_.push_back({deadline, index});
+    restore_order(heap_.size() - 1);
+    const bool is_earlier = deadline < wake_;
+    if (is_earlier) wake_ = deadline;
+    return {id_of(index), is_earlier};
+  }
+
+  /// Whoever added the ask has now handed it to the transport. Returns why to end it, if someone tried to meanwhile.
+  std::optional<Ending> on_queued(CallId call) {
+    const std::lock_guard lock(mutex_);
+    Slot* slot = find(call);
+    if (slot == nullptr) return std::nullopt;
+    slot->is_queued = true;
+    return slot->ending;
+  }
+
+  /// Nothing if it has been decided.
+  std::optional<Ask> take(CallId call) {
+    const std::lock_guard lock(mutex_);
+    Slot* slot = find(call);
+    return slot == nullptr ? std::nullopt : remove(*slot);
+  }
+
+  /// The same, but an ask that is not queued yet could not be withdrawn, so it is left to `on_queued`.
+  std::optional<Ask> take_to_end(CallId call, Ending ending) {
+    const std::lock_guard lock(mutex_);
+    Slot* slot = find(call);
+    if (slot == nullptr) return std::nullopt;
+    slot->ending = ending;
+    return slot->is_queued ? remove(*slot) : std::nullopt;
+  }
+
+  /// The asks whose deadline has come, for the caller to take, and the first deadline after `time`.
+  Due due(TimePoint time) {
+    const std::lock_guard lock(mutex_);
+    Due found{{}, never};
+    collect_due(0, time, found);
+    wake_ = found.next;
+    return found;
+  }
+
+  template <typename Predicate>
+  std::vector<CallId> find_all(Predicate matches) const {
+    const std::lock_guard lock(mutex_);
+    std::vector<CallId> calls;
+    for (const Deadline& deadline : heap_) {
+      if (matches(*slots_[deadline.slot].ask)) calls.push_back(id_of(deadline.slot));
+    }
+    return calls;
+  }
+
+  std::size_t size() const {
+    const std::lock_guard lock(mutex_);
+    return heap_.size();
+  }
+
+ private:
+  struct Slot {
+    std::optional<Ask> ask;
+    std::uint32_t generation = 1;
+    bool is_queued = false;
+    std::optional<Ending> ending;
+    std::size_t place = 0;  // In the heap.
+  };
+  struct Deadline {
+    TimePoint time;
+    std::uint32_t slot;
+  };
+
+  CallId id_of(std::uint32_t index) const { return CallId{slots_[index].generation} << 32U | index; }
+
+  Slot* find(CallId call) {
+    const auto index = static_cast<std::uint32_t>(call);
+    return index < slots_.size() && id_of(index) == call && slots_[index].ask ? &slots_[index] : nullptr;
+  }
+
+  std::optional<Ask> remove(Slot& slot) {
+    if (++slot.generation == 0) slot.generation = 1;
+    free_.push_back(heap_[slot.place].slot);
+    heap_[slot.place] = heap_.back();
+    heap_.pop_back();
+    if (slot.place < heap_.size()) restore_order(slot.place);
+    return std::exchange(slot.ask, std::nullopt);
+  }
+
+  void restore_order(std::size_t place) {
+    const Deadline moved = heap_[place];
+    const auto fill_from = [&](std::size_t other) {
+      heap_[place] = heap_[other];
+      slots_[heap_[place].slot].place = place;
+      place = other;
+    };
+    while (place > 0 && moved.time < heap_[(place - 1) / 2].time) fill_from((place - 1) / 2);
+    for (std::size_t child = 2 * place + 1; child < heap_.size(); child = 2 * place + 1) {
+      if (child + 1 < heap_.size() && heap_[child + 1].time < heap_[child].time) ++child;
+      if (moved.time <= heap_[child].time) break;
+      fill_from(child);
+    }
+    heap_[place] = moved;
+    slots_[moved.slot].place = place;
+  }
+
+  void collect_due(std::size_t place, TimePoint time, Due& found) const {
+    if (place >= heap_.size()) return;
+    if (heap_[place].time > time) {
+      found.next = std::min(found.next, heap_[place].time);
+      return;
+    }
+    found.calls.push_back(id_of(heap_[place].slot));
+    collect_due(2 * place + 1, time, found);
+    collect_due(2 * place + 2, time, found);
+  }
+
+  mutable std::mutex mutex_;
+  std::vector<Slot> slots_;
+  std::vector<std::uint32_t> free_;
+  std::vector<Deadline> heap_;
+  TimePoint wake_ = never;
+};
+
+}  // namespace rpcenv::detail

@@ -1,0 +1,30 @@
+#include "rpcenv/pending_call.h"
+
+#include "serialization/text.h"
+
+namespace rpcenv::detail {
+namespace {
+
+std::string describe_env(const Route& route) {
+  return route.address ? concat("at ", *route.address) : concat("in client-mode env ", route.peer);
+}
+
+}  // namespace
+
+std::string describe(const Route& route) { return concat(quote(route.lane), ' ', describe_env(route)); }
+
+std::exception_ptr failure_of(CallKind kind, const Route& route, const RpcError& error) {
+  if (kind == CallKind::look_up) return std::make_exception_ptr(error.within("asking the env " + describe_env(route)));
+  return std::make_exception_ptr(error.within((kind == CallKind::ask ? "ask to " : "send to ") + describe(route)));
+}
+
+std::exception_ptr check_reply(CallKind kind, const Route& route, const Body& reply) {
+  try {
+    reply.reader();
+    return nullptr;
+  } catch (const RpcError& error) {
+    return failure_of(kind, route, {error.code(), concat("its reply cannot be read: ", error.what()), Ran::yes});
+  }
+}
+
+}  // namespace rpcenv::detail

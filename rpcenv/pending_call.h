@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include <rpcenv/detail/completion.h>
+
+#include "transport/route.h"
+
+namespace rpcenv::detail {
+
+class HostedEndpoint;
+
+/// A look-up stands for every question to an env itself: it has its own timeout, and errors name no endpoint.
+enum class CallKind : std::uint8_t { ask, send, look_up };
+
+/// An ask, or a send that waits for its place, at the end that made it.
+struct PendingCall {
+  CallKind kind;
+  RoutePtr route;
+  std::uint64_t reply_type;  ///< 0 for any.
+  CompletionPtr completion;
+  /// The endpoint whose handler made the call, if its stop is to end the call. Its `on_stop` waits for this pointer.
+  std::shared_ptr<HostedEndpoint> owner;
+  Duration timeout;
+  bool has_own_timeout;
+};
+
+/// Such as "'scheduler' at 10.0.0.7:7077".
+std::string describe(const Route& route);
+/// `error` as the outcome of a call along `route`.
+std::exception_ptr failure_of(CallKind kind, const Route& route, const RpcError& error);
+/// Null if the bytes of `reply` are sound. It takes as long as the reply is large, so not for an I/O thread.
+std::exception_ptr check_reply(CallKind kind, const Route& route, const Body& reply);
+
+}  // namespace rpcenv::detail

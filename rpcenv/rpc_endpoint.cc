@@ -1,0 +1,68 @@
+#include <rpcenv/rpc_endpoint.h>
+
+#include "rpcenv/env_core.h"
+#include "rpcenv/handler_scope.h"
+#include "rpcenv/hosted_endpoint.h"
+#include "rpcenv/ref_state.h"
+#include "rpcenv/verifier.h"
+
+namespace rpcenv {
+
+using detail::HostedEndpoint;
+
+RpcEndpoint::RpcEndpoint(RpcEnv& env, bool is_serial, std::size_t own_threads)
+    : env_(env.core_), hosted_(std::make_shared<HostedEndpoint>(env.core_, is_serial, own_threads)) {}
+
+// One that was never registered may still hold work, and that work its executor.
+RpcEndpoint::~RpcEndpoint() { hosted_->inbox().close(nullptr); }
+
+IsolatedRpcEndpoint::IsolatedRpcEndpoint(RpcEnv& env, std::size_t thread_count)
+    : RpcEndpoint(env, thread_count == 1, thread_count) {
+  if (thread_count == 0) throw RpcError(ErrorCode::invalid_argument, "an isolated endpoint needs at least one thread");
+}
+
+void RpcEndpoint::on_error(const std::exception_ptr& error) {
+  hosted_->env().mailroom().warnings.log(
+      concat("in endpoint ", quote(hosted_->name()), ": ", RpcError::from(error).what()));
+}
+
+RpcEndpointRef RpcEndpoint::self() const { return hosted_->self(); }
+
+void RpcEndpoint::stop() { hosted_->env().endpoints().stop(*hosted_); }
+
+EndpointExecutor RpcEndpoint::executor() const { return hosted_->executor(); }
+
+void RpcEndpoint::add_handler(const detail::HandlerKey& key, std::unique_ptr<detail::Handler> handler) {
+  hosted_->add_handler(key, std::move(handler));
+}
+
+void RpcEndpoint::spawn(boost::asio::awaitable<void> coroutine) {
+  executor().execute(
+      [hosted = hosted_.get(), coroutine = std::move(coroutine)]() mutable { hosted->spawn(std::move(coroutine)); });
+}
+
+void RpcEndpoint::watch(const RpcEndpointRef& ref, std::function<void(const RpcError& why)> on_gone) {
+  HostedEndpoint* hosted = hosted_.get();
+  const auto watched = detail::RefState::of(ref);
+  auto tell = [hosted, watched, on_gone = std::move(on_gone)](const std::exception_ptr& error) {
+    if (hosted->is_unwinding() || hosted->env().mailroom().is_stopping()) return;
+    const RpcError why = error ? RpcError::from(error) : RpcError(ErrorCode::endpoint_stopped, "it has stopped");
+    on_gone(RpcError(why.code(), std::string(why.reason())).within("watching " + detail::describe(*watched)));
+  };
+  executor().execute([hosted, watched, tell = std::move(tell)]() mutable {
+    if (hosted->is_unwinding()) return;
+    hosted->env().start(detail::watch_request(*watched, watched->registration),
+                        detail::make_completion<false>(std::move(tell), detail::WithNothing()));
+  });
+}
+
+void EndpointExecutor::submit(detail::WorkPtr work) const {
+  if (may_run_at_once_ && detail::HandlerScope::endpoint() == endpoint_.get()) return work->run();
+  endpoint_->post(std::move(work));
+}
+
+boost::asio::execution_context& EndpointExecutor::context() const {
+  return endpoint_->env().mailroom().side_thread->context();
+}
+
+}  // namespace rpcenv

@@ -1,0 +1,83 @@
+#include <rpcenv/rpc_env.h>
+
+#include "rpcenv/download.h"
+#include "rpcenv/env_core.h"
+#include "rpcenv/hosted_endpoint.h"
+#include "rpcenv/ref_state.h"
+#include "rpcenv/verifier.h"
+
+namespace rpcenv {
+namespace {
+
+// Returns the registration that is now stopping, or has stopped.
+std::uint64_t stop_endpoint(detail::EnvCore& core, const RpcEndpointRef& ref) {
+  const detail::RefState& state = *detail::RefState::of(ref);
+  if (state.peer != core.peers().self().id) {
+    throw RpcError(ErrorCode::invalid_argument,
+                   concat("cannot stop ", detail::describe(state), ": it is in another env"));
+  }
+  const auto endpoint = detail::is_reserved_name(state.lane) ? nullptr : core.endpoints().find(state.lane);
+  const RpcEndpointRef current = endpoint ? endpoint->self() : RpcEndpointRef();
+  if (endpoint) core.endpoints().stop(*endpoint);
+  return current ? detail::RefState::of(current)->registration : state.registration;
+}
+
+}  // namespace
+
+RpcEnv::RpcEnv(const RpcConf& conf) : core_(detail::EnvCore::start(conf)), is_owner_(true) {}
+
+RpcEnv::~RpcEnv() {
+  if (!is_owner_) return;
+  core_->shutdown();
+  if (MessageLoop::current() == nullptr && !IoThreads::is_current()) core_->await_termination();
+}
+
+const std::optional<RpcAddress>& RpcEnv::address() const noexcept { return self().address(); }
+
+const Peer& RpcEnv::self() const noexcept { return core_->peers().self(); }
+
+RpcEndpointRef RpcEnv::setup_endpoint(std::string_view name, std::shared_ptr<RpcEndpoint> endpoint) {
+  return core_->endpoints().add(core_, std::string(name), std::move(endpoint), detail::EndpointTable::Owner::user);
+}
+
+RpcEndpointRef RpcEnv::setup_endpoint_ref(const RpcEndpointAddress& target, const AskOptions& options) {
+  return detail::LookUp{core_, target}.make_ref(core_->caller().await(detail::look_up_request(target, options)));
+}
+
+RpcEndpointRef RpcEnv::ref(EndpointRef::Reader field) { return detail::RefState::read(core_, field, std::nullopt); }
+
+void RpcEnv::stop(const RpcEndpointRef& ref) { stop_endpoint(*core_, ref); }
+
+void RpcEnv::start_stop(detail::EnvCore& core, const RpcEndpointRef& ref, detail::CompletionPtr completion) {
+  core.start(detail::watch_request(*detail::RefState::of(ref), stop_endpoint(core, ref)), std::move(completion));
+}
+
+void RpcEnv::disconnect(const Peer& peer, std::string_view reason) {
+  core_->peers().disconnect(peer.id, std::string(reason));
+}
+
+void RpcEnv::shutdown() { core_->shutdown(); }
+
+void RpcEnv::await_termination() { core_->await_termination(); }
+
+void RpcEnv::on_dead_letter(std::function<void(const DeadLetter&)> callback) {
+  core_->mailroom().dead_letters.set_callback(std::move(callback));
+}
+
+FileServer& RpcEnv::file_server() noexcept { return core_->files(); }
+
+FileChannel RpcEnv::open_channel(std::string_view uri, const AskOptions& options) {
+  return FileChannel(std::make_unique<detail::Download>(core_, uri, options));
+}
+
+PingResult RpcEnv::ping(const RpcAddress& address, const AskOptions& options) {
+  return detail::ping(*core_, address, options);
+}
+
+std::vector<std::string> RpcEnv::list_endpoints(const RpcAddress& address, const AskOptions& options) {
+  return detail::list_endpoints(*core_, address, options);
+}
+
+EnvStats RpcEnv::stats() const { return core_->stats(); }
+
+}  // namespace rpcenv

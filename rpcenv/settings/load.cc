@@ -1,0 +1,95 @@
+// RpcConf to and from text.
+#include <glog/logging.h>
+
+#include <rpcenv/rpc_conf.h>
+#include <rpcenv/rpc_error.h>
+
+#include "rpcenv/settings/properties.h"
+#include "rpcenv/settings/small_file.h"
+#include "rpcenv/settings/table.h"
+#include "rpcenv/settings/values.h"
+#include "serialization/text.h"
+
+namespace rpcenv {
+namespace {
+
+constexpr std::size_t max_file_size = std::size_t{1} << 20U;
+constexpr std::size_t max_shown = 100;
+constexpr std::string_view role_key = "spark.executor.id";
+
+std::string duration_hint() { return concat(" (a whole number and then ", settings::duration_units, ")"); }
+
+bool is_drivers_address(const RpcConf& conf, std::string_view key) {
+  const bool is_executor = !conf.executor_id.empty() && conf.executor_id != "driver";
+  return is_executor && (key == "spark.driver.host" || key == "spark.driver.bindAddress" || key == "spark.driver.port");
+}
+
+// `place` begins every message.
+void apply(RpcConf& conf, const std::string& place, std::string_view key, std::string_view value) {
+  const auto refuse = [&](std::string_view why) {
+    throw RpcError(ErrorCode::invalid_argument, concat(place, key, ": ", why));
+  };
+  if (const auto advice = settings::cannot_honour(key, value)) refuse(*advice);
+  if (const auto nearest = settings::correction(key)) {
+    LOG(WARNING) << place << "unknown key " << quote(key.substr(0, max_shown)) << "; the nearest is " << *nearest;
+  }
+  const settings::Setting* setting = settings::find(key);
+  if (setting == nullptr || is_drivers_address(conf, key) || setting->field.parse(conf, value)) return;
+  const std::string& expected = setting->field.expected;
+  refuse(concat("expected ", expected, expected.starts_with("a duration") ? duration_hint() : "", ", not ",
+                quote(value.substr(0, max_shown))));
+}
+
+}  // namespace
+
+void RpcConf::set(std::string_view key, std::string_view value) { apply(*this, "", settings::trim(key), value); }
+
+void RpcConf::load(const std::filesystem::path& file) {
+  const std::string text = settings::read_small_file(file, "the properties file", max_file_size);
+  if (text.find('\0') != std::string::npos) {
+    throw RpcError(ErrorCode::invalid_argument,
+                   concat(quote(file.native()), " is binary or UTF-16; save it as UTF-8 text"));
+  }
+  const settings::Properties properties(text);
+  RpcConf loaded = *this;
+  const auto load_key = [&](const std::string& key, const settings::Properties::Entry& entry) {
+    const std::string place = concat(printable(file.native()), ':', entry.line, ": ");
+    std::string value = entry.escaped_value;
+    try {
+      if (settings::find(key) != nullptr) value = properties.value(key);
+    } catch (const RpcError& error) {
+      throw error.within(place + key);
+    }
+    apply(loaded, place, key, value);
+  };
+  // The role decides what some other keys mean.
+  const auto& entries = properties.entries();
+  if (const auto role = entries.find(std::string(role_key)); role != entries.end()) load_key(role->first, role->second);
+  for (const auto& [key, entry] : entries) load_key(key, entry);
+  *this = std::move(loaded);
+}
+
+std::map<std::string, std::string> RpcConf::settings() const {
+  const RpcConf in_effect = resolved();
+  std::map<std::string, std::string> values;
+  for (const settings::Setting& setting : settings::table()) {
+    const auto value = setting.field.print(in_effect);
+    if (value && !setting.field.is_secret) values.emplace(setting.key, *value);
+  }
+  return values;
+}
+
+std::string RpcConf::to_properties() const {
+  std::string text;
+  for (const auto& [key, value] : settings()) text += settings::property_line(key, value);
+  return text;
+}
+
+std::chrono::nanoseconds parse_duration(std::string_view text) {
+  const auto duration = settings::parse_duration(text);
+  if (!duration)
+    throw RpcError(ErrorCode::invalid_argument, concat("expected a duration", duration_hint(), ", not ", quote(text)));
+  return *duration;
+}
+
+}  // namespace rpcenv

@@ -1,0 +1,48 @@
+#include "rpcenv/side_thread.h"
+
+#include <pthread.h>
+
+#include <boost/asio/executor_work_guard.hpp>
+#include <boost/asio/io_context.hpp>
+#include <boost/asio/post.hpp>
+#include <glog/logging.h>
+
+#include <rpcenv/rpc_error.h>
+
+#include "serialization/text.h"
+
+namespace rpcenv::detail {
+
+namespace asio = boost::asio;
+
+SideThread::~SideThread() {
+  if (!thread_.joinable()) return;
+  io_->stop();
+  thread_.get_id() == std::this_thread::get_id() ? thread_.detach() : thread_.join();
+}
+
+asio::execution_context& SideThread::context() { return started(); }
+
+void SideThread::post(WorkPtr work) {
+  asio::post(started(), [self = shared_from_this(), work = std::move(work)] { work->run(); });
+}
+
+asio::io_context& SideThread::started() {
+  std::call_once(once_, [this] {
+    io_ = std::make_shared<asio::io_context>(1);
+    thread_ = std::thread([io = io_] {
+      const auto guard = asio::make_work_guard(*io);
+      while (!io->stopped()) {
+        try {
+          io->run();
+        } catch (...) {
+          LOG(WARNING) << "a callback threw: " << printable(RpcError::from(std::current_exception()).what());
+        }
+      }
+    });
+    pthread_setname_np(thread_.native_handle(), "rpcenv-timers");
+  });
+  return *io_;
+}
+
+}  // namespace rpcenv::detail

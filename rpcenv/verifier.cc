@@ -1,0 +1,160 @@
+#include "rpcenv/verifier.h"
+
+#include <unordered_map>
+
+#include <rpcenv/rpc_endpoint.h>
+
+#include "rpcenv/call.h"
+#include "rpcenv/env_core.h"
+#include "rpcenv/hosted_endpoint.h"
+#include "rpcenv/internal.capnp.h"
+#include "rpcenv/ref_state.h"
+#include "serialization/capnp_text.h"
+#include "serialization/names.h"
+
+namespace rpcenv::detail {
+namespace {
+
+// Asks that are answered later. Those that nobody waits for any more are dropped as others come.
+template <typename Key, typename Request>
+class Parked {
+ public:
+  void add(const Key& key, RpcCallContext<Request> call) {
+    if (calls_.size() >= sweep_at_) {
+      std::erase_if(calls_, [](const auto& entry) { return entry.second.is_cancelled(); });
+      sweep_at_ = 2 * calls_.size() + 1;
+    }
+    calls_.emplace(key, std::move(call));
+  }
+
+  template <typename Answer>
+  void answer(const Key& key, Answer answer) {
+    const auto [first, last] = calls_.equal_range(key);
+    for (auto entry = first; entry != last; ++entry) answer(entry->second);
+    calls_.erase(first, last);
+  }
+
+ private:
+  std::unordered_multimap<Key, RpcCallContext<Request>> calls_;
+  std::size_t sweep_at_ = 0;
+};
+
+class Verifier final : public ThreadSafeRpcEndpoint {
+ public:
+  Verifier(RpcEnv& handle, EnvCore& core) : ThreadSafeRpcEndpoint(handle), core_(core) {
+    receive_and_reply<wire::LookUp>([this](const Message<wire::LookUp>& request, RpcCallContext<wire::LookUp> call) {
+      look_up(std::string(view(request->getName())), request->getWait(), std::move(call));
+    });
+    receive_and_reply<wire::Watch>([this](const Message<wire::Watch>& request, RpcCallContext<wire::Watch> call) {
+      if (PeerId{request->getPeer()} != env().self().id) {
+        return Call::of(call).fail({ErrorCode::peer_lost, "its process has been restarted"});
+      }
+      if (core_.endpoints().has_finished(request->getRegistration())) return call.reply();
+      watches_.add(request->getRegistration(), std::move(call));
+    });
+    receive_and_reply<wire::Echo>(
+        [](const Message<wire::Echo>&, const RpcCallContext<wire::Echo>& call) { call.reply(); });
+    receive_and_reply<wire::ListEndpoints>(
+        [this](const Message<wire::ListEndpoints>&, const RpcCallContext<wire::ListEndpoints>& call) { list(call); });
+  }
+
+  /// An endpoint has been registered, or has stopped.
+  void on_change(const RpcEndpointRef& ref) {
+    const std::uint64_t registration = RefState::of(ref)->registration;
+    look_ups_.answer(ref.name(), [&](const auto& call) { reply_with(ref, call); });
+    if (core_.endpoints().has_finished(registration))
+      watches_.answer(registration, [](const auto& call) { call.reply(); });
+  }
+
+ private:
+  static void reply_with(const RpcEndpointRef& ref, const RpcCallContext<wire::LookUp>& call) {
+    call.reply([&](wire::LookUp::Reply::Builder reply) { ref.write_to(reply.initRef()); });
+  }
+
+  void look_up(const std::string& name, bool wait, RpcCallContext<wire::LookUp> call) {
+    check_endpoint_name(name);
+    const auto endpoint = core_.endpoints().find(name);
+    if (const RpcEndpointRef ref = endpoint ? endpoint->self() : RpcEndpointRef()) return reply_with(ref, call);
+    if (core_.mailroom().is_stopping()) return Call::of(call).fail({ErrorCode::peer_stopped, "it is shutting down"});
+    if (wait) return look_ups_.add(name, std::move(call));
+    const auto& address = env().address();
+    const std::string url = address ? concat(" (", RpcEndpointAddress(*address, name), ")") : "";
+    Call::of(call).fail({ErrorCode::not_found, concat("there is no endpoint named ", quote(name), url)});
+  }
+
+  void list(const RpcCallContext<wire::ListEndpoints>& call) const {
+    const std::vector<EndpointStats> endpoints = core_.endpoints().stats();
+    call.reply([&](wire::ListEndpoints::Reply::Builder reply) {
+      auto list = reply.initEndpoints(endpoints.size());
+      for (unsigned i = 0; i < list.size(); ++i) list[i].setName(endpoints[i].name);
+    });
+  }
+
+  EnvCore& core_;
+  Parked<std::string, wire::LookUp> look_ups_;
+  Parked<std::uint64_t, wire::Watch> watches_;
+};
+
+template <typename T>
+CallRequest question(PeerId peer, const std::optional<RpcAddress>& address, Message<T> request,
+                     const AskOptions& options) {
+  return {CallKind::look_up, std::make_shared<Route>(std::string(verifier_name), peer, address),
+          std::move(request).body(), type_id<Reply<T>>(), options};
+}
+
+}  // namespace
+
+void start_verifier(RpcEnv& handle, const std::shared_ptr<EnvCore>& env) {
+  const auto verifier = std::make_shared<Verifier>(handle, *env);
+  env->endpoints().add(env, std::string(verifier_name), verifier, EndpointTable::Owner::library,
+                       env->mailroom().internal_loop());
+  // It stops after every endpoint that it is told of.
+  env->endpoints().set_observer([told = verifier.get()](const RpcEndpointRef& ref) {
+    HostedEndpoint::of(*told).post(make_work([told, ref] { told->on_change(ref); }));
+  });
+}
+
+CallRequest look_up_request(const RpcEndpointAddress& target, const AskOptions& options) {
+  auto request = make_message<wire::LookUp>([&](wire::LookUp::Builder look_up) {
+    look_up.setName(target.name());
+    look_up.setWait(options.waits_for_peer());
+  });
+  return question({}, target.address(), std::move(request), options);
+}
+
+void LookUp::start(const AskOptions& options, CompletionPtr completion) const {
+  env->start(look_up_request(target, options), std::move(completion));
+}
+
+RpcEndpointRef LookUp::make_ref(BodyPtr reply) const {
+  return RefState::read(env, Message<wire::LookUp::Reply>(std::move(reply))->getRef(), target.address());
+}
+
+CallRequest watch_request(const Route& route, std::uint64_t registration) {
+  auto request = make_message<wire::Watch>([&](wire::Watch::Builder watch) {
+    watch.setPeer(static_cast<std::uint64_t>(route.peer));
+    watch.setRegistration(registration);
+  });
+  return question(route.peer, route.address, std::move(request), Duration::max());
+}
+
+PingResult ping(EnvCore& env, const RpcAddress& address, const AskOptions& options) {
+  const CallRequest echo = question({}, address, make_message<wire::Echo>(), options);
+  env.caller().await(echo);  // This one may have had to connect.
+  const std::optional<Peer> peer = env.peers().peer_of(*echo.route);
+  if (!peer)
+    throw RpcError(ErrorCode::peer_lost, concat("the env at ", address, " answered once, and has gone"), Ran::yes);
+  const TimePoint began = now();
+  env.caller().await(echo);
+  return {*peer, now() - began};
+}
+
+std::vector<std::string> list_endpoints(EnvCore& env, const RpcAddress& address, const AskOptions& options) {
+  const Message<wire::ListEndpoints::Reply> reply(
+      env.caller().await(question({}, address, make_message<wire::ListEndpoints>(), options)));
+  std::vector<std::string> names;
+  for (const auto endpoint : reply->getEndpoints()) names.emplace_back(view(endpoint.getName()));
+  return names;
+}
+
+}  // namespace rpcenv::detail

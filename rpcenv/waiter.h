@@ -1,0 +1,35 @@
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <exception>
+#include <memory>
+#include <mutex>
+
+#include <rpcenv/detail/completion.h>
+
+#include "serialization/clock.h"
+
+namespace rpcenv::detail {
+
+/// Lets one thread block for the outcome of one call, with no inbox in between.
+class Waiter : public std::enable_shared_from_this<Waiter> {
+ public:
+  struct Outcome {
+    std::exception_ptr error;
+    BodyPtr reply;  ///< Not checked yet.
+  };
+
+  /// For the call. Take it once.
+  CompletionPtr completion();
+  /// Polls for at most `poll` before it sleeps.
+  Outcome wait(Duration poll);
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable decided_;
+  std::atomic<bool> is_decided_ = false;
+  Outcome outcome_;
+};
+
+}  // namespace rpcenv::detail

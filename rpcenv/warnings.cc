@@ -1,0 +1,37 @@
+#include "rpcenv/warnings.h"
+
+#include <utility>
+
+#include <glog/logging.h>
+
+#include "serialization/text.h"
+
+namespace rpcenv::detail {
+namespace {
+
+constexpr std::chrono::seconds period(10);
+constexpr int lines_per_period = 10;
+constexpr std::size_t max_line = 2000;
+
+}  // namespace
+
+void Warnings::log(std::string_view text) {
+  std::unique_lock lock(mutex_);
+  if (const TimePoint time = now(); time >= period_ends_) {
+    period_ends_ = time + period;
+    logged_ = 0;
+  }
+  if (logged_ == lines_per_period) {
+    ++left_out_;
+    return;
+  }
+  ++logged_;
+  const std::uint64_t left_out = std::exchange(left_out_, 0);
+  lock.unlock();
+  LOG(WARNING) << printable(env_name_) << ": " << printable(text.substr(0, max_line))
+               << (left_out > 0 ? concat(" (and ", left_out, " warnings before it that were not logged)") : "");
+}
+
+void Warnings::note(std::string_view text) const { VLOG(1) << printable(env_name_) << ": " << printable(text); }
+
+}  // namespace rpcenv::detail

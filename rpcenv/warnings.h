@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+#include <mutex>
+#include <string_view>
+
+#include "serialization/clock.h"
+
+namespace rpcenv::detail {
+
+/// One env's warnings, at a limited rate, since peers can cause them. Any thread may call it.
+class Warnings {
+ public:
+  explicit Warnings(std::string env_name) : env_name_(std::move(env_name)) {}
+
+  void log(std::string_view text);
+  /// Shown only with glog's verbosity at 1 or more.
+  void note(std::string_view text) const;
+
+ private:
+  const std::string env_name_;
+  std::mutex mutex_;
+  TimePoint period_ends_;
+  int logged_ = 0;
+  std::uint64_t left_out_ = 0;
+};
+
+}  // namespace rpcenv::detail

@@ -1,0 +1,184 @@
+// The command line of the `rpcenv` program.
+#include <csignal>
+#include <functional>
+#include <iostream>
+
+#include <CLI/CLI.hpp>
+#include <glog/logging.h>
+
+#include <rpcenv/rpc_error.h>
+
+#include "commands.h"
+#include "console.h"
+#include "system.h"
+
+namespace program {
+namespace {
+
+constexpr int most_slots = 4096;
+
+std::chrono::nanoseconds duration_of(const std::string& flag, const std::string& text) try {
+  const auto duration = rpcenv::parse_duration(text);
+  if (duration.count() > 0 && duration < std::chrono::years(100)) return duration;
+  throw UsageError(flag + ": expected a duration above zero and below 100 years, not '" + text + "'");
+} catch (const rpcenv::RpcError& error) {
+  throw UsageError(flag + ": " + error.what());
+}
+
+rpcenv::RpcAddress address_of(const std::string& url) try {
+  return rpcenv::RpcAddress::parse(url);
+} catch (const rpcenv::RpcError& error) {
+  throw UsageError(error.what());
+}
+
+class CommandLine {
+ public:
+  CommandLine() {
+    app_.set_version_flag("--version", "rpcenv " + std::string(rpcenv::version()));
+    app_.footer("Example:\n  rpcenv driver --tasks tasks.txt --local-executors 2");
+    app_.require_subcommand(0, 1);
+    add_driver();
+    add_executor();
+    add_small_commands();
+    add_bench();
+  }
+
+  int run(int argc, char** argv) {
+    try {
+      app_.parse(argc, argv);
+    } catch (const CLI::Success& request) {
+      return app_.exit(request);
+    } catch (const CLI::ParseError& error) {
+      throw UsageError(error.what());
+    }
+    if (!chosen_) throw UsageError("name a command: driver, executor, ping, conf, secret or bench");
+    common_.take_secrets();
+    return chosen_();
+  }
+
+ private:
+  CLI::App& add(CLI::App& parent, const std::string& name, const std::string& summary, const std::string& example,
+                std::function<int()> action) {
+    CLI::App& command = *parent.add_subcommand(name, summary);
+    command.footer("Example:\n  " + example);
+    command.callback([this, action = std::move(action)] { chosen_ = action; });
+    const std::string group = "Settings";
+    command.add_option("--conf", common_.conf, "One setting; may be repeated")
+        ->type_name("KEY=VALUE")
+        ->allow_extra_args(false)
+        ->group(group);
+    command.add_option("--properties-file", common_.properties_file, "Settings, as in spark-defaults.conf")
+        ->type_name("FILE")
+        ->group(group);
+    command.add_flag("--insecure", common_.insecure, "Go beyond loopback with no secret and no certificates")
+        ->group(group);
+    return command;
+  }
+
+  void add_driver() {
+    CLI::App& command = add(app_, "driver", "Run shell commands on executors, and print their output in order",
+                            "rpcenv driver --tasks tasks.txt --local-executors 2", [this] {
+                              if (timeout_) driver_.task_timeout = duration_of("--task-timeout", *timeout_);
+                              driver_.cores = cores_;
+                              return run_driver(driver_, common_);
+                            });
+    command.add_option("--tasks", driver_.tasks, "One command per line, or - for standard input")
+        ->type_name("FILE")
+        ->required();
+    command.add_option("--local-executors", driver_.local_executors, "How many executors to start on this machine")
+        ->check(CLI::Range(0, most_slots));
+    command.add_option("--cores", cores_, "Tasks at once on each of those; by default they divide the CPU share")
+        ->check(CLI::Range(1, most_slots));
+    command.add_option("--task-timeout", timeout_, "A task fails after this long, such as 90s or 2h")
+        ->type_name("DURATION");
+    command.add_option("--files", driver_.files, "Files that tasks find in $RPCENV_FILES")
+        ->type_name("A,B")
+        ->delimiter(',');
+    command.add_option("--port", driver_.port, "Listen on this port, or fail; by default the system picks one")
+        ->check(CLI::Range(0, 65535));
+    command.add_option("--host", driver_.host, "The host to advertise, and to listen on; by default 127.0.0.1")
+        ->type_name("HOST");
+    command.add_option("--bind", driver_.bind, "Listen here instead")->type_name("ADDRESS");
+    command.add_option("--address-file", driver_.address_file, "Gets the driver's URL once it listens")
+        ->type_name("FILE");
+  }
+
+  void add_executor() {
+    CLI::App& command =
+        add(app_, "executor", "Run the tasks of a driver", "rpcenv executor --driver spark://127.0.0.1:7077 --cores 4",
+            [this] { return run_executor(address_of(url_), cores_, common_); });
+    command.add_option("--driver", url_, "The driver, which may start later")
+        ->type_name("spark://HOST:PORT")
+        ->required();
+    command.add_option("--cores", cores_, "Tasks at once; by default the CPU share")->check(CLI::Range(1, most_slots));
+  }
+
+  void add_small_commands() {
+    CLI::App& ping =
+        add(app_, "ping", "Print an env's name, version and round trip", "rpcenv ping spark://127.0.0.1:7077",
+            [this] { return run_ping(address_of(url_), duration_of("--timeout", timeout_.value_or("10s")), common_); });
+    ping.add_option("url", url_, "The env")->type_name("spark://HOST:PORT")->required();
+    ping.add_option("--timeout", timeout_, "By default 10s")->type_name("DURATION");
+
+    add(app_, "conf", "Print the settings in effect", "rpcenv conf --properties-file spark-defaults.conf", [this] {
+      // A client needs no key of its own, and this command does not know which it is to be.
+      rpcenv::RpcConf conf = common_.load({});
+      conf.client_mode = !conf.ssl_trusted_certificates.empty() && conf.ssl_private_key.empty();
+      std::cout << conf.to_properties();
+      return 0;
+    });
+    add(app_, "secret", "Print a fresh random secret", "export RPCENV_SECRET=$(rpcenv secret)", [this] {
+      common_.load({});
+      std::cout << rpcenv::make_secret() << '\n';
+      return 0;
+    });
+  }
+
+  void add_bench() {
+    CLI::App& bench = *app_.add_subcommand("bench", "Measure the library on loopback");
+    bench.require_subcommand(1)->footer("Example:\n  rpcenv bench load 7077 ask 64 1 2");
+    CLI::App& serve = add(bench, "serve", "Echo until standard input closes", "rpcenv bench serve 7077",
+                          [this] { return run_bench_serve(load_.port, common_); });
+    CLI::App& load = add(bench, "load", "Warm up, measure, and print the result as JSON",
+                         "rpcenv bench load 7077 ask 64 64 2", [this] { return run_bench_load(load_, common_); });
+    for (CLI::App* command : {&serve, &load})
+      command->add_option("port", load_.port, "On 127.0.0.1")->required()->check(CLI::Range(1, 65535));
+    load.add_option("kind", load_.kind, "Asks, or one-way messages")->required()->check(CLI::IsMember({"ask", "send"}));
+    load.add_option("bytes", load_.bytes, "In each message")->required()->check(CLI::Range(0, (1 << 29) - 1));
+    load.add_option("window", load_.window, "Asks in flight, or sends between counts")
+        ->required()
+        ->check(CLI::Range(1, 10'000'000));
+    load.add_option("seconds", load_.seconds, "How long to measure")->required()->check(CLI::Range(0.001, 86400.0));
+  }
+
+  CLI::App app_{"Named endpoints that ask and send across hosts, and a driver and executors that use them", "rpcenv"};
+  std::function<int()> chosen_;
+  CommonOptions common_;
+  DriverOptions driver_;
+  LoadOptions load_;
+  std::string url_;
+  std::optional<int> cores_;
+  std::optional<std::string> timeout_;
+};
+
+}  // namespace
+}  // namespace program
+
+int main(int argc, char** argv) {
+  using program::Console;
+  try {
+    program::tidy_inherited_descriptors();
+    std::signal(SIGPIPE, SIG_IGN);
+    FLAGS_logtostderr = true;
+    google::InitGoogleLogging(argv[0]);
+    const int status = program::CommandLine().run(argc, argv);
+    if (!std::cout.flush()) throw std::runtime_error("cannot write to standard output");
+    return status;
+  } catch (const program::UsageError& error) {
+    Console().say(std::string(error.what()) + " (see --help)");
+    return 2;
+  } catch (...) {
+    Console().say(rpcenv::RpcError::from(std::current_exception()).what());
+    return 1;
+  }
+}
