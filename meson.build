@@ -20,7 +20,15 @@ endif
 threads = dependency('threads')
 boost = dependency('boost', version: '>= 1.81', include_type: 'system', fallback: ['boost', 'boost_dep'])
 capnp = dependency('capnp', version: '>= 0.9.2', include_type: 'system')
-glog = dependency('libglog', version: '>= 0.6', include_type: 'system')
+glog = dependency('libglog', version: '>= 0.6', include_type: 'system', required: false)
+if not glog.found() or 'glog' in get_option('force_fallback_for')
+  cmake = import('cmake')
+  glog_options = cmake.subproject_options()
+  glog_options.add_cmake_defines({'BUILD_SHARED_LIBS': false, 'BUILD_TESTING': false, 'WITH_GFLAGS': false, 'WITH_UNWIND': false})
+  glog_options.set_override_option('werror', 'false')
+  glog_options.set_install(false)
+  glog = cmake.subproject('glog', options: glog_options).dependency('glog', include_type: 'system')
+endif
 openssl = dependency('openssl', version: '>= 3.0', include_type: 'system')
 
 schema_dir = meson.current_source_dir() / 'serialization/include'

@@ -1,0 +1,43 @@
+gtest = dependency('gtest_main', include_type: 'system')
+gmock = dependency('gmock', include_type: 'system')
+rapidcheck = dependency('rapidcheck', include_type: 'system')
+
+# Tests are many and need not be fast, so they are compiled without optimisation.
+test_options = ['optimization=0']
+
+subdir('support')
+subdir('benchmarks')
+subdir('fuzz')
+
+suites = {
+  'serialization': files(
+    'serialization/address_test.cc',
+    'serialization/frames_test.cc',
+    'serialization/message_test.cc',
+    'serialization/poller_test.cc',
+  ),
+  'dispatcher': files('dispatcher/inbox_test.cc'),
+  'transport': files('transport/listening_test.cc', 'transport/security_test.cc', 'transport/strangers_test.cc'),
+  'simulation': files('simulation/node.cc', 'simulation/simulation_test.cc', 'simulation/world.cc'),
+  'rpcenv': files(
+    'rpcenv/asio_test.cc',
+    'rpcenv/back_pressure_test.cc',
+    'rpcenv/delivery_test.cc',
+    'rpcenv/failures_test.cc',
+    'rpcenv/files_test.cc',
+    'rpcenv/lifecycle_test.cc',
+    'rpcenv/pairing.cc',
+    'rpcenv/peers_test.cc',
+    'rpcenv/settings_test.cc',
+  ),
+  'tools': files('tools/command_line_test.cc', 'tools/docs_test.cc', 'tools/job_test.cc'),
+}
+foreach name, sources : suites
+  suite = executable(
+    name + '_tests',
+    sources,
+    dependencies: [support_dep, rapidcheck],
+    override_options: name == 'simulation' ? [] : test_options,
+  )
+  test(name, suite, depends: [rpcenv_program, examples], env: {'RC_PARAMS': 'seed=1'}, timeout: 1200)
+endforeach

@@ -8,3 +8,7 @@ rpcenv_program = executable(
   dependencies: [rpcenv_dep, cli11, glog],
   install: true,
 )
+
+if tests_option.allowed()
+  subdir('examples')
+endif

@@ -45,7 +45,8 @@ class LaneBudget::Transaction {
     if (account.loan_ == 0) budget_.borrowers_.push_back(account);
     account.loan_ += account.wanted_;
     budget_.lent_ += account.wanted_;
-    grant(account, account.wanted_);
+    // With the refund, which would otherwise pin as much of a loan that the sender finds it does not need.
+    grant(account, account.wanted_ + std::exchange(account.owed_, 0));
     stop_waiting(account);
   }
 

@@ -1,5 +1,6 @@
 // The fallbacks between settings, and the rules that take more than one.
 #include <algorithm>
+#include <utility>
 
 #include <boost/asio/ip/host_name.hpp>
 
@@ -118,15 +119,16 @@ void resolve_certificates(RpcConf& conf) {
     refuse("spark.ssl.rpc.enabled needs spark.ssl.rpc.trustedCertificates, as a PEM file");
 }
 
-void check_requests_for_security(const RpcConf& conf) {
+void check_requests_for_security(RpcConf& conf) {
   constexpr std::string_view advice =
       "; run `rpcenv secret`, and name a file that holds its output in spark.authenticate.secret.file (the program "
       "also "
       "reads RPCENV_SECRET)";
   if (conf.authenticate && conf.secret.empty()) refuse("spark.authenticate is true, and there is no secret", advice);
-  if (!conf.secret.empty() || *conf.ssl_enabled) return;
-  const auto check = [&](bool is_asked, std::string_view key) {
-    if (is_asked) refuse(key, " is true, and there is neither a secret nor certificates", advice);
+  // Once met, they add nothing to spark.authenticate or spark.ssl.rpc.enabled.
+  const auto check = [&](std::optional<bool>& is_asked, std::string_view key) {
+    if (std::exchange(is_asked, std::nullopt) != true || !conf.secret.empty() || *conf.ssl_enabled) return;
+    refuse(key, " is true, and there is neither a secret nor certificates", advice);
   };
   check(conf.crypto_enabled, "spark.network.crypto.enabled");
   check(conf.sasl_encryption, "spark.authenticate.enableSaslEncryption");

@@ -92,10 +92,10 @@ std::vector<Setting> make_table() {
        "Takes the place of the last in a driver."},
       {"spark.authenticate.secret.executor.file", path(&C::executor_secret_file), "", "The same in an executor."},
       {"spark.authenticate", boolean(&C::authenticate), "", "Refuse to start without a secret."},
-      {"spark.network.crypto.enabled", boolean(&C::crypto_enabled), "",
+      {"spark.network.crypto.enabled", boolean(&C::crypto_enabled), "`false`",
        "Refuse to start without a secret or certificates."},
-      {"spark.authenticate.enableSaslEncryption", boolean(&C::sasl_encryption), "", "The same."},
-      {"spark.network.sasl.serverAlwaysEncrypt", boolean(&C::sasl_always_encrypt), "", "The same."},
+      {"spark.authenticate.enableSaslEncryption", boolean(&C::sasl_encryption), "`false`", "The same."},
+      {"spark.network.sasl.serverAlwaysEncrypt", boolean(&C::sasl_always_encrypt), "`false`", "The same."},
 
       {"spark.ssl.rpc.enabled", boolean(&C::ssl_enabled), "whether any key below is set", "Use certificates."},
       {"spark.ssl.rpc.privateKey", path(&C::ssl_private_key), "", "This env's key, as PEM. Optional in client mode."},

@@ -56,9 +56,9 @@ struct RpcConf {
   std::string driver_secret_file = {};    ///< spark.authenticate.secret.driver.file
   std::string executor_secret_file = {};  ///< spark.authenticate.secret.executor.file
   bool authenticate = false;              ///< spark.authenticate
-  bool crypto_enabled = false;            ///< spark.network.crypto.enabled
-  bool sasl_encryption = false;           ///< spark.authenticate.enableSaslEncryption
-  bool sasl_always_encrypt = false;       ///< spark.network.sasl.serverAlwaysEncrypt
+  std::optional<bool> crypto_enabled = {};            ///< spark.network.crypto.enabled
+  std::optional<bool> sasl_encryption = {};           ///< spark.authenticate.enableSaslEncryption
+  std::optional<bool> sasl_always_encrypt = {};       ///< spark.network.sasl.serverAlwaysEncrypt
 
   std::optional<bool> ssl_enabled = {};       ///< spark.ssl.rpc.enabled
   std::string ssl_private_key = {};           ///< spark.ssl.rpc.privateKey

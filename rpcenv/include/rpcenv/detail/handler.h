@@ -3,6 +3,7 @@
 
 #include <concepts>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string_view>
 #include <type_traits>
@@ -31,8 +32,10 @@ struct HandlerKey {
 };
 
 /// Holds the arguments while the coroutine runs, so that it may take them by reference.
-template <typename Function, typename... Arguments>
-Coroutine keep_and_await(Function& function, Arguments... arguments) {
+/// The function's type is erased, since g++ warns of a coroutine that holds a local lambda.
+template <typename... Arguments>
+Coroutine keep_and_await(std::type_identity_t<std::function<Coroutine(Arguments&...)>> function,
+                         Arguments... arguments) {
   co_await function(arguments...);
 }
 
@@ -45,7 +48,7 @@ Coroutine call_handler(Function& function, Arguments&&... arguments) {
     function(std::forward<Arguments>(arguments)...);
     return {};
   } else {
-    return keep_and_await(function, std::forward<Arguments>(arguments)...);
+    return keep_and_await<std::decay_t<Arguments>...>(std::ref(function), std::forward<Arguments>(arguments)...);
   }
 }
 

@@ -1,0 +1,49 @@
+// Runs the benchmarks whose names or groups are given, each in a process of its own.
+#include <algorithm>
+#include <csignal>
+#include <iostream>
+
+#include <glog/logging.h>
+
+#include "tests/benchmarks/harness.h"
+
+namespace {
+
+struct Benchmark {
+  std::string_view group;
+  std::string_view name;
+  bool (*run)();
+};
+
+constexpr std::array benchmarks{
+    Benchmark{"files", "file", bench::file_transfer},        Benchmark{"stress", "floods", bench::floods},
+    Benchmark{"stress", "frozen", bench::frozen_peer},       Benchmark{"stress", "flush", bench::flush_at_shutdown},
+    Benchmark{"stress", "mixed", bench::small_beside_large}, Benchmark{"stress", "churn", bench::churn},
+};
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+  FLAGS_logtostderr = true;
+  FLAGS_minloglevel = google::GLOG_ERROR;
+  google::InitGoogleLogging(argv[0]);
+  std::vector<Benchmark> chosen;
+  for (const std::string_view word : std::span(argv, argc).subspan(1)) {
+    const std::size_t before = chosen.size();
+    std::ranges::copy_if(benchmarks, std::back_inserter(chosen),
+                         [&](const Benchmark& one) { return one.group == word || one.name == word; });
+    if (chosen.size() > before) continue;
+    std::cerr << "no benchmark or group is called " << word << "; there are:\n";
+    for (const Benchmark& one : benchmarks) std::cerr << "  " << one.name << " (" << one.group << ")\n";
+    return 2;
+  }
+  if (argc == 1) chosen.assign(benchmarks.begin(), benchmarks.end());
+  int status = 0;
+  for (const Benchmark& one : chosen) {
+    if (!bench::Forked([&] { std::_Exit(one.run() ? 0 : 1); }).wait()) status = 1;
+  }
+  return status;
+} catch (const std::exception& error) {
+  std::cerr << error.what() << '\n';
+  return 1;
+}

@@ -1,0 +1,1 @@
+executable('benchmarks', 'files.cc', 'harness.cc', 'main.cc', 'stress.cc', dependencies: support_dep)

@@ -1,0 +1,43 @@
+#include "serialization/poller.h"
+
+#include <gtest/gtest.h>
+
+namespace rpcenv {
+namespace {
+
+using namespace std::chrono_literals;
+
+// How many of a hundred waits, `gap` apart, poll.
+int polls(Poller& poller, TimePoint& time, Duration gap) {
+  int count = 0;
+  for (int i = 0; i < 100; ++i) count += poller.begin(time += gap) ? 1 : 0;
+  return count;
+}
+
+TEST(Poller, PollsOnlyWhileTrafficIsDenseAndOnlyUpToItsLimit) {
+  Poller poller(50us);
+  TimePoint time = now();
+  EXPECT_EQ(polls(poller, time, 10ms), 0);
+  EXPECT_GT(polls(poller, time, 30us), 90);
+  EXPECT_TRUE(poller.resume(time + 40us));
+  EXPECT_FALSE(poller.resume(time + 60us));
+  EXPECT_EQ(polls(poller, time, 10ms), 0);
+}
+
+TEST(Poller, StopsForAWhileOnceOtherWorkWantsTheCore) {
+  Poller poller(50us);
+  TimePoint time = now();
+  int long_yields = 0;
+  for (; long_yields < 100 && polls(poller, time, 30us) > 0; ++long_yields) poller.resume(time += 4ms);
+  EXPECT_LT(long_yields, 6);
+  time += 2s;
+  EXPECT_GT(polls(poller, time, 30us), 90);
+}
+
+TEST(Poller, WithNoLimitNeverLooks) {
+  Poller poller(0us);
+  for (int i = 0; i < 100; ++i) EXPECT_FALSE(poller.poll([] { return true; }));
+}
+
+}  // namespace
+}  // namespace rpcenv

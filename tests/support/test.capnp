@@ -1,0 +1,25 @@
+@0xe7c15a93d40b8f26;
+$import "/capnp/c++.capnp".namespace("test");
+using Rpc = import "/rpcenv/rpc.capnp";
+
+struct Number {
+  value @0 :Int64;
+  padding @1 :Data;
+  struct Reply {
+    value @0 :Int64;
+    padding @1 :Data;
+  }
+}
+
+struct Introduce {
+  ref @0 :Rpc.EndpointRef;
+  struct Reply {
+    ref @0 :Rpc.EndpointRef;
+  }
+}
+
+struct Empty {}
+
+struct Crowd {
+  members @0 :List(Empty);
+}

@@ -1,0 +1,31 @@
+#include "tests/tools/job.h"
+
+namespace test {
+namespace {
+
+class Docs : public Job {
+ protected:
+  static std::string source(const std::string& path) { return read_file(RPCENV_SOURCE_DIR "/" + path); }
+
+  static std::string first_block(const std::string& page, const std::string& language) {
+    const std::string text = source(page);
+    const std::size_t start = text.find("```" + language + '\n') + language.size() + 4;
+    return text.substr(start, text.find("```", start) - start);
+  }
+};
+
+TEST_F(Docs, ExamplesAreTheOnesThatAreCompiledAndRun) {
+  EXPECT_EQ(first_block("README.md", "cpp"), source("tools/examples/hello.cc"));
+  EXPECT_EQ(first_block("docs/guide.md", "capnp"), source("tools/examples/registry.capnp"));
+  EXPECT_EQ(first_block("docs/guide.md", "cpp"), source("tools/examples/registry.cc"));
+  EXPECT_EQ(run(folder, RPCENV_PROGRAM_DIR "/examples/hello").output, "Hello, world!\n");
+  EXPECT_EQ(run(folder, RPCENV_PROGRAM_DIR "/examples/registry").output, "task 1 of app-1\n");
+}
+
+TEST_F(Docs, CommandsDoWhatTheySay) {
+  EXPECT_EQ(run(folder, first_block("docs/program.md", "sh")).output, "one\ntwo\n");
+  EXPECT_EQ(run(folder, first_block("docs/security.md", "sh")).output, "secured\n");
+}
+
+}  // namespace
+}  // namespace test

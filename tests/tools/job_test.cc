@@ -1,0 +1,248 @@
+#include "tests/tools/job.h"
+
+#include <algorithm>
+
+#include "tests/support/certificates.h"
+#include "tests/support/proxy.h"
+
+namespace test {
+namespace {
+
+using namespace std::string_literals;
+
+TEST_F(Job, PrintsOutputInTaskOrderByteForByteAndOneSummary) {
+  const auto result =
+      run_tasks("until [ -e done ]; do sleep 0.01; done; printf 'a\\0b'\necho 'ü $x'; echo warned >&2; touch done\n");
+  EXPECT_EQ(result.status, 0);
+  EXPECT_EQ(result.output, "a\0bü $x\n"s);
+  EXPECT_TRUE(result.errors.starts_with("warned\nrpcenv: 2 tasks ran on 2 executors in ")) << result.errors;
+  EXPECT_EQ(std::ranges::count(result.errors, '\n'), 2);
+}
+
+TEST_F(Job, ReadsTasksHoweverTheyWereSaved) {
+  EXPECT_EQ(run_tasks("\xEF\xBB\xBF"
+                      "echo a\r\n\r\n  # note\r\n \t\r\necho b #c\recho c")
+                .output,
+            "a\nb\nc\n");
+  EXPECT_EQ(run(folder, "echo 'echo piped; cat' | rpcenv driver --tasks - --local-executors 1").output, "piped\n");
+  EXPECT_EQ(run_tasks("# nothing\n", "").status, 0);
+}
+
+TEST_F(Job, NamesATaskFileThatIsMissingOrBinary) {
+  folder.write("long", std::string(200'000, 'x'));
+  for (const std::string file : {"missing", "/bin/sh", "/dev/zero", "/tmp", "long"}) {
+    const auto result = run(folder, "exec rpcenv driver --local-executors 1 --tasks " + file);
+    EXPECT_EQ(result.status, 1);
+    EXPECT_TRUE(has_all(result.errors, {file}));
+  }
+}
+
+TEST_F(Job, ReportsFailedTasksByLineRunsThemOnceAndGoesOn) {
+  const auto result = run_tasks(
+      "# note\necho once >> runs; echo partial; exit 3\nkill -9 $$\necho slow; sleep 100\n-x \x1b[2J\necho last\n",
+      "--local-executors 2 --task-timeout 2s");
+  EXPECT_EQ(result.status, 1);
+  EXPECT_EQ(result.output, "partial\nslow\nlast\n");
+  EXPECT_TRUE(
+      has_all(result.errors, {"line 2 failed, exit status 3", "line 3 failed, killed by signal 9",
+                              "line 4 failed, timed out after 2s", "line 5 failed, exit status 127", "4 failed"}));
+  EXPECT_FALSE(has_all(result.errors, {"\x1b"}));
+  EXPECT_EQ(folder.read("runs"), "once\n");
+}
+
+TEST_F(Job, PassesLargeOutputThatMustWaitItsTurn) {
+  folder.write("tasks", "until [ -e done ]; do sleep 0.01; done; echo first\nseq 8000000; touch done\n");
+  const auto result =
+      run(folder, "rpcenv driver --tasks tasks --local-executors 2 --conf spark.rpc.message.maxSize=1 | cksum");
+  EXPECT_EQ(result.output, run(folder, "(echo first; seq 8000000) | cksum").output);
+}
+
+TEST_F(Job, TwoThousandTasksSurviveAnExecutorThatIsKilledMidway) {
+  std::string tasks;
+  std::string expected;
+  for (int i = 0; i < 2000; ++i) {
+    tasks += "echo " + std::to_string(i) +
+             (i == 1000 ? "; mkdir killed 2>/dev/null && kill -9 $PPID && sleep 100; echo again\n" : "\n");
+    expected += std::to_string(i) + (i == 1000 ? "\nagain\n" : "\n");
+  }
+  const auto result = run_tasks(tasks, "--local-executors 4 --cores 2");
+  EXPECT_EQ(result.status, 0) << result.errors;
+  EXPECT_TRUE(result.output == expected);
+  EXPECT_TRUE(has_all(result.errors, {"SIGKILL", "run again"}));
+}
+
+TEST_F(Job, TaskFailsAfterFourLostAttemptsAndPrintsNothingOfThem) {
+  const auto result = run_tasks("seq 200000; echo >> attempts; kill -9 $PPID; sleep 100\necho other\n",
+                                "--local-executors 5 --cores 1");
+  EXPECT_EQ(result.status, 1);
+  EXPECT_EQ(result.output, "other\n");
+  EXPECT_EQ(folder.read("attempts"), "\n\n\n\n");
+  EXPECT_TRUE(has_all(result.errors, {"line 1 failed", "4 attempts"}));
+}
+
+TEST_F(Job, FailsWhenItsOwnExecutorsAreGoneAndItExpectsNoOthers) {
+  const auto result = run_tasks("kill -9 $PPID; sleep 100\n");
+  EXPECT_EQ(result.status, 1);
+  EXPECT_TRUE(has_all(result.errors, {"every executor has gone"}));
+}
+
+TEST_F(Job, WaitsForAnExecutorAndSaysHowToStartOne) {
+  Process driver = start_driver("echo $EXECUTOR\n");
+  const std::string command = "rpcenv executor --driver " + first_line_of("address");
+  EXPECT_TRUE(eventually([&] { return has_all(driver.errors(), {"waiting", command}); }));
+  const auto executor = start_executor("late").wait();
+  EXPECT_EQ(executor.status, 0);
+  EXPECT_EQ(executor.output + executor.errors, "");
+  EXPECT_EQ(driver.wait().output, "late\n");
+}
+
+TEST_F(Job, ExecutorMayStartFirstAndGivesUpAtTheLookUpTimeout) {
+  const Port port;
+  folder.write("address", port.address().to_spark_url() + '\n');
+  Process patient = start_executor("early");
+  const auto hasty = start_executor("hasty", "--conf spark.rpc.lookupTimeout=300ms").wait();
+  EXPECT_EQ(hasty.status, 1);
+  EXPECT_TRUE(has_all(hasty.errors, {"spark.rpc.lookupTimeout", port.address().host_port()}));
+  EXPECT_EQ(run_tasks("echo $EXECUTOR\n", "--port " + std::to_string(port.number())).output, "early\n");
+  EXPECT_EQ(patient.wait().status, 0);
+
+  const Port taken;
+  taken.listen();
+  const auto refused = run_tasks("true\n", "--port " + std::to_string(taken.number()));
+  EXPECT_EQ(refused.status, 1);
+  EXPECT_TRUE(has_all(refused.errors, {"in use"}));
+}
+
+TEST_F(Job, SignalsAndAClosedOutputLeaveNoProcess) {
+  for (const int signal : {SIGINT, SIGTERM, SIGKILL}) {
+    folder.write("pids", "");
+    std::filesystem::remove(folder / "address");
+    Process driver = start_driver(std::string(lasting_task) + "echo $PPID >> pids; " + std::string(lasting_task),
+                                  "--local-executors 1 --cores 1");
+    Process executor = start_executor("other");
+    lines_of("pids", 5);
+    driver.signal(signal);
+    EXPECT_EQ(driver.wait().status, signal == SIGKILL ? 137 : 1);
+    EXPECT_EQ(executor.wait().status, signal == SIGKILL ? 1 : 0);
+    EXPECT_TRUE(all_end("pids"));
+  }
+  folder.write("pids", "");
+  folder.write("tasks", lasting_task);
+  const auto result =
+      run(folder, "rpcenv driver --tasks tasks --local-executors 1 | until [ -s pids ]; do sleep 0.01; done");
+  EXPECT_TRUE(has_all(result.errors, {"standard output was closed"}));
+  EXPECT_TRUE(all_end("pids"));
+}
+
+TEST_F(Job, ASignalEndsADriverWhoseReaderDoesNotRead) {
+  folder.write("tasks", "seq 1000000\n" + std::string(lasting_task));
+  Process driver(folder, "mkfifo full && exec rpcenv driver --tasks tasks --local-executors 1 --cores 1 1<>full");
+  lines_of("pids", 2);
+  driver.signal(SIGTERM);
+  EXPECT_EQ(driver.wait().status, 1);
+  EXPECT_TRUE(all_end("pids"));
+}
+
+TEST_F(Job, TasksGroupEndsWithItsShellAndWithItsExecutor) {
+  EXPECT_EQ(run_tasks("sleep 100 & echo $! >> pids\n").status, 0);
+  EXPECT_TRUE(all_end("pids"));
+  folder.write("shipped", "");
+  const Process driver = start_driver("echo $RPCENV_FILES > where; " + std::string(lasting_task), "--files shipped");
+  const Process executor = start_executor("doomed");
+  lines_of("pids", 3);
+  executor.signal(SIGKILL);
+  EXPECT_TRUE(all_end("pids"));
+  EXPECT_TRUE(eventually([&] { return !std::filesystem::exists(first_line_of("where")); }));
+}
+
+TEST_F(Job, TaskInheritsTheEnvironmentAndNothingElse) {
+  folder.write("tasks",
+               "echo $KEPT ${RPCENV_SECRET-none}; pwd\nls /proc/$$/fd\ngrep -E 'Sig(Blk|Ign)' /proc/self/status | cut "
+               "-f2 | cut -c10-\n"
+               "[ $(cut -d' ' -f5 /proc/$$/stat) = $$ ] && ! grep -q sixteen /proc/$PPID/cmdline\n");
+  const auto result = run(folder,
+                          "trap '' QUIT; KEPT=yes RPCENV_SECRET=sixteen-bytes-or-more rpcenv driver --tasks tasks "
+                          "--local-executors 1 7<tasks");
+  EXPECT_EQ(result.status, 0) << result.errors;
+  EXPECT_EQ(result.output, "yes none\n" + folder.path().native() + "\n0\n1\n2\n0000000\n0000000\n");
+}
+
+TEST_F(Job, FrozenExecutorsTasksMoveOn) {
+  const auto result =
+      run_tasks("if mkdir first; then echo $PPID >> pids; kill -STOP $PPID; " +
+                    std::string(lasting_task.substr(0, lasting_task.size() - 1)) + "; fi 2>/dev/null; echo moved\n",
+                "--local-executors 2 --conf spark.rpc.livenessTimeout=2s");
+  EXPECT_EQ(result.status, 0);
+  EXPECT_EQ(result.output, "moved\n");
+  EXPECT_TRUE(has_all(result.errors, {"silent for 2s"}));
+  EXPECT_TRUE(all_end("pids"));
+}
+
+TEST_F(Job, ExecutorOfAFrozenDriverStopsItsTasksAndFails) {
+  const Process driver = start_driver(lasting_task);
+  Process executor = start_executor("left", "--conf spark.rpc.livenessTimeout=1s");
+  lines_of("pids", 2);
+  driver.signal(SIGSTOP);
+  const auto result = executor.wait();
+  EXPECT_EQ(result.status, 1);
+  EXPECT_TRUE(has_all(result.errors, {"silent for 1s"}));
+  EXPECT_TRUE(all_end("pids"));
+}
+
+TEST_F(Job, PausedDriverReadsItsSocketsBeforeItJudges) {
+  Process driver =
+      start_driver("echo >> runs; until [ -e go ]; do sleep 0.01; done\n", "--conf spark.rpc.livenessTimeout=1s");
+  Process executor = start_executor("steady");
+  lines_of("runs", 1);
+  driver.signal(SIGSTOP);
+  std::this_thread::sleep_for(2s);  // The pause itself.
+  driver.signal(SIGCONT);
+  folder.write("go", "");
+  EXPECT_EQ(executor.wait().status, 0);
+  EXPECT_FALSE(has_all(driver.wait().errors, {"has gone"}));
+}
+
+TEST_F(Job, ShipsFilesIntoAPrivateFolderThatIsRemoved) {
+  folder.write("in/a b.txt", "data\n");
+  std::filesystem::permissions(folder.write("run.sh", "#!/bin/sh\ncat \"$RPCENV_FILES/a b.txt\"\n"),
+                               std::filesystem::perms::owner_all);
+  const auto result = run_tasks("$RPCENV_FILES/run.sh; stat -c %a $RPCENV_FILES; echo $RPCENV_FILES > where\n",
+                                "--local-executors 1 --files 'run.sh,in/a b.txt,run.sh'");
+  EXPECT_EQ(result.output, "data\n700\n");
+  EXPECT_FALSE(std::filesystem::exists(first_line_of("where")));
+  for (const std::string file : {"missing", "in"})
+    EXPECT_TRUE(has_all(run_tasks("true\n", "--files " + file).errors, {"cannot ship " + file}));
+}
+
+TEST_F(Job, ShowsAProgressBarOnlyOnATerminal) {
+  folder.write("tasks", "true\nuntil grep -q 1/2 screen; do sleep 0.01; done\n");
+  EXPECT_EQ(run(folder, "script -qefc 'rpcenv driver --tasks tasks --local-executors 1' screen").status, 0);
+  EXPECT_TRUE(has_all(folder.read("screen"), {"[############............] 1/2", "\r\x1b[Krpcenv: 2 tasks ran"}));
+}
+
+TEST_F(Job, WithASecretARelaySeesNoneOfItsText) {
+  folder.write("secret", run(folder, "rpcenv secret").output);
+  const std::string flag = "--conf spark.authenticate.secret.file=secret";
+  Process driver = start_driver("echo confidential\n", flag);
+  Proxy proxy(rpcenv::RpcAddress::parse(first_line_of("address")).port());
+  proxy.record();
+  folder.write("address", proxy.address().to_spark_url() + '\n');
+  EXPECT_TRUE(has_all(start_executor("open").wait().errors, {"uses TLS"}));
+  EXPECT_EQ(run(folder, "RPCENV_SECRET=$(cat secret) rpcenv executor --driver $(cat address)").status, 0);
+  EXPECT_EQ(driver.wait().output, "confidential\n");
+  EXPECT_FALSE(has_all(proxy.recorded(), {"confidential"}));
+}
+
+TEST_F(Job, OfOnlyLocalExecutorsIsClosedToOthers) {
+  const auto result = run_tasks("rpcenv ping $(tr '\\0' '\\n' < /proc/$PPID/cmdline | grep ^spark://)\n");
+  EXPECT_EQ(result.status, 1);
+  EXPECT_TRUE(has_all(result.errors, {"the peer uses TLS"}));
+}
+
+TEST_F(Job, LocalExecutorsInheritSettingsAndCertificates) {
+  folder.write("conf", with_certificate({.cluster_name = "a b", .ssl_need_client_auth = true}, "node").to_properties());
+  EXPECT_EQ(run_tasks("echo secured\n", "--local-executors 1 --properties-file conf").output, "secured\n");
+}
+
+}  // namespace
+}  // namespace test

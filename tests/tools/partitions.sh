@@ -1,0 +1,96 @@
+#!/usr/bin/env bash
+# A job across three network namespaces, through one short partition and one long one. Needs root.
+# usage: partitions.sh PATH/TO/rpcenv
+set -euo pipefail
+
+rpcenv=$1
+prefix=rpcenv-$$
+work=$(mktemp -d)
+started=()
+cd "$work"
+
+clean_up() {
+  kill -KILL "${started[@]}" 2>/dev/null || true
+  for host in driver a b; do ip netns delete "$prefix-$host" 2>/dev/null || true; done
+  rm -rf "$work"
+}
+trap clean_up EXIT
+
+fail() {
+  echo "partitions: $1" >&2
+  tail ./*.log >&2
+  exit 1
+}
+
+on() { ip netns exec "$prefix-$1" "${@:2}"; }
+
+await() {
+  for _ in $(seq 600); do "$@" && return; sleep 0.1; done
+  fail "still not true: $*"
+}
+
+has_lines() { [[ -f $1 && $(wc -l <"$1") -ge $2 ]]; }
+has_ended() { ! kill -0 "$1" 2>/dev/null; }
+
+# start HOST NAME ARGUMENT... leaves the process's id in $!.
+start() {
+  EXECUTOR=$2 ip netns exec "$prefix-$1" "$rpcenv" "${@:3}" --conf spark.rpc.livenessTimeout=6s >"$2.out" 2>"$2.log" &
+  started+=($!)
+}
+
+partition() {
+  on a nft -f - <<<'table inet cut {
+    chain in { type filter hook input priority 0; policy drop; }
+    chain out { type filter hook output priority 0; policy drop; }
+  }'
+}
+heal() { on a nft delete table inet cut; }
+
+for host in driver a b; do ip netns add "$prefix-$host"; done
+on driver ip link add hub type bridge
+on driver ip address add 10.77.0.1/24 dev hub
+on driver ip link set hub up
+number=2
+for host in a b; do
+  on driver ip link add "to-$host" type veth peer name uplink netns "$prefix-$host"
+  on driver ip link set "to-$host" master hub up
+  on "$host" ip address add "10.77.0.$((number++))/24" dev uplink
+  on "$host" ip link set uplink up
+done
+
+# Each pair of tasks waits for its own file, so the test knows what runs during each partition.
+for task in 1 2 3 4; do
+  echo "echo $task \$EXECUTOR >> runs; until [ -e go-$(((task + 1) / 2)) ]; do sleep 0.05; done; echo $task"
+done >tasks
+RPCENV_SECRET=$("$rpcenv" secret)
+export RPCENV_SECRET
+url=spark://10.77.0.1:7077
+start driver driver driver --tasks tasks --host 10.77.0.1 --port 7077
+driver=$!
+start a first executor --driver $url --cores 1
+first=$!
+start b other executor --driver $url --cores 1
+other=$!
+await has_lines runs 2
+
+partition
+touch go-1
+sleep 1.5
+heal
+await has_lines runs 4
+[[ $(cut -d' ' -f1 runs | sort | xargs) == '1 2 3 4' ]] || fail 'a task ran again after the short partition'
+[[ $(grep -c first runs) == 2 ]] || fail 'the executor did not outlast the short partition'
+
+partition
+await has_ended $first
+wait $first && fail 'the executor that was cut off exited with 0'
+grep -q livenessTimeout first.log || fail 'the executor that was cut off does not say why'
+heal
+start a second executor --driver $url --cores 1
+second=$!
+await grep -q second runs
+touch go-2
+await has_ended $driver
+for process in $driver $other $second; do wait "$process" || fail 'a process failed'; done
+[[ $(xargs <driver.out) == '1 2 3 4' && $(wc -l <runs) == 5 ]] || fail 'the output is wrong'
+echo 'partitions: ok' >&2
