@@ -7,6 +7,8 @@
 
 #include <rpcenv/rpc_error.h>
 
+#include "serialization/block_pool.h"
+
 namespace rpcenv {
 
 /// Whoever an inbox's messages are for. The dispatcher only passes it along.
@@ -19,7 +21,7 @@ class Recipient {
 };
 
 /// Something in an inbox. It is either run or dropped, once.
-class InboxMessage {
+class InboxMessage : public Pooled {
  public:
   InboxMessage() = default;
   InboxMessage(const InboxMessage&) = delete;

@@ -9,7 +9,7 @@ namespace rpcenv::detail {
 namespace {
 
 std::string_view method_of(const Body& message) {
-  return message.type() == type_id<Bytes>() ? view(message.reader().root().as<Bytes>().getMethod()) : "";
+  return message.type() == type_id<Bytes>() ? view(root_of(message).as<Bytes>().getMethod()) : "";
 }
 
 std::string describe_key(std::uint64_t type, std::string_view method) {

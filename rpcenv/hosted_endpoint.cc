@@ -115,7 +115,7 @@ Handler* HostedEndpoint::find_handler(Arrival& request) {
   const Peer& sender = request.receipt.link().peer();
   std::optional<RpcError> fault;
   try {
-    request.body->reader();
+    request.body->check();
     if (Handler* handler = (is_ask ? ask_handlers_ : one_way_handlers_).find(*request.body)) return handler;
     fault.emplace(ErrorCode::no_handler,
                   concat(quote(name_), " has no handler for ", is_ask ? "asks" : "one-way messages", " of ",

@@ -20,7 +20,7 @@ std::exception_ptr failure_of(CallKind kind, const Route& route, const RpcError&
 
 std::exception_ptr check_reply(CallKind kind, const Route& route, const Body& reply) {
   try {
-    reply.reader();
+    reply.check();
     return nullptr;
   } catch (const RpcError& error) {
     return failure_of(kind, route, {error.code(), concat("its reply cannot be read: ", error.what()), Ran::yes});

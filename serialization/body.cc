@@ -1,5 +1,8 @@
 #include "serialization/body.h"
 
+#include <boost/endian/conversion.hpp>
+
+#include "serialization/block_pool.h"
 #include "serialization/body_reader.h"
 
 namespace rpcenv::detail {
@@ -9,7 +12,7 @@ static_assert(sizeof(Body) % sizeof(capnp::word) == 0, "the bytes after a Body m
 boost::intrusive_ptr<Body> Body::allocate(std::uint64_t type, Origin origin, std::size_t head_size,
                                           std::vector<Segment> tail) {
   auto kept = tail.empty() ? nullptr : std::make_unique<std::vector<Segment>>(std::move(tail));
-  return {new (::operator new(sizeof(Body) + head_size)) Body(type, origin, head_size, std::move(kept)), false};
+  return {new (allocate_block(sizeof(Body) + head_size)) Body(type, origin, head_size, std::move(kept)), false};
 }
 
 Body::Body(std::uint64_t type, Origin origin, std::size_t head_size,
@@ -19,6 +22,32 @@ Body::Body(std::uint64_t type, Origin origin, std::size_t head_size,
 }
 
 Body::~Body() { delete reader_.load(std::memory_order_relaxed); }
+
+// Cap'n Proto's encoding: the low two bits of a pointer give its kind, the next 30 its offset, and the top 32 its size.
+Body::Shape Body::find_shape() const {
+  const auto word = [this](std::size_t index) {
+    return boost::endian::load_little_u64(reinterpret_cast<const unsigned char*>(head().data()) + 8 * index);
+  };
+  const std::uint64_t words = size_ / 8;
+  if (tail_ || words < 2 || word(0) != (words - 1) << 32U) return Shape::other;
+  if (origin_ == Origin::built) return Shape::plain;
+
+  const std::uint64_t root = word(1);
+  const std::uint64_t first_pointer = 2 + (root >> 32U & 0xffffU);
+  std::uint64_t used = first_pointer + (root >> 48U);
+  if ((root & 0xffffffffU) != 0 || used > words) return Shape::other;
+  for (std::uint64_t index = first_pointer, end = used; index < end; ++index) {
+    const std::uint64_t pointer = word(index);
+    if (pointer == 0) continue;
+    const std::uint64_t element = pointer >> 32U & 7U;  // From 2 to 5, its bytes are 1, 2, 4 and 8.
+    if ((pointer & 3U) != 1 || element < 2 || element > 5) return Shape::other;
+    const std::uint64_t start = index + 1 + ((pointer & 0xffffffffU) >> 2U);
+    const std::uint64_t length = (((pointer >> 35U) << (element - 2)) + 7) / 8;
+    used += length;
+    if ((pointer & 0x80000000U) != 0 || start + length > words || used > words) return Shape::other;
+  }
+  return Shape::plain;
+}
 
 const BodyReader& Body::reader() const {
   const BodyReader* reader = reader_.load(std::memory_order_acquire);
@@ -35,8 +64,9 @@ void intrusive_ptr_release(const Body* body) noexcept {
       body->references_.fetch_sub(1, std::memory_order_acq_rel) != 1) {
     return;
   }
+  const std::size_t size = sizeof(Body) + body->head_size_;
   body->~Body();
-  ::operator delete(const_cast<Body*>(body));
+  free_block(const_cast<Body*>(body), size);
 }
 
 }  // namespace rpcenv::detail

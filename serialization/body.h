@@ -57,19 +57,34 @@ class Body {
     for (const Segment& segment : tail()) take(segment.bytes);
   }
 
-  /// Made at first use, since a queued message should cost little more than its bytes.
+  /// Whether it is one segment that may be read with no bounds checks: its bytes were built here, or are a struct
+  /// that points only to texts, data and lists of numbers, all within it. Most small messages are.
+  bool is_plain() const {
+    if (shape_.load(std::memory_order_relaxed) == Shape::unknown) shape_.store(find_shape(), std::memory_order_relaxed);
+    return shape_.load(std::memory_order_relaxed) == Shape::plain;
+  }
+  /// For any other. Made at first use, since a queued message should cost little more than its bytes.
   /// Throws `bad_message` if the bytes came from the network and are not a sound message.
   const BodyReader& reader() const;
+  /// Throws as `reader` does.
+  void check() const {
+    if (!is_plain()) reader();
+  }
 
  private:
+  enum class Shape : std::uint8_t { unknown, plain, other };
+
   Body(std::uint64_t type, Origin origin, std::size_t head_size, std::unique_ptr<std::vector<Segment>> tail) noexcept;
   ~Body();
+
+  Shape find_shape() const;
 
   friend void intrusive_ptr_add_ref(const Body* body) noexcept;
   friend void intrusive_ptr_release(const Body* body) noexcept;
 
   mutable std::atomic<std::uint32_t> references_ = 1;
   Origin origin_;
+  mutable std::atomic<Shape> shape_ = Shape::unknown;
   std::uint64_t type_;
   std::size_t head_size_;
   std::size_t size_;

@@ -32,4 +32,10 @@ class BodyReader final : private capnp::MessageReader {
   capnp::AnyStruct::Reader root_;
 };
 
+/// Throws `bad_message`.
+inline capnp::AnyStruct::Reader root_of(const Body& body) {
+  if (!body.is_plain()) return body.reader().root();
+  return capnp::readMessageUnchecked<capnp::AnyStruct>(reinterpret_cast<const capnp::word*>(body.head().data()) + 1);
+}
+
 }  // namespace rpcenv::detail

@@ -26,7 +26,7 @@ BodyPtr encode_failure(const RpcError& error) {
 bool is_failure(const Body& reply) { return reply.type() == capnp::typeId<wire::Failure>(); }
 
 RpcError decode_failure(const Body& reply) {
-  const auto failure = reply.reader().root().as<wire::Failure>();
+  const auto failure = root_of(reply).as<wire::Failure>();
   const auto code = static_cast<ErrorCode>(failure.getCode());
   const auto ran = static_cast<Ran>(failure.getRan());
   return {code <= ErrorCode::env_stopped ? code : ErrorCode::unknown, std::string(view(failure.getText())),

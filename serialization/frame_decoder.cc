@@ -10,6 +10,7 @@
 
 #include "serialization/capnp_text.h"
 #include "serialization/frame.capnp.h"
+#include "serialization/message_frame.h"
 #include "serialization/names.h"
 #include "serialization/text.h"
 
@@ -51,11 +52,35 @@ frames::Hello read_hello(wire::Hello::Reader hello) {
           .release = name(hello.getRelease())};
 }
 
-frames::Request read_request(wire::Frame::Request::Reader request) {
+std::chrono::microseconds time_left(std::uint64_t micros) {
   // A century, so that adding it to a clock cannot overflow.
   constexpr std::uint64_t max_micros = std::uint64_t{100} * 365 * 24 * 3600 * 1000000;
+  return std::chrono::microseconds(std::min(micros, max_micros));
+}
+
+frames::Request read_request(wire::Frame::Request::Reader request) {
   return {name(request.getLane()), request.getCall(), request.getType(), request.getSize(),
-          std::chrono::microseconds(std::min(request.getTimeLeft(), max_micros))};
+          time_left(request.getTimeLeft())};
+}
+
+// Nothing unless `input` begins with a whole request or reply in the usual form.
+std::optional<Frame> take_message_frame(ByteView& input) {
+  if (input.size() < sizeof(MessageFrame)) return std::nullopt;
+  MessageFrame head;
+  std::memcpy(static_cast<void*>(&head), input.data(), sizeof head);
+  const std::size_t lane_size = head.lane == 0 ? 0 : (head.lane >> 35U) - 1;
+  const std::size_t size = MessageFrame::size_with(lane_size);
+  const auto* lane = reinterpret_cast<const char*>(input.data()) + sizeof head;
+  const bool is_usual = (head.kind == MessageFrame::request || head.kind == MessageFrame::reply) &&
+                        head.further_segments == 0 && head.root == MessageFrame::root_pointer &&
+                        lane_size <= max_name_size && head.lane == MessageFrame::pointer_to(lane_size) &&
+                        size <= input.size() && head.words == size / word_size - 1 && head.body_size % word_size == 0 &&
+                        (lane_size == 0 || lane[lane_size] == '\0');
+  if (!is_usual) return std::nullopt;
+  input = input.subspan(size);
+  if (head.kind == MessageFrame::reply) return Frame{frames::Reply{head.call, head.type, head.size}, head.body_size};
+  return Frame{frames::Request{{lane, lane_size}, head.call, head.type, head.size, time_left(head.time_left)},
+               head.body_size};
 }
 
 template <typename Kind>
@@ -110,11 +135,14 @@ Frame parse(ByteView segment) try {
 
 std::optional<Frame> FrameDecoder::next(ByteView& input) {
   if (!read_magic(input)) return {};
-  const auto segment = read_segment(input);
-  if (!segment) return {};
-  Frame frame = parse(*segment);
+  std::optional<Frame> frame = partial_size_ == 0 ? take_message_frame(input) : std::nullopt;
+  if (!frame) {
+    const auto segment = read_segment(input);
+    if (!segment) return frame;
+    frame = parse(*segment);
+  }
   place_ = nullptr;
-  body_left_ = frame.body_size;
+  body_left_ = frame->body_size;
   return frame;
 }
 

@@ -8,6 +8,7 @@
 
 #include "serialization/capnp_text.h"
 #include "serialization/frame.capnp.h"
+#include "serialization/message_frame.h"
 
 namespace rpcenv {
 namespace {
@@ -54,22 +55,6 @@ void fill(Builder out, const frames::Close& frame) {
   copy_text(text, close.initText(text.size()));
 }
 
-void fill(Builder out, const frames::Request& frame) {
-  auto request = out.initRequest();
-  set_lane(request, frame.lane);
-  request.setCall(frame.call);
-  request.setType(frame.type);
-  request.setSize(frame.size);
-  request.setTimeLeft(frame.time_left.count());
-}
-
-void fill(Builder out, const frames::Reply& frame) {
-  auto reply = out.initReply();
-  reply.setCall(frame.call);
-  reply.setType(frame.type);
-  reply.setSize(frame.size);
-}
-
 void fill(Builder out, frames::Use /*frame*/) { out.setUse(); }
 void fill(Builder out, frames::Ping /*frame*/) { out.setPing(); }
 void fill(Builder out, frames::Unknown /*frame*/) { out.setPing(); }
@@ -79,6 +64,16 @@ void fill(Builder out, const frames::Cancel& frame) { out.initCancel().setCall(f
 void fill(Builder out, const frames::Want& frame) { set_amount(out.initWant(), frame); }
 void fill(Builder out, const frames::Credit& frame) { set_amount(out.initCredit(), frame); }
 void fill(Builder out, const frames::Return& frame) { set_amount(out.initReturn(), frame); }
+
+void encode_message(MessageFrame frame, std::string_view lane, WriteBatch& out) {
+  const std::size_t size = MessageFrame::size_with(lane.size());
+  frame.words = size / sizeof(capnp::word) - 1;
+  frame.lane = MessageFrame::pointer_to(lane.size());
+  std::byte* const space = out.extend(size);
+  std::memset(space + size - sizeof(capnp::word), 0, sizeof(capnp::word));
+  std::memcpy(space, &frame, sizeof frame);
+  lane.copy(reinterpret_cast<char*>(space + sizeof frame), lane.size());
+}
 
 // The most words that `frame` can take, so that only those need zeroing.
 std::size_t words_for(const Frame& frame) {
@@ -97,6 +92,24 @@ std::size_t words_for(const Frame& frame) {
 void encode_magic(WriteBatch& out) { out.append(std::as_bytes(std::span(wire_magic))); }
 
 void encode(const Frame& frame, WriteBatch& out) {
+  if (const auto* request = std::get_if<frames::Request>(&frame.kind)) {
+    return encode_message({.body_size = frame.body_size,
+                           .kind = MessageFrame::request,
+                           .call = request->call,
+                           .type = request->type,
+                           .size = request->size,
+                           .time_left = request->time_left.count()},
+                          request->lane, out);
+  }
+  if (const auto* reply = std::get_if<frames::Reply>(&frame.kind)) {
+    return encode_message({.body_size = frame.body_size,
+                           .kind = MessageFrame::reply,
+                           .call = reply->call,
+                           .type = reply->type,
+                           .size = reply->size},
+                          {}, out);
+  }
+
   constexpr std::size_t table_size = sizeof(capnp::word);
   alignas(capnp::word) std::array<unsigned char, table_size + max_frame_size> space;
   const std::size_t capacity = words_for(frame);
@@ -105,7 +118,11 @@ void encode(const Frame& frame, WriteBatch& out) {
   capnp::FlatMessageBuilder message({reinterpret_cast<capnp::word*>(space.data() + table_size), capacity});
   auto root = message.initRoot<wire::Frame>();
   root.setBodySize(frame.body_size);
-  std::visit([&](const auto& kind) { fill(root, kind); }, frame.kind);
+  std::visit(
+      [&](const auto& kind) {
+        if constexpr (requires { fill(root, kind); }) fill(root, kind);
+      },
+      frame.kind);
 
   const std::size_t words = message.getSegmentsForOutput()[0].size();
   boost::endian::store_little_u32(space.data() + 4, words);

@@ -4,6 +4,7 @@ frame_capnp = custom_target(input: 'frame.capnp', output: ['frame.capnp.h', 'fra
 
 library_sources += [rpc_capnp, frame_capnp]
 library_sources += files(
+  'block_pool.cc',
   'body.cc',
   'body_reader.cc',
   'failure.cc',

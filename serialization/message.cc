@@ -14,7 +14,7 @@ std::size_t AnyMessage::size() const noexcept { return body_ ? body_->size() : 0
 
 capnp::AnyStruct::Reader AnyMessage::root() const {
   if (!body_) throw RpcError(ErrorCode::invalid_argument, "an empty Message cannot be read");
-  return body_->reader().root();
+  return root_of(*body_);
 }
 
 void AnyMessage::require_type(std::uint64_t expected) const {

@@ -7,15 +7,10 @@ constexpr std::size_t max_copied_piece = 4096;
 
 }  // namespace
 
-void WriteBatch::append(ByteView bytes) {
-  copied_.insert(copied_.end(), bytes.begin(), bytes.end());
-  size_ += bytes.size();
-}
-
 void WriteBatch::append(const BodyPtr& body, std::size_t offset, std::size_t length) {
   body->visit(offset, length, [&](ByteView piece) {
     if (piece.size() <= max_copied_piece) return append(piece);
-    references_.push_back({copied_.size(), piece, body});
+    references_.push_back({copied_size_, piece, body});
     size_ += piece.size();
   });
 }
@@ -31,16 +26,15 @@ std::size_t WriteBatch::peek(std::span<ByteView> pieces) const {
     add(references_[i].bytes);
     from = references_[i].copied_end;
   }
-  add(ByteView(copied_).subspan(from));
+  add(ByteView(copied_).first(copied_size_).subspan(from));
   return count;
 }
 
 void WriteBatch::consume(std::size_t bytes) {
   size_ -= bytes;
   if (size_ == 0) {
-    copied_.clear();
     references_.clear();
-    next_copied_ = next_reference_ = 0;
+    copied_size_ = next_copied_ = next_reference_ = 0;
     return;
   }
   for (; next_reference_ < references_.size(); ++next_reference_) {

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "serialization/body.h"
@@ -16,7 +18,13 @@ class WriteBatch {
   std::size_t size() const { return size_; }
   bool empty() const { return size_ == 0; }
 
-  void append(ByteView bytes);
+  /// Appends `size` bytes for the caller to fill at once.
+  std::byte* extend(std::size_t size) {
+    if (copied_size_ + size > copied_.size()) copied_.resize(2 * (copied_size_ + size));
+    size_ += size;
+    return copied_.data() + std::exchange(copied_size_, copied_size_ + size);
+  }
+  void append(ByteView bytes) { std::ranges::copy(bytes, extend(bytes.size())); }
   void append(const BodyPtr& body, std::size_t offset, std::size_t length);
 
   /// Fills `pieces` with the next bytes to write, and returns how many it used.
@@ -35,6 +43,7 @@ class WriteBatch {
   };
 
   std::vector<std::byte> copied_;
+  std::size_t copied_size_ = 0;
   std::vector<Reference> references_;
   std::size_t next_copied_ = 0;
   std::size_t next_reference_ = 0;

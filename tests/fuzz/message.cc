@@ -1,4 +1,6 @@
-// A body that passes the check can be walked in full with no error.
+// A body that passes the check can be walked in full with no error, and the short check passes nothing that the long
+// one fails.
+#include <cstdlib>
 #include <cstring>
 
 #include <rpcenv/rpc_error.h>
@@ -10,9 +12,9 @@ void fuzz(std::string_view input) {
   const auto body = rpcenv::Body::allocate(1, rpcenv::Body::Origin::network, input.size() / 8 * 8);
   std::memcpy(body->head().data(), input.data(), body->size());
   try {
-    body->reader();
+    body->check();
   } catch (const rpcenv::RpcError&) {
     return;
   }
-  body->reader().root().totalSize();
+  if (root_of(*body).totalSize().wordCount != body->reader().root().totalSize().wordCount) std::abort();
 }

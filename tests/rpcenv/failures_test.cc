@@ -185,7 +185,7 @@ TEST_P(Behaviour, ShutdownOfTheHostDecidesPendingAsks) {
   EXPECT_TRUE(is_error(failure_of(pending), is_local() ? ErrorCode::env_stopped : ErrorCode::peer_stopped));
   host.await_termination();
   EXPECT_TRUE(call.is_cancelled());
- call.reply("to nobody");
+  call.reply("to nobody");
 }
 
 }  // namespace

@@ -220,7 +220,7 @@ TEST(Refs, FailedDialMakesDeadLettersAndRaisesNoEvent) {
   const RpcEndpointRef own = probe.start();
   const Port port;
   const RpcEndpointRef gone = pass_to(env, Pair({.port = port.number()}).local);
- gone.send(number(5));
+  gone.send(number(5));
   EXPECT_TRUE(is_error(letters.next().reason, ErrorCode::unreachable, {"refused"}));
   ask_text(own, "echo");
   EXPECT_THAT(probe->events.rest(), ElementsAre());

@@ -51,14 +51,14 @@ struct RpcConf {
   int send_buffer = -1;                                 ///< spark.rpc.io.sendBuffer
   int receive_buffer = -1;                              ///< spark.rpc.io.receiveBuffer
 
-  std::string secret = {};                ///< spark.authenticate.secret
-  std::string secret_file = {};           ///< spark.authenticate.secret.file
-  std::string driver_secret_file = {};    ///< spark.authenticate.secret.driver.file
-  std::string executor_secret_file = {};  ///< spark.authenticate.secret.executor.file
-  bool authenticate = false;              ///< spark.authenticate
-  std::optional<bool> crypto_enabled = {};            ///< spark.network.crypto.enabled
-  std::optional<bool> sasl_encryption = {};           ///< spark.authenticate.enableSaslEncryption
-  std::optional<bool> sasl_always_encrypt = {};       ///< spark.network.sasl.serverAlwaysEncrypt
+  std::string secret = {};                       ///< spark.authenticate.secret
+  std::string secret_file = {};                  ///< spark.authenticate.secret.file
+  std::string driver_secret_file = {};           ///< spark.authenticate.secret.driver.file
+  std::string executor_secret_file = {};         ///< spark.authenticate.secret.executor.file
+  bool authenticate = false;                     ///< spark.authenticate
+  std::optional<bool> crypto_enabled = {};       ///< spark.network.crypto.enabled
+  std::optional<bool> sasl_encryption = {};      ///< spark.authenticate.enableSaslEncryption
+  std::optional<bool> sasl_always_encrypt = {};  ///< spark.network.sasl.serverAlwaysEncrypt
 
   std::optional<bool> ssl_enabled = {};       ///< spark.ssl.rpc.enabled
   std::string ssl_private_key = {};           ///< spark.ssl.rpc.privateKey
