@@ -20,6 +20,7 @@ endif
 threads = dependency('threads')
 boost = dependency('boost', version: '>= 1.81', include_type: 'system', fallback: ['boost', 'boost_dep'])
 capnp = dependency('capnp', version: '>= 0.9.2', include_type: 'system')
+capnp_json = dependency('capnp-json', include_type: 'system')
 glog = dependency('libglog', version: '>= 0.6', include_type: 'system', required: false)
 if not glog.found() or 'glog' in get_option('force_fallback_for')
   cmake = import('cmake')

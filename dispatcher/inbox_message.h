@@ -20,7 +20,7 @@ class Recipient {
   virtual void report(const std::exception_ptr& thrown) noexcept = 0;
 };
 
-/// Something in an inbox. It is either run or dropped, once.
+/// Something in an inbox. It is run at most once.
 class InboxMessage : public Pooled {
  public:
   InboxMessage() = default;
@@ -30,7 +30,7 @@ class InboxMessage : public Pooled {
 
   /// `more_waiting` tells whether this thread has another message in sight.
   virtual void run(Recipient& recipient, bool more_waiting) = 0;
-  virtual void drop(const RpcError& /*why*/) {}
+
   /// Whether nothing may run beside it, even in a concurrent inbox.
   virtual bool runs_alone() const { return false; }
 
@@ -74,10 +74,6 @@ class MessageQueue {
   void prepend(MessageQueue& other) {
     other.append(*this);
     append(other);
-  }
-
-  void drop_all(const RpcError& why) {
-    while (!empty()) pop()->drop(why);
   }
 
  private:

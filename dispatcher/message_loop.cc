@@ -12,13 +12,14 @@ namespace {
 constexpr std::size_t max_thread_name = 15;
 
 thread_local const MessageLoop* current_loop = nullptr;
+thread_local std::size_t current_worker = 0;
 
 }  // namespace
 
 MessageLoop::MessageLoop(const std::string& thread_name, std::size_t threads, Duration poll) : thread_count_(threads) {
   try {
     while (workers_.size() < threads) {
-      workers_.emplace_back([this, poll] { work(poll); });
+      workers_.emplace_back([this, index = workers_.size(), poll] { work(index, poll); });
       pthread_setname_np(workers_.back().native_handle(), thread_name.substr(0, max_thread_name).c_str());
     }
   } catch (const std::exception& error) {
@@ -30,6 +31,8 @@ MessageLoop::MessageLoop(const std::string& thread_name, std::size_t threads, Du
 }
 
 const MessageLoop* MessageLoop::current() { return current_loop; }
+
+std::size_t MessageLoop::worker_index() { return current_worker; }
 
 void MessageLoop::schedule(std::shared_ptr<Inbox> inbox) {
   std::unique_lock lock(mutex_);
@@ -54,8 +57,9 @@ void MessageLoop::push(std::shared_ptr<Inbox> inbox, std::unique_lock<std::mutex
   if (wake) wake_.notify_one();
 }
 
-void MessageLoop::work(Duration poll) {
+void MessageLoop::work(std::size_t index, Duration poll) {
   current_loop = this;
+  current_worker = index;
   Poller poller(poll);
   while (const auto inbox = take(poller)) inbox->process();
   std::unique_lock lock(mutex_);

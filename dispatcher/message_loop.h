@@ -26,6 +26,8 @@ class MessageLoop {
 
   /// The loop that the calling thread works for, if any.
   static const MessageLoop* current();
+  /// Which of that loop's threads it is, from 0.
+  static std::size_t worker_index();
 
   /// Queues `inbox` for one turn.
   void schedule(std::shared_ptr<Inbox> inbox);
@@ -44,7 +46,7 @@ class MessageLoop {
   ~MessageLoop() = default;
 
  private:
-  void work(Duration poll);
+  void work(std::size_t index, Duration poll);
   std::shared_ptr<Inbox> take(Poller& poller);
   void push(std::shared_ptr<Inbox> inbox, std::unique_lock<std::mutex>& lock);
 

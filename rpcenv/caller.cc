@@ -28,11 +28,13 @@ CallId Caller::start(CallRequest request, CompletionPtr completion, Flush flush)
   const bool is_owned =
       completion->place == Completion::Place::ambient || completion->place == Completion::Place::own_executor;
   const std::shared_ptr<Canceller> canceller = completion->canceller;
+  const TimePoint began = now();
   PendingCall call{request.kind,
                    request.route,
                    request.reply_type,
                    std::move(completion),
                    owner != nullptr && is_owned ? owner->hold() : nullptr,
+                   began,
                    timeout,
                    own_timeout.has_value()};
   if (timeout <= Duration::zero()) {
@@ -40,7 +42,7 @@ CallId Caller::start(CallRequest request, CompletionPtr completion, Flush flush)
     return 0;
   }
 
-  const TimePoint deadline = after(now(), timeout);
+  const TimePoint deadline = after(began, timeout);
   const auto [id, needs_earlier_wake] = mailroom_.pending.add(std::move(call), deadline);
   if (canceller) canceller->call = id;
   Outgoing message{.body = std::move(request.body),
@@ -142,7 +144,8 @@ void Caller::end(CallId id, Ending ending) {
 }
 
 RpcError Caller::timed_out(const PendingCall& call, const PeerTable::Withdrawal& reached) const {
-  const auto& [stage, detail] = reached;
+  const Stage stage = reached.stage;
+  const std::string& detail = reached.detail;
   const std::string last_dial = detail.empty() ? "" : concat("; the last try: ", detail);
   const std::string where = [&] {
     switch (stage) {

@@ -1,6 +1,7 @@
 #include "rpcenv/endpoint_table.h"
 
 #include <algorithm>
+#include <map>
 
 #include "rpcenv/hosted_endpoint.h"
 #include "rpcenv/ref_state.h"
@@ -29,6 +30,8 @@ RpcEndpointRef EndpointTable::add(const std::shared_ptr<EnvCore>& env, const std
   Entry entry{hosted.shared_from_this(), owner, transport_.budget(name), nullptr};
   if (!loop && hosted.own_threads() > 0) loop = entry.own_loop = dispatcher_.start_loop(name, hosted.own_threads());
   if (!loop) loop = dispatcher_.shared_loop();
+  hosted.meter().start(hosted.inbox().is_serial() ? 1 : loop->thread_count());
+  if (owner == Owner::library) hosted.meter().set_slow_time({});
 
   const TransportOptions& here = transport_.options;
   RpcEndpointRef ref(std::make_shared<RefState>(env, name, here.id, here.address, here.address, ++last_registration_));
@@ -74,20 +77,50 @@ bool EndpointTable::has_finished(std::uint64_t registration) const {
 }
 
 std::vector<EndpointStats> EndpointTable::stats() const {
+  const std::lock_guard lock(mutex_);
+  std::map<std::string_view, const Entry*> by_name;
+  for (const auto& [registration, entry] : entries_) {
+    if (entry.owner == Owner::user && (entry.budget || !by_name.contains(entry.endpoint->name()))) {
+      by_name[entry.endpoint->name()] = &entry;
+    }
+  }
   std::vector<EndpointStats> all;
+  for (const auto& [name, entry] : by_name) {
+    const LaneBudget::Usage usage = entry->budget ? entry->budget->usage() : LaneBudget::Usage();
+    EndpointStats& stats = all.emplace_back(entry->endpoint->meter().stats());
+    stats.name = name;
+    stats.own_threads = entry->endpoint->own_threads();
+    stats.is_full = usage.waiting_senders > 0;
+    stats.is_stopping = !entry->budget;
+    stats.byte_limit = inbox_limit_;
+    stats.lent_bytes = usage.lent;
+    stats.waiting_senders = usage.waiting_senders;
+    stats.failures = entry->endpoint->failures();
+  }
+  return all;
+}
+
+std::vector<EndpointInfo> EndpointTable::list() const {
+  std::vector<EndpointInfo> all;
   const std::lock_guard lock(mutex_);
   for (const auto& [registration, entry] : entries_) {
-    if (entry.owner != Owner::user || !entry.budget) continue;
-    const LaneBudget::Usage usage = entry.budget->usage();
-    all.push_back({.name = entry.endpoint->name(),
-                   .own_threads = entry.endpoint->own_threads(),
-                   .failures = entry.endpoint->failures(),
-                   .byte_limit = usage.limit,
-                   .lent_bytes = usage.lent,
-                   .waiting_senders = usage.waiting_senders});
+    if (entry.owner == Owner::user && entry.budget) all.push_back({entry.endpoint->name(), entry.endpoint->handlers()});
   }
-  std::ranges::sort(all, {}, &EndpointStats::name);
+  std::ranges::sort(all, {}, &EndpointInfo::name);
   return all;
+}
+
+TimePoint EndpointTable::look_for_trouble(Warnings& warnings) {
+  TimePoint next = never;
+  const std::lock_guard lock(mutex_);
+  for (const auto& [registration, entry] : entries_) {
+    HostedEndpoint& endpoint = *entry.endpoint;
+    const auto warn = [&](const std::string& trouble) {
+      warnings.log(concat("endpoint ", quote(endpoint.name()), ' ', trouble, " (spark.rpc.slowHandlerTime)"));
+    };
+    next = std::min(next, endpoint.meter().look(entry.budget && entry.budget->usage().waiting_senders > 0, warn));
+  }
+  return next;
 }
 
 void EndpointTable::stop_all(Owner owner) {

@@ -14,6 +14,7 @@
 #include <rpcenv/stats.h>
 
 #include "dispatcher/dispatcher.h"
+#include "rpcenv/warnings.h"
 #include "transport/context.h"
 
 namespace rpcenv {
@@ -48,8 +49,12 @@ class EndpointTable {
   /// Null if the name is not registered.
   std::shared_ptr<HostedEndpoint> find(std::string_view name) const;
   bool has_finished(std::uint64_t registration) const;
-  /// Of the users' endpoints that are registered, by name.
+  /// Of the users' endpoints, by name. One that is stopping is left out if another has its name.
   std::vector<EndpointStats> stats() const;
+  /// Those that are registered, by name.
+  std::vector<EndpointInfo> list() const;
+  /// Warns once of each slow handler and stalled inbox, and returns when to look again.
+  TimePoint look_for_trouble(Warnings& warnings);
 
   /// Stops all of one owner's, and takes no more from anyone.
   void stop_all(Owner owner);

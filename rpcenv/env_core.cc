@@ -4,6 +4,7 @@
 
 #include "rpcenv/file_reader.h"
 #include "rpcenv/handler_scope.h"
+#include "rpcenv/status/snapshot.h"
 #include "rpcenv/verifier.h"
 
 namespace rpcenv::detail {
@@ -25,8 +26,9 @@ TlsOptions tls_options(const RpcConf& conf) {
 }
 
 Transport::Options transport_options(const RpcConf& conf) {
-  const ListenOptions listen{conf.bind_address, static_cast<std::uint16_t>(conf.port), conf.port_max_retries,
-                             conf.backlog};
+  const ListenOptions listen{conf.bind_address,          static_cast<std::uint16_t>(conf.port),
+                             conf.port_max_retries,      conf.backlog,
+                             "spark.driver.bindAddress", "choose another port, or raise spark.port.maxRetries"};
   return {
       .protocol = {.id = make_peer_id(),
                    .name = conf.name,
@@ -68,7 +70,11 @@ EnvCore::EnvCore(RpcConf resolved)
       transport_(transport_options(conf_), mailroom_),
       endpoints_(mailroom_->dispatcher, transport_.context(), conf_.max_inbox_size),
       caller_(conf_, *mailroom_, transport_.peers(), transport_.timer_thread()),
-      files_(transport_.peers().self().address(), [this] { start_file_reader(); }) {}
+      files_(transport_.peers().self().address(), [this] { start_file_reader(); }),
+      slow_warnings_(conf_.name),
+      watchdog_(transport_.timer_thread(), [this] { return endpoints_.look_for_trouble(slow_warnings_); }) {
+  if (conf_.status_port) start_status_server(*conf_.status_port);
+}
 
 EnvCore::~EnvCore() {
   if (!terminator_.joinable()) return;
@@ -81,6 +87,12 @@ void EnvCore::start_file_reader() {
                  EndpointTable::Owner::library);
 }
 
+void EnvCore::start_status_server(std::uint16_t port) {
+  StatusServer::Source source{[this] { return take_snapshot(*this); }, [this] { return mailroom_->is_stopping(); }};
+  status_server_.emplace(conf_.status_host, port, std::move(source), mailroom_->warnings);
+  status_address_.emplace(conf_.status_host, status_server_->port());
+}
+
 void EnvCore::start(CallRequest request, CompletionPtr completion) {
   if (completion->canceller) completion->canceller->env = weak_from_this();
   caller_.start(std::move(request), std::move(completion), HandlerScope::take_flush());
@@ -88,25 +100,6 @@ void EnvCore::start(CallRequest request, CompletionPtr completion) {
 
 void Canceller::cancel() const {
   if (const auto core = env.lock()) core->caller().cancel(call);
-}
-
-EnvStats EnvCore::stats() {
-  EnvStats stats{.shared_threads = static_cast<std::size_t>(*conf_.dispatcher_threads),
-                 .io_threads = static_cast<std::size_t>(*conf_.io_threads),
-                 .pending_asks = mailroom_->pending.size(),
-                 .late_replies = mailroom_->late_replies.load(),
-                 .dead_letters = mailroom_->dead_letters.counts().snapshot(),
-                 .failed_asks = mailroom_->failed_asks.snapshot(),
-                 .endpoints = endpoints_.stats()};
-  for (const auto& session : peers().open_sessions()) {
-    const Outbox::Load load = session->load();
-    stats.peers.push_back({.peer = session->peer(),
-                           .outbox_bytes = load.queued_bytes,
-                           .unsent_reply_bytes = load.unsent_reply_bytes,
-                           .endpoints_short_of_credit = load.lanes_short_of_credit,
-                           .awaited_replies = load.awaited_replies});
-  }
-  return stats;
 }
 
 void EnvCore::shutdown() {
@@ -124,7 +117,9 @@ void EnvCore::terminate() {
   while (!endpoints_.await_all(EndpointTable::Owner::user, after(now(), patience))) caller_.fail_all();
   caller_.fail_asks();
   caller_.stop_timer();
+  watchdog_.stop();
   transport_.stop(conf_.shutdown_timeout);
+  status_server_.reset();
   endpoints_.stop_all(EndpointTable::Owner::library);
   endpoints_.await_all(EndpointTable::Owner::library, never);
   mailroom_->close();

@@ -11,6 +11,8 @@
 #include "rpcenv/endpoint_table.h"
 #include "rpcenv/mailroom.h"
 #include "rpcenv/served_files.h"
+#include "rpcenv/status/status_server.h"
+#include "rpcenv/status/watchdog.h"
 #include "transport/transport.h"
 
 namespace rpcenv::detail {
@@ -32,24 +34,33 @@ class EnvCore : public std::enable_shared_from_this<EnvCore> {
   EndpointTable& endpoints() { return endpoints_; }
   Caller& caller() { return caller_; }
   ServedFiles& files() { return files_; }
+  Watchdog& watchdog() { return watchdog_; }
+  const TransportContext& transport_context() { return transport_.context(); }
+  TimePoint started() const { return started_; }
+  const std::optional<RpcAddress>& status_address() const { return status_address_; }
 
   /// Starts a call that a user can cancel.
   void start(CallRequest request, CompletionPtr completion);
-  EnvStats stats();
 
   void shutdown();
   void await_termination();
 
  private:
   void start_file_reader();
+  void start_status_server(std::uint16_t port);
   void terminate();
 
   const RpcConf conf_;
+  const TimePoint started_ = now();
   const std::shared_ptr<Mailroom> mailroom_;
   Transport transport_;
   EndpointTable endpoints_;
   Caller caller_;
   ServedFiles files_;
+  Warnings slow_warnings_;  // Apart from those that strangers can use up.
+  Watchdog watchdog_;
+  std::optional<StatusServer> status_server_;
+  std::optional<RpcAddress> status_address_;
 
   std::mutex mutex_;
   std::condition_variable terminated_changed_;

@@ -1,6 +1,7 @@
 #include "rpcenv/hosted_endpoint.h"
 
 #include <boost/asio/error.hpp>
+#include <boost/core/demangle.hpp>
 
 #include "rpcenv/call.h"
 #include "rpcenv/env_core.h"
@@ -28,10 +29,11 @@ bool is_cancellation(const std::exception_ptr& thrown) try {
 HostedEndpoint::HostedEndpoint(std::shared_ptr<EnvCore> env, bool is_serial, std::size_t own_threads)
     : env_(std::move(env)),
       inbox_(std::make_shared<Inbox>(is_serial ? Inbox::Concurrency::serial : Inbox::Concurrency::concurrent)),
-      own_threads_(own_threads) {}
+      own_threads_(own_threads),
+      meter_(env_->watchdog(), env_->conf().slow_handler_time) {}
 
 RpcEndpointRef HostedEndpoint::self() const {
-  const std::lock_guard lock(self_mutex_);
+  const std::lock_guard lock(mutex_);
   return self_;
 }
 
@@ -39,7 +41,18 @@ void HostedEndpoint::add_handler(const HandlerKey& key, std::unique_ptr<Handler>
   if (phase_ != Phase::made && (phase_ != Phase::starting || HandlerScope::endpoint() != this)) {
     throw RpcError(ErrorCode::invalid_argument, "add handlers before the endpoint is registered, or in its on_start");
   }
+  Handler& added = *handler;
   (key.is_ask ? ask_handlers_ : one_way_handlers_).add(key, std::move(handler));
+  const std::string name =
+      key.method.empty() ? boost::core::demangle(key.cpp_type.name()) : concat("Bytes(", printable(key.method), ')');
+  const std::lock_guard lock(mutex_);
+  handler_infos_.push_back({name, key.is_ask, key.type, std::string(key.method)});
+  added.name = handler_infos_.back().name.c_str();
+}
+
+std::vector<HandlerInfo> HostedEndpoint::handlers() const {
+  const std::lock_guard lock(mutex_);
+  return {handler_infos_.begin(), handler_infos_.end()};
 }
 
 void HostedEndpoint::post(WorkPtr work) {
@@ -54,17 +67,19 @@ void HostedEndpoint::check_unregistered() const {
 
 std::unique_ptr<InboxMessage> HostedEndpoint::on_registered(std::shared_ptr<RpcEndpoint> endpoint,
                                                             const RpcEndpointRef& self) {
-  const std::lock_guard lock(self_mutex_);
+  const std::lock_guard lock(mutex_);
   name_ = self.name();
   self_ = self;
   endpoint_ = std::move(endpoint);
   phase_ = Phase::registered;
-  return make_message_of<Alone::yes>(this, [this] { start(); });
+  return make_message_of<Alone::yes>(
+      this, [this] { start(); }, "on_start");
 }
 
 void HostedEndpoint::start() {
   const auto close = [this, kept = shared_from_this()](void* /*nothing*/) {
-    inbox_->close(make_message_of<Alone::yes>(this, [this] { finish(); }));
+    inbox_->close(make_message_of<Alone::yes>(
+        this, [this] { finish(); }, "on_stop"));
   };
   hold_ = {std::shared_ptr<void>(nullptr, close), this};
   phase_ = Phase::starting;
@@ -91,7 +106,7 @@ void HostedEndpoint::unwind() {
 }
 
 void HostedEndpoint::finish() {
-  std::unique_lock lock(self_mutex_);
+  std::unique_lock lock(mutex_);
   const RpcEndpointRef stopped = std::exchange(self_, {});
   lock.unlock();
   try {
@@ -129,10 +144,12 @@ Handler* HostedEndpoint::find_handler(Arrival& request) {
   return nullptr;
 }
 
-void HostedEndpoint::handle(Arrival& request) {
+void HostedEndpoint::handle(Arrival& request, TimePoint arrived) {
+  const EndpointMeter::Activity activity(meter_, request.call != 0, request.receipt.cost(), arrived);
   if (start_failure_) return env_->mailroom().refuse(std::move(request), *start_failure_);
   Handler* handler = find_handler(request);
   if (handler == nullptr) return;
+  activity.rename(handler->name);
   Link& link = request.receipt.link();
   const auto call = request.call == 0 ? nullptr : std::make_shared<Call>(link, request.call, request.deadline);
   if (call && call->is_cancelled()) return call->fail({ErrorCode::timeout, "its deadline passed in the inbox"});

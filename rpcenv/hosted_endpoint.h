@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <list>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -11,6 +12,7 @@
 #include "dispatcher/inbox.h"
 #include "rpcenv/coroutines.h"
 #include "rpcenv/handler_table.h"
+#include "rpcenv/status/endpoint_meter.h"
 #include "transport/context.h"
 
 namespace rpcenv::detail {
@@ -32,6 +34,8 @@ class HostedEndpoint final : public Recipient, public std::enable_shared_from_th
   const std::string& name() const { return name_; }
   std::size_t own_threads() const { return own_threads_; }
   std::uint64_t failures() const { return failures_.load(); }
+  EndpointMeter& meter() { return meter_; }
+  std::vector<HandlerInfo> handlers() const;
   RpcEndpointRef self() const;
   EndpointExecutor executor() { return {shared_from_this(), true}; }
   void add_handler(const HandlerKey& key, std::unique_ptr<Handler> handler);
@@ -45,7 +49,7 @@ class HostedEndpoint final : public Recipient, public std::enable_shared_from_th
   void on_unregistered();
 
   // For its own inbox only.
-  void handle(Arrival& request);
+  void handle(Arrival& request, TimePoint arrived);
   void report(const std::exception_ptr& thrown) noexcept override;
   void spawn(Coroutine coroutine, std::shared_ptr<Call> call = nullptr, Receipt receipt = {});
   /// This object, delaying `on_stop` unless it is unwinding already.
@@ -68,8 +72,11 @@ class HostedEndpoint final : public Recipient, public std::enable_shared_from_th
   std::atomic<Phase> phase_ = Phase::made;
   std::atomic<std::uint64_t> failures_ = 0;
   std::atomic<bool> was_held_ = false;
-  mutable std::mutex self_mutex_;
+  EndpointMeter meter_;
+
+  mutable std::mutex mutex_;
   RpcEndpointRef self_;
+  std::list<HandlerInfo> handler_infos_;  // They outlast the handlers, since the meter points to their names.
 
   // These change only before registration, or in a message that runs alone.
   std::string name_;

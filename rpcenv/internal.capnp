@@ -4,7 +4,7 @@
 $import "/capnp/c++.capnp".namespace("rpcenv::wire");
 using Rpc = import "/rpcenv/rpc.capnp";
 
-# To "endpoint-verifier".
+# To "endpoint-verifier", as is GetStats of status/stats.capnp.
 
 struct LookUp @0xc1d6f0a3b7e85924 {
   name @0 :Text;
@@ -33,6 +33,13 @@ struct ListEndpoints @0xf36c81b5d29e7a40 {
   }
   struct Endpoint {
     name @0 :Text;
+    handlers @1 :List(Handler);
+  }
+  struct Handler {
+    name @0 :Text;    # For people to read.
+    isAsk @1 :Bool;
+    type @2 :UInt64;
+    method @3 :Text;  # For Bytes. Empty if it takes any.
   }
 }
 

@@ -12,18 +12,18 @@ constexpr std::size_t max_failure_size = 2 * max_failure_text;
 
 class RequestMessage final : public InboxMessage {
  public:
-  RequestMessage(Mailroom& mailroom, Arrival request) : mailroom_(mailroom), request_(std::move(request)) {}
+  RequestMessage(Arrival request, TimePoint arrived) : request_(std::move(request)), arrived_(arrived) {}
 
   void run(Recipient& recipient, bool more_waiting) override {
     auto& endpoint = static_cast<HostedEndpoint&>(recipient);
     const HandlerScope scope(&endpoint, more_waiting);
-    endpoint.handle(request_);
+    endpoint.handle(request_, arrived_);
   }
-  void drop(const RpcError& why) override { mailroom_.refuse(std::move(request_), why); }
+  Arrival take() { return std::move(request_); }
 
  private:
-  Mailroom& mailroom_;
   Arrival request_;
+  TimePoint arrived_;
 };
 
 RpcError read_failure(const Body& reply) try {
@@ -36,11 +36,11 @@ RpcError read_failure(const Body& reply) try {
 
 }  // namespace
 
-/// Gathers the messages that go to one inbox in a row, so that they cost one lock and at most one wake-up.
+/// Gathers the completions that go to one inbox in a row, so that they cost one lock and at most one wake-up.
 class Mailroom::Batch {
  public:
-  /// What becomes of a message that its inbox no longer takes.
-  enum class Kind : std::uint8_t { request, endpoint_work, callback };
+  /// What becomes of a completion that its inbox no longer takes: an endpoint's is destroyed, and any other still runs.
+  enum class Kind : std::uint8_t { endpoint_work, callback };
 
   explicit Batch(Mailroom& mailroom) : mailroom_(mailroom) {}
   Batch(const Batch&) = delete;
@@ -48,7 +48,7 @@ class Mailroom::Batch {
   ~Batch() { flush(); }
 
   void add(Inbox& inbox, Kind kind, std::unique_ptr<InboxMessage> message) {
-    if (&inbox != inbox_.get() || kind != kind_) {
+    if (&inbox != inbox_.get()) {
       flush();
       inbox_ = inbox.shared_from_this();
       kind_ = kind;
@@ -57,8 +57,7 @@ class Mailroom::Batch {
   }
 
   void flush() {
-    if (messages_.empty() || (kind_ == Kind::request ? inbox_->post(messages_) : inbox_->post_work(messages_))) return;
-    if (kind_ == Kind::request) return messages_.drop_all({ErrorCode::endpoint_stopped, "the endpoint has stopped"});
+    if (messages_.empty() || inbox_->post_work(messages_)) return;
     if (kind_ == Kind::endpoint_work) return mailroom_.discard(messages_);
     while (!messages_.empty()) {
       mailroom_.side_thread->post(make_work([late = messages_.pop()] {
@@ -73,7 +72,7 @@ class Mailroom::Batch {
  private:
   Mailroom& mailroom_;
   std::shared_ptr<Inbox> inbox_;
-  Kind kind_ = Kind::request;
+  Kind kind_ = Kind::callback;
   MessageQueue messages_;
 };
 
@@ -87,27 +86,46 @@ Mailroom::Mailroom(const std::string& env_name, const Dispatcher::Options& optio
 
 Mailroom::~Mailroom() { dispatcher.stop(); }
 
-void Mailroom::on_arrivals(Link& link, std::span<Arrival> arrivals) {
-  Batch batch(*this);
-  std::shared_ptr<Inbox> inbox;
-  const std::string* inbox_name = nullptr;
-  for (Arrival& arrival : arrivals) {
-    if (!arrival.receipt) {
-      on_reply(std::move(arrival), batch);
-      continue;
-    }
-    const std::string& name = arrival.receipt.lane();
-    if (std::exchange(inbox_name, &name) != &name || !inbox) inbox = dispatcher.find(name);
-    if (inbox) {
-      batch.add(*inbox, Batch::Kind::request, std::make_unique<RequestMessage>(*this, std::move(arrival)));
-    } else if (!stopping_) {
-      refuse(std::move(arrival), {ErrorCode::not_found, concat("there is no endpoint named ", quote(name))});
-    } else {
-      const bool is_local = !link.peer().socket_address();
-      refuse(std::move(arrival),
-             {is_local ? ErrorCode::env_stopped : ErrorCode::peer_stopped, "its env is shutting down"});
-    }
+void Mailroom::on_arrivals(Link& /*link*/, std::span<Arrival> arrivals) {
+  const auto lane_of = [](const Arrival& arrival) { return arrival.receipt ? &arrival.receipt.lane() : nullptr; };
+  while (!arrivals.empty()) {
+    const std::string* lane = lane_of(arrivals.front());
+    const auto end = std::ranges::find_if(arrivals, [&](const Arrival& next) { return lane_of(next) != lane; });
+    const std::span run(arrivals.begin(), end);
+    arrivals = arrivals.subspan(run.size());
+    lane == nullptr ? on_replies(run) : on_requests(run);
   }
+}
+
+// They are for one endpoint, and cost one lock and at most one wake-up.
+void Mailroom::on_requests(std::span<Arrival> requests) {
+  const Receipt& first = requests.front().receipt;
+  const auto endpoint = std::static_pointer_cast<HostedEndpoint>(dispatcher.find_recipient(first.lane()));
+  if (!endpoint) {
+    const ErrorCode stopped = first.link().peer().socket_address() ? ErrorCode::peer_stopped : ErrorCode::env_stopped;
+    const RpcError why = stopping_
+                             ? RpcError(stopped, "its env is shutting down")
+                             : RpcError(ErrorCode::not_found, "there is no endpoint named " + quote(first.lane()));
+    for (Arrival& request : requests) refuse(std::move(request), why);
+    return;
+  }
+  const TimePoint time = now();
+  MessageQueue messages;
+  std::size_t bytes = 0;
+  for (Arrival& request : requests) {
+    bytes += request.receipt.cost();
+    messages.push(std::make_unique<RequestMessage>(std::move(request), time));
+  }
+  if (endpoint->inbox().post(messages)) return endpoint->meter().on_queued(requests.size(), bytes, time);
+  while (!messages.empty()) {
+    refuse(static_cast<RequestMessage&>(*messages.pop()).take(),
+           {ErrorCode::endpoint_stopped, "the endpoint has stopped"});
+  }
+}
+
+void Mailroom::on_replies(std::span<Arrival> replies) {
+  Batch batch(*this);
+  for (Arrival& reply : replies) on_reply(std::move(reply), batch);
 }
 
 void Mailroom::refuse(Arrival request, const RpcError& why) {
@@ -188,26 +206,27 @@ void Mailroom::discard(MessageQueue& work) {
 }
 
 template <typename Event>
-void Mailroom::broadcast(Event event) {
+void Mailroom::broadcast(const char* name, Event event) {
   for (const auto& [inbox, recipient] : dispatcher.registrations()) {
     auto& endpoint = static_cast<HostedEndpoint&>(*recipient);
-    MessageQueue one(make_message_of(&endpoint, [&endpoint, event] {
+    const auto tell = [&endpoint, event] {
       if (RpcEndpoint* started = endpoint.if_started()) event(*started);
-    }));
+    };
+    MessageQueue one(make_message_of(&endpoint, tell, name));
     std::ignore = inbox->post(one);
   }
 }
 
 void Mailroom::on_connected(const Peer& peer) {
   warnings.note(concat("connected to ", peer));
-  broadcast([peer](RpcEndpoint& endpoint) { endpoint.on_connected(peer); });
+  broadcast("on_connected", [peer](RpcEndpoint& endpoint) { endpoint.on_connected(peer); });
 }
 
 void Mailroom::on_disconnected(const Peer& peer, const RpcError& why) {
   warnings.note(why.what());
   if (why.code() == ErrorCode::peer_lost)
-    broadcast([peer, why](RpcEndpoint& endpoint) { endpoint.on_network_error(peer, why); });
-  broadcast([peer, why](RpcEndpoint& endpoint) { endpoint.on_disconnected(peer, why); });
+    broadcast("on_network_error", [peer, why](RpcEndpoint& endpoint) { endpoint.on_network_error(peer, why); });
+  broadcast("on_disconnected", [peer, why](RpcEndpoint& endpoint) { endpoint.on_disconnected(peer, why); });
 }
 
 void Mailroom::close() {

@@ -55,11 +55,13 @@ class Mailroom final : public TransportListener {
  private:
   class Batch;
 
+  void on_requests(std::span<Arrival> requests);
+  void on_replies(std::span<Arrival> replies);
   void on_reply(Arrival reply, Batch& batch);
   void fail(PendingCall call, const RpcError& why, Batch& batch);
   void complete(PendingCall call, std::exception_ptr error, BodyPtr reply, Batch& batch);
   template <typename Event>
-  void broadcast(Event event);
+  void broadcast(const char* name, Event event);
 
   const std::shared_ptr<MessageLoop> internal_loop_;
   CallbackInbox callbacks_;

@@ -40,6 +40,8 @@ library_sources += files(
   'settings/values.cc',
 )
 
+subdir('status')
+
 public_includes = include_directories('include', '../serialization/include')
 private_includes = include_directories('..')
 public_dependencies = [threads, boost, capnp]
@@ -48,7 +50,7 @@ rpcenv_library = library(
   'rpcenv',
   library_sources,
   include_directories: [public_includes, private_includes],
-  dependencies: [public_dependencies, glog, openssl],
+  dependencies: [public_dependencies, capnp_json, glog, openssl],
   version: meson.project_version(),
   install: true,
 )
@@ -68,4 +70,13 @@ import('pkgconfig').generate(
   description: 'Named endpoints that ask and send across hosts',
   requires: ['capnp'],
   variables: {'schemadir': '${includedir}'},
+)
+
+cmake_dir = get_option('libdir') / 'cmake/rpcenv'
+install_data('rpcenvConfig.cmake', install_dir: cmake_dir)
+configure_file(
+  input: 'rpcenvConfigVersion.cmake.in',
+  output: 'rpcenvConfigVersion.cmake',
+  configuration: {'VERSION': meson.project_version()},
+  install_dir: cmake_dir,
 )

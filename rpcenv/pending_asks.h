@@ -91,6 +91,12 @@ class PendingAsks {
     return calls;
   }
 
+  template <typename Visit>
+  void for_each(Visit visit) const {
+    const std::lock_guard lock(mutex_);
+    for (const Deadline& deadline : heap_) visit(*slots_[deadline.slot].ask);
+  }
+
   std::size_t size() const {
     const std::lock_guard lock(mutex_);
     return heap_.size();

@@ -23,6 +23,7 @@ struct PendingCall {
   CompletionPtr completion;
   /// The endpoint whose handler made the call, if its stop is to end the call. Its `on_stop` waits for this pointer.
   std::shared_ptr<HostedEndpoint> owner;
+  TimePoint began;
   Duration timeout;
   bool has_own_timeout;
 };

@@ -32,6 +32,8 @@ void RpcEndpoint::stop() { hosted_->env().endpoints().stop(*hosted_); }
 
 EndpointExecutor RpcEndpoint::executor() const { return hosted_->executor(); }
 
+void RpcEndpoint::set_slow_handler_time(std::chrono::nanoseconds time) { hosted_->meter().set_slow_time(time); }
+
 void RpcEndpoint::add_handler(const detail::HandlerKey& key, std::unique_ptr<detail::Handler> handler) {
   hosted_->add_handler(key, std::move(handler));
 }

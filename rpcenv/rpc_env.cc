@@ -4,6 +4,7 @@
 #include "rpcenv/env_core.h"
 #include "rpcenv/hosted_endpoint.h"
 #include "rpcenv/ref_state.h"
+#include "rpcenv/status/snapshot.h"
 #include "rpcenv/verifier.h"
 
 namespace rpcenv {
@@ -74,10 +75,16 @@ PingResult RpcEnv::ping(const RpcAddress& address, const AskOptions& options) {
   return detail::ping(*core_, address, options);
 }
 
-std::vector<std::string> RpcEnv::list_endpoints(const RpcAddress& address, const AskOptions& options) {
+std::vector<EndpointInfo> RpcEnv::list_endpoints(const RpcAddress& address, const AskOptions& options) {
   return detail::list_endpoints(*core_, address, options);
 }
 
-EnvStats RpcEnv::stats() const { return core_->stats(); }
+EnvStats RpcEnv::stats(const RpcAddress& address, const AskOptions& options) {
+  return detail::fetch_stats(*core_, address, options);
+}
+
+EnvStats RpcEnv::stats() const { return detail::take_snapshot(*core_); }
+
+const std::optional<RpcAddress>& RpcEnv::status_address() const noexcept { return core_->status_address(); }
 
 }  // namespace rpcenv

@@ -9,6 +9,8 @@
 #include "rpcenv/hosted_endpoint.h"
 #include "rpcenv/internal.capnp.h"
 #include "rpcenv/ref_state.h"
+#include "rpcenv/status/snapshot.h"
+#include "rpcenv/status/stats_codec.h"
 #include "serialization/capnp_text.h"
 #include "serialization/names.h"
 
@@ -39,6 +41,27 @@ class Parked {
   std::size_t sweep_at_ = 0;
 };
 
+void write(const EndpointInfo& endpoint, wire::ListEndpoints::Endpoint::Builder out) {
+  out.setName(endpoint.name);
+  auto handlers = out.initHandlers(endpoint.handlers.size());
+  for (unsigned i = 0; const HandlerInfo& info : endpoint.handlers) {
+    auto handler = handlers[i++];
+    handler.setName(info.name);
+    handler.setIsAsk(info.is_ask);
+    handler.setType(info.type_id);
+    handler.setMethod(info.method);
+  }
+}
+
+EndpointInfo read(wire::ListEndpoints::Endpoint::Reader endpoint) {
+  EndpointInfo info{endpoint.getName()};
+  for (const auto handler : endpoint.getHandlers()) {
+    info.handlers.push_back(
+        {handler.getName(), handler.getIsAsk(), handler.getType(), std::string(view(handler.getMethod()))});
+  }
+  return info;
+}
+
 class Verifier final : public ThreadSafeRpcEndpoint {
  public:
   Verifier(RpcEnv& handle, EnvCore& core) : ThreadSafeRpcEndpoint(handle), core_(core) {
@@ -56,6 +79,10 @@ class Verifier final : public ThreadSafeRpcEndpoint {
         [](const Message<wire::Echo>&, const RpcCallContext<wire::Echo>& call) { call.reply(); });
     receive_and_reply<wire::ListEndpoints>(
         [this](const Message<wire::ListEndpoints>&, const RpcCallContext<wire::ListEndpoints>& call) { list(call); });
+    receive_and_reply<wire::GetStats>(
+        [this](const Message<wire::GetStats>&, const RpcCallContext<wire::GetStats>& call) {
+          call.reply(encode_stats(take_snapshot(core_)));
+        });
   }
 
   /// An endpoint has been registered, or has stopped.
@@ -83,10 +110,10 @@ class Verifier final : public ThreadSafeRpcEndpoint {
   }
 
   void list(const RpcCallContext<wire::ListEndpoints>& call) const {
-    const std::vector<EndpointStats> endpoints = core_.endpoints().stats();
+    const std::vector<EndpointInfo> endpoints = core_.endpoints().list();
     call.reply([&](wire::ListEndpoints::Reply::Builder reply) {
       auto list = reply.initEndpoints(endpoints.size());
-      for (unsigned i = 0; i < list.size(); ++i) list[i].setName(endpoints[i].name);
+      for (unsigned i = 0; i < list.size(); ++i) write(endpoints[i], list[i]);
     });
   }
 
@@ -149,12 +176,18 @@ PingResult ping(EnvCore& env, const RpcAddress& address, const AskOptions& optio
   return {*peer, now() - began};
 }
 
-std::vector<std::string> list_endpoints(EnvCore& env, const RpcAddress& address, const AskOptions& options) {
+std::vector<EndpointInfo> list_endpoints(EnvCore& env, const RpcAddress& address, const AskOptions& options) {
   const Message<wire::ListEndpoints::Reply> reply(
       env.caller().await(question({}, address, make_message<wire::ListEndpoints>(), options)));
-  std::vector<std::string> names;
-  for (const auto endpoint : reply->getEndpoints()) names.emplace_back(view(endpoint.getName()));
-  return names;
+  std::vector<EndpointInfo> endpoints;
+  for (const auto endpoint : reply->getEndpoints()) endpoints.push_back(read(endpoint));
+  return endpoints;
+}
+
+EnvStats fetch_stats(EnvCore& env, const RpcAddress& address, const AskOptions& options) {
+  const Message<wire::GetStats::Reply> reply(
+      env.caller().await(question({}, address, make_message<wire::GetStats>(), options)));
+  return decode_stats(*reply);
 }
 
 }  // namespace rpcenv::detail

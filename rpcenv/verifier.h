@@ -22,6 +22,7 @@ CallRequest look_up_request(const RpcEndpointAddress& target, const AskOptions& 
 CallRequest watch_request(const Route& route, std::uint64_t registration);
 
 PingResult ping(EnvCore& env, const RpcAddress& address, const AskOptions& options);
-std::vector<std::string> list_endpoints(EnvCore& env, const RpcAddress& address, const AskOptions& options);
+std::vector<EndpointInfo> list_endpoints(EnvCore& env, const RpcAddress& address, const AskOptions& options);
+EnvStats fetch_stats(EnvCore& env, const RpcAddress& address, const AskOptions& options);
 
 }  // namespace rpcenv::detail

@@ -5,27 +5,33 @@
 
 #include "dispatcher/inbox_message.h"
 #include "rpcenv/handler_scope.h"
+#include "rpcenv/hosted_endpoint.h"
 
 namespace rpcenv::detail {
 
 enum class Alone : bool { no, yes };
 
-/// An inbox message that calls `function` on behalf of `endpoint`, which may be null.
+/// An inbox message that calls `function` on behalf of `endpoint`, which may be null. Statistics call it `what`.
 template <Alone alone = Alone::no, typename Function>
-std::unique_ptr<InboxMessage> make_message_of(HostedEndpoint* endpoint, Function function) {
+std::unique_ptr<InboxMessage> make_message_of(HostedEndpoint* endpoint, Function function,
+                                              const char* what = "callback") {
   struct WorkMessage final : InboxMessage {
-    WorkMessage(HostedEndpoint* whose, Function&& given) : owner(whose), call(std::move(given)) {}
+    WorkMessage(HostedEndpoint* whose, Function&& given, const char* called)
+        : owner(whose), name(called), call(std::move(given)) {}
 
     void run(Recipient& /*recipient*/, bool more_waiting) override {
       const HandlerScope scope(owner, more_waiting);
+      if (owner == nullptr) return call();
+      const EndpointMeter::Activity activity(owner->meter(), name);
       call();
     }
     bool runs_alone() const override { return alone == Alone::yes; }
 
     HostedEndpoint* owner;
+    const char* name;
     Function call;
   };
-  return std::make_unique<WorkMessage>(endpoint, std::move(function));
+  return std::make_unique<WorkMessage>(endpoint, std::move(function), what);
 }
 
 }  // namespace rpcenv::detail

@@ -82,6 +82,12 @@ void check_endpoint_name(std::string_view name) {
     throw RpcError(ErrorCode::invalid_argument,
                    concat("the endpoint name ", quote(name), " contains the control character ", quote({bad, 1})));
   }
+  if (const std::string valid = as_utf8(name); valid != name) {
+    const char* bad = std::ranges::mismatch(name, valid).in1;
+    throw RpcError(ErrorCode::invalid_argument,
+                   concat("the endpoint name ", quote(valid), " is not UTF-8, at the byte ",
+                          percent_encode({std::min(bad, name.end() - 1), 1})));
+  }
 }
 
 }  // namespace rpcenv

@@ -4,6 +4,8 @@
 #include <iomanip>
 #include <system_error>
 
+#include <boost/nowide/utf/convert.hpp>
+
 namespace rpcenv {
 namespace {
 
@@ -30,6 +32,10 @@ std::string printable(std::string_view text) {
 }
 
 std::string quote(std::string_view text) { return concat('\'', printable(text), '\''); }
+
+std::string as_utf8(std::string_view text) {
+  return boost::nowide::utf::convert_string<char>(text.begin(), text.end());
+}
 
 std::string describe(std::chrono::nanoseconds duration) {
   const double millis = std::chrono::duration<double, std::milli>(duration).count();

@@ -24,6 +24,8 @@ constexpr bool is_control(char c) { return static_cast<unsigned char>(c) < 0x20 
 std::string printable(std::string_view text);
 /// The same in single quotes.
 std::string quote(std::string_view text);
+/// `text` with a replacement character for whatever is not UTF-8.
+std::string as_utf8(std::string_view text);
 
 /// Such as "250ms" or "2.5s".
 std::string describe(std::chrono::nanoseconds duration);

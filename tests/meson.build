@@ -9,6 +9,8 @@ subdir('support')
 subdir('benchmarks')
 subdir('fuzz')
 
+executable('troubled_env', 'tools/troubled_env.cc', dependencies: support_dep, override_options: test_options)
+
 suites = {
   'serialization': files(
     'serialization/address_test.cc',
@@ -22,6 +24,7 @@ suites = {
   'rpcenv': files(
     'rpcenv/asio_test.cc',
     'rpcenv/back_pressure_test.cc',
+    'rpcenv/compatibility_test.cc',
     'rpcenv/delivery_test.cc',
     'rpcenv/failures_test.cc',
     'rpcenv/files_test.cc',
@@ -29,8 +32,9 @@ suites = {
     'rpcenv/pairing.cc',
     'rpcenv/peers_test.cc',
     'rpcenv/settings_test.cc',
+    'rpcenv/stats_test.cc',
   ),
-  'tools': files('tools/command_line_test.cc', 'tools/docs_test.cc', 'tools/job_test.cc'),
+  'tools': files('tools/command_line_test.cc', 'tools/docs_test.cc', 'tools/job_test.cc', 'tools/shell_client_test.cc'),
 }
 foreach name, sources : suites
   suite = executable(

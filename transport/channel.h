@@ -13,6 +13,8 @@ class Channel {
   virtual void flush(Flush how) = 0;
   /// Close now, whatever is unwritten.
   virtual void abort() = 0;
+  /// Zero if it is not known.
+  virtual Duration round_trip() { return {}; }
 };
 
 }  // namespace rpcenv

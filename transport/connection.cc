@@ -1,6 +1,7 @@
 #include "transport/connection.h"
 
 #include <linux/sockios.h>
+#include <netinet/tcp.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
@@ -106,6 +107,14 @@ void Connection::flush(Flush how) {
 void Connection::abort() {
   const std::lock_guard lock(write_mutex_);
   post([](Connection& connection) { connection.close(asio::error::operation_aborted); });
+}
+
+Duration Connection::round_trip() {
+  tcp_info info{};
+  socklen_t size = sizeof info;
+  const std::lock_guard lock(write_mutex_);
+  if (!closed_) ::getsockopt(socket_.native_handle(), IPPROTO_TCP, TCP_INFO, &info, &size);
+  return std::chrono::microseconds(info.tcpi_rtt);
 }
 
 Connection::Wrote Connection::refill() {

@@ -31,6 +31,7 @@ class Connection final : public Channel, public std::enable_shared_from_this<Con
 
   void flush(Flush how) override;
   void abort() override;
+  Duration round_trip() override;
 
  private:
   enum class Wrote : std::uint8_t { batch, everything, the_last, until_blocked, until_failed };

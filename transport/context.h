@@ -72,6 +72,8 @@ struct TransportContext {
   const std::shared_ptr<TransportListener> listener;
   const std::function<TimePoint()> now;
   WeakRegistry<LaneBudget> budgets;
+  alignas(64) std::atomic<std::uint64_t> bytes_sent = 0;  // Apart from what every message reads.
+  std::atomic<std::uint64_t> bytes_received = 0;
 };
 
 }  // namespace rpcenv

@@ -35,7 +35,7 @@ void serve(asio::io_context& io, Duration poll) {
 
 }  // namespace
 
-IoThreads::IoThreads(std::size_t count, Duration poll) {
+IoThreads::IoThreads(const char* name, std::size_t count, Duration poll) {
   try {
     while (threads_.size() < count) {
       const auto io = std::make_shared<asio::io_context>(1);
@@ -43,7 +43,7 @@ IoThreads::IoThreads(std::size_t count, Duration poll) {
       io->get_executor().on_work_started();
       contexts_.push_back(io);
       threads_.emplace_back([io, poll] { serve(*io, poll); });
-      pthread_setname_np(threads_.back().native_handle(), "rpcenv-io");
+      pthread_setname_np(threads_.back().native_handle(), name);
     }
   } catch (const std::exception& error) {
     join();

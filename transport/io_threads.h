@@ -21,7 +21,7 @@ using IoContextPtr = std::shared_ptr<boost::asio::io_context>;
 class IoThreads {
  public:
   /// Throws `io_error` if the system refuses a thread or a descriptor.
-  IoThreads(std::size_t count, Duration poll);
+  IoThreads(const char* name, std::size_t count, Duration poll);
   IoThreads(const IoThreads&) = delete;
   IoThreads& operator=(const IoThreads&) = delete;
   ~IoThreads() { join(); }

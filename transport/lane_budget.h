@@ -83,7 +83,7 @@ class Receipt {
   explicit operator bool() const { return account_ != nullptr; }
   Link& link() const { return account_->link(); }
   const std::string& lane() const { return account_->lane(); }
-  bool same_account(const Receipt& other) const { return account_ == other.account_; }
+  std::size_t cost() const { return cost_; }
 
  private:
   std::shared_ptr<Account> account_;

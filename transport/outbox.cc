@@ -170,13 +170,21 @@ bool Outbox::is_cancelled(CallId call) const {
 
 // After any change to a lane: it gets a turn if it can write, and otherwise asks for what it lacks.
 void Outbox::reconsider(Lane& lane) {
-  if (lane.transfer.body || lane.can_pop()) {
+  const bool can_write = lane.transfer.body || lane.can_pop();
+  set_short(lane, !can_write && !lane.empty());
+  if (can_write) {
     if (!std::exchange(lane.has_turn, true)) turns_.push_back(&lane);
-  } else if (!lane.empty()) {
+  } else if (lane.is_short) {
     // Credit that is too little to use may be just what another sender waits for.
     if (const std::size_t excess = lane.take_excess()) write_control({frames::Return{lane.name, excess}});
     if (const std::size_t want = lane.take_want()) write_control({frames::Want{lane.name, want}});
   }
+}
+
+void Outbox::set_short(Lane& lane, bool is_short) {
+  if (std::exchange(lane.is_short, is_short) == is_short) return;
+  if (is_short && short_lanes_++ == 0) short_since_ = context_.now();
+  if (!is_short && --short_lanes_ == 0) credit_wait_ += context_.now() - short_since_;
 }
 
 bool Outbox::take(WriteBatch& batch) {
@@ -192,6 +200,8 @@ bool Outbox::take(WriteBatch& batch) {
   flushing_ = !batch_.empty();
   if (!flushing_) return false;
   std::swap(batch, batch_);
+  bytes_taken_ += batch.size();
+  context_.bytes_sent += batch.size();
   last_taken_ = context_.now();
   return true;
 }
@@ -267,11 +277,12 @@ bool Outbox::is_clogged() const {
 
 Outbox::Load Outbox::load() const {
   const std::lock_guard lock(mutex_);
-  Load load{.unsent_reply_bytes = unsent_reply_bytes(), .awaited_replies = awaited_.size()};
-  for (const auto& [name, lane] : lanes_) {
-    load.queued_bytes += lane.queued_bytes();
-    if (!lane.empty() && !lane.has_turn) ++load.lanes_short_of_credit;
-  }
+  Load load{.unsent_reply_bytes = unsent_reply_bytes(),
+            .lanes_short_of_credit = short_lanes_,
+            .awaited_replies = awaited_.size(),
+            .bytes_taken = bytes_taken_,
+            .credit_wait = credit_wait_ + (short_lanes_ > 0 ? context_.now() - short_since_ : Duration::zero())};
+  for (const auto& [name, lane] : lanes_) load.queued_bytes += lane.queued_bytes();
   return load;
 }
 

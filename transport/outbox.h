@@ -35,6 +35,8 @@ class Outbox {
     std::size_t unsent_reply_bytes = 0;
     std::size_t lanes_short_of_credit = 0;
     std::size_t awaited_replies = 0;
+    std::uint64_t bytes_taken = 0;
+    Duration credit_wait = {};
   };
 
   /// It begins with the magic bytes and `hello`, and with a flush under way.
@@ -88,11 +90,13 @@ class Outbox {
     std::string_view name;
     Transfer transfer;
     bool has_turn = false;
+    bool is_short = false;  // Of credit.
   };
   class Change;
 
   Lane& lane_named(std::string_view name);
   void reconsider(Lane& lane);
+  void set_short(Lane& lane, bool is_short);
   void fill_batch(Change& change);
   void write_turn(Lane& lane, Change& change);
   void write_request(Lane& lane, Outgoing message, std::size_t room);
@@ -108,6 +112,7 @@ class Outbox {
   WriteBatch batch_;
   bool flushing_ = true;
   TimePoint last_taken_;
+  std::uint64_t bytes_taken_ = 0;
   std::size_t batched_control_bytes_ = 0;
   std::optional<frames::Close> farewell_;
   std::atomic<bool> closed_ = false;
@@ -117,6 +122,9 @@ class Outbox {
   Lane* last_lane_ = nullptr;
   std::list<Lane*> turns_;  // Null is the turn of the large replies.
   std::unordered_set<Lane*> borrowers_;
+  std::size_t short_lanes_ = 0;
+  TimePoint short_since_;
+  Duration credit_wait_ = {};  // Before `short_since_`.
   boost::unordered_flat_set<CallId> awaited_;
 
   OpenCalls open_calls_;

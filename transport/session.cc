@@ -42,12 +42,18 @@ std::string Session::describe() const {
   return address ? address->host_port() : "an unknown address";
 }
 
+Duration Session::round_trip() const {
+  const auto channel = channel_.lock();
+  return channel ? channel->round_trip() : Duration::zero();
+}
+
 void Session::receive(ByteView input, std::size_t already_placed) {
   const TimePoint time = last_heard_ = context_->now();
-  const std::size_t size = input.size();
+  bytes_received_ += input.size() + already_placed;
+  context_->bytes_received += input.size() + already_placed;
   try {
     while (const auto frame = intake_.read(input, std::exchange(already_placed, 0), time)) handle(*frame);
-    if (state_ < State::open && (handshake_bytes_ += size) > max_handshake_bytes) {
+    if (state_ < State::open && bytes_received_ > max_handshake_bytes) {
       throw RpcError(ErrorCode::bad_message, concat("its handshake has over ", max_handshake_bytes, " bytes"));
     }
     check_unread(time);

@@ -46,6 +46,8 @@ class Session final : public Link {
   /// The peer's name or, before its Hello, its address.
   std::string describe() const;
   Outbox::Load load() const { return outbox_.load(); }
+  std::uint64_t bytes_received() const { return bytes_received_; }
+  Duration round_trip() const;
 
   void greet(Peer peer, std::shared_ptr<const void> seat);
   void send(const Frame& frame) { outbox_.send_control(frame); }
@@ -89,7 +91,7 @@ class Session final : public Link {
   std::shared_ptr<const void> seat_;
 
   // The channel's thread only.
-  std::size_t handshake_bytes_ = 0;
+  std::atomic<std::uint64_t> bytes_received_ = 0;  // Any may read it.
   TimePoint handshake_deadline_;
   TimePoint last_heard_;
   TimePoint next_ping_ = never;

@@ -16,6 +16,9 @@ struct ListenOptions {
   std::uint16_t port = 0;
   int port_retries = 0;
   int backlog = 0;
+  /// For errors.
+  std::string host_key = {};
+  std::string advice_if_taken = {};
 };
 
 }  // namespace rpcenv

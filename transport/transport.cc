@@ -1,5 +1,6 @@
 #include "transport/transport.h"
 
+#include "transport/connection.h"
 #include "transport/transport_server.h"
 
 namespace rpcenv {
@@ -23,7 +24,7 @@ TransportOptions with_address(const Transport::Options& options, const Transport
 
 Transport::Transport(const Options& options, const std::shared_ptr<TransportListener>& listener)
     : tls_(make_tls(options.tls, listener)),
-      threads_(options.threads, options.poll),
+      threads_("rpcenv-io", options.threads, options.poll),
       server_(options.listen ? std::make_unique<TransportServer>(threads_, *options.listen, options.sockets) : nullptr),
       context_(std::make_shared<TransportContext>(with_address(options, server_.get()), listener, now)),
       table_(context_, *this),
@@ -35,7 +36,13 @@ Transport::~Transport() { stop({}); }
 void Transport::start() {
   if (!server_) return;
   if (!server_->is_on_loopback()) warn_if_open(concat("listens beyond loopback, on port ", server_->port()));
-  server_->start(table_, tls_.get(), *context_->listener);
+  const auto serve = [this](const IoContextPtr& io, Socket socket) {
+    Connection::start(io, std::move(socket), table_, tls_.get(), std::nullopt);
+  };
+  server_->start(serve, [this](const std::string& warning) {
+    context_->listener->on_warning(warning);
+    return table_.evict_stranger();
+  });
 }
 
 void Transport::dial(const RpcAddress& address) {

@@ -5,8 +5,9 @@
 #include <boost/asio/ip/v6_only.hpp>
 #include <boost/asio/post.hpp>
 
-#include "transport/connection.h"
-#include "transport/peer_table.h"
+#include <rpcenv/rpc_error.h>
+
+#include "serialization/text.h"
 
 namespace rpcenv {
 namespace {
@@ -19,11 +20,11 @@ constexpr std::uint16_t first_unprivileged_port = 1024;
 std::string advice(error_code error, const ListenOptions& listen) {
   if (error == asio::error::address_in_use) {
     const std::string tried = listen.port_retries > 0 ? concat(", as are the next ", listen.port_retries) : "";
-    return concat(tried, "; choose another port, or raise spark.port.maxRetries");
+    return concat(tried, "; ", listen.advice_if_taken);
   }
   if (error == asio::error::access_denied) return "; a port below 1024 needs privileges";
   if (error == boost::system::errc::address_not_available || error == asio::error::address_family_not_supported) {
-    return "; it is not an address of this machine, so set spark.driver.bindAddress to one that is, or to 0.0.0.0";
+    return concat("; it is not an address of this machine, so set ", listen.host_key, " to one that is, or to 0.0.0.0");
   }
   return "";
 }
@@ -36,10 +37,11 @@ TransportServer::TransportServer(IoThreads& threads, const ListenOptions& listen
   std::vector<tcp::endpoint> endpoints = resolve(listen.host, listen.port, error);
   if (error) {
     throw RpcError(ErrorCode::io_error,
-                   concat("cannot resolve ", quote(listen.host), " to listen on it: ", error.message(),
-                          "; set spark.driver.bindAddress to an address of this machine"));
+                   concat("cannot resolve ", quote(listen.host), " to listen on it: ", error.message(), "; set ",
+                          listen.host_key, " to an address of this machine"));
   }
-  std::ranges::stable_partition(endpoints, [](const tcp::endpoint& endpoint) { return endpoint.address().is_v4(); });
+  std::stable_partition(endpoints.begin(), endpoints.end(),
+                        [](const tcp::endpoint& endpoint) { return endpoint.address().is_v4(); });
   for (tcp::endpoint endpoint : endpoints) {
     error = bind(endpoint, listen, sockets);
     for (int retry = 0; retry < listen.port_retries && error == asio::error::address_in_use; ++retry) {
@@ -68,10 +70,9 @@ error_code TransportServer::bind(const tcp::endpoint& endpoint, const ListenOpti
   return error;
 }
 
-void TransportServer::start(PeerTable& table, TlsContext* tls, TransportListener& listener) {
-  table_ = &table;
-  tls_ = tls;
-  listener_ = &listener;
+void TransportServer::start(Serve serve, OnShortage on_shortage) {
+  serve_ = std::move(serve);
+  on_shortage_ = std::move(on_shortage);
   asio::post(acceptor_.get_executor(), [this] { accept(); });
 }
 
@@ -95,15 +96,16 @@ void TransportServer::accept() {
     error_code error;
     adopt(socket, bound_.protocol(), descriptor, error);
     if (error) return pause(error);
-    Connection::start(io, std::move(socket), *table_, tls_, std::nullopt);
+    serve_(io, std::move(socket));
   }
   acceptor_.async_wait(tcp::acceptor::wait_read, [this](error_code) { accept(); });
 }
 
 // The machine is short of descriptors or memory. Trying again at once would spin.
 void TransportServer::pause(error_code cause) {
-  listener_->on_warning(concat("cannot accept connections on port ", port(), " for now: ", cause.message()));
-  pause_.expires_after(table_->evict_stranger() ? 5ms : 100ms);
+  const bool has_room =
+      on_shortage_(concat("cannot accept connections on port ", port(), " for now: ", cause.message()));
+  pause_.expires_after(has_room ? 5ms : 100ms);
   pause_.async_wait([this](error_code) { accept(); });
 }
 

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <string>
 
 #include <boost/asio/steady_timer.hpp>
 
@@ -9,13 +11,13 @@
 
 namespace rpcenv {
 
-class PeerTable;
-class TlsContext;
-class TransportListener;
-
 /// Listens on one port, on the first I/O thread, and gives each connection to an I/O thread in turn.
 class TransportServer {
  public:
+  using Serve = std::function<void(const IoContextPtr& io, Socket socket)>;
+  /// Is told why no connection can be accepted for now, and returns whether it has freed a descriptor.
+  using OnShortage = std::function<bool(const std::string& warning)>;
+
   /// Binds, trying the next port only while one is taken. Throws `io_error`, saying what to change.
   TransportServer(IoThreads& threads, const ListenOptions& listen, const SocketOptions& sockets);
 
@@ -23,7 +25,7 @@ class TransportServer {
   bool is_on_loopback() const { return bound_.address().is_loopback(); }
 
   /// Any thread may call these.
-  void start(PeerTable& table, TlsContext* tls, TransportListener& listener);
+  void start(Serve serve, OnShortage on_shortage);
   void stop();
 
  private:
@@ -35,9 +37,8 @@ class TransportServer {
   tcp::acceptor acceptor_;
   tcp::endpoint bound_;
   asio::steady_timer pause_;
-  PeerTable* table_ = nullptr;
-  TlsContext* tls_ = nullptr;
-  TransportListener* listener_ = nullptr;
+  Serve serve_;
+  OnShortage on_shortage_;
 };
 
 }  // namespace rpcenv

@@ -141,6 +141,7 @@ RpcConf RpcConf::resolved() const {
   RpcConf conf = *this;
   if (client_mode) conf.port = 0;
   check_each(conf);
+  if (conf.status_host.empty()) conf.status_host = "127.0.0.1";
   resolve_address(conf);
   resolve_timeouts(conf);
   resolve_threads(conf);

@@ -40,7 +40,7 @@ std::vector<Setting> make_table() {
       {"spark.rpc.askTimeout", duration(&C::ask_timeout, 1ms, century), "`spark.network.timeout`",
        "The deadline of an ask, or of a send that waits, unless the call has its own."},
       {"spark.rpc.lookupTimeout", duration(&C::lookup_timeout, 1ms, century), "`spark.network.timeout`",
-       "The same for look-ups, pings and listings."},
+       "The same for look-ups, pings, listings and statistics."},
       {"spark.rpc.io.connectionTimeout", duration(&C::connection_timeout, 1ms, century), "`spark.network.timeout`",
        "How long connecting may take, and then the handshake."},
       {"spark.rpc.io.connectionCreationTimeout", duration(&C::connection_creation_timeout, 1ms, century),
@@ -83,6 +83,14 @@ std::vector<Setting> make_table() {
       {"spark.rpc.io.sendBuffer", integer(&C::send_buffer, -1, most_int, "bytes"), "",
        "Each socket's. Below 1 the system decides."},
       {"spark.rpc.io.receiveBuffer", integer(&C::receive_buffer, -1, most_int, "bytes"), "", "The same."},
+
+      {"spark.rpc.slowHandlerTime", duration(&C::slow_handler_time, 0ms, century), "",
+       "A handler that runs this long counts as stuck and is warned of, as is a full inbox in which a message waits "
+       "this long. 0 switches it off."},
+      {"spark.rpc.status.port", integer(&C::status_port, 0, 65535), "",
+       "Serve the status page and metrics on this port, or fail. With 0 the system picks one."},
+      {"spark.rpc.status.host", host(&C::status_host), "`127.0.0.1`",
+       "Where the status server listens. No secret protects it."},
 
       {"spark.authenticate.secret", secret(&C::secret), "",
        "The shared secret, of 16 bytes or more. With one, every connection is authenticated and encrypted."},

@@ -1,13 +1,9 @@
 #include "tests/benchmarks/harness.h"
 
-#include <sys/prctl.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <csignal>
 #include <filesystem>
-#include <iostream>
 
 #include "tests/support/folder.h"
 
@@ -15,34 +11,14 @@ namespace bench {
 namespace {
 
 double field(const std::string& text, const std::string& name) {
-  return std::stod(text.substr(text.find('\n' + name + ':') + name.size() + 2));
+  const std::size_t place = text.find('\n' + name + ':');
+  return std::stod(text.substr(place).substr(name.size() + 2));
 }
 
 }  // namespace
 
-Forked::Forked(const std::function<void()>& body) : id_(::fork()) {
-  if (id_ < 0) throw std::runtime_error("cannot fork");
-  if (id_ > 0) return;
-  ::prctl(PR_SET_PDEATHSIG, SIGKILL);
-  try {
-    body();
-    std::_Exit(0);
-  } catch (const std::exception& error) {
-    std::cerr << error.what() << '\n';
-    std::_Exit(1);
-  }
-}
-
-Forked::~Forked() {
-  if (id_ == 0) return;
-  ::kill(id_, SIGKILL);
-  wait();
-}
-
-bool Forked::wait() {
-  int status = 0;
-  ::waitpid(std::exchange(id_, 0), &status, 0);
-  return status == 0;
+double field_of(pid_t process, const std::string& name) {
+  return field(test::read_file("/proc/" + std::to_string(process) + "/status"), name);
 }
 
 Usage usage_of(pid_t process) {
@@ -77,6 +53,18 @@ rpcenv::RpcEndpointRef serve(rpcenv::RpcEnv& env, const std::string& name, std::
 
 rpcenv::RpcEndpointRef find(rpcenv::RpcEnv& env, int port, const std::string& name) {
   return env.setup_endpoint_ref(rpcenv::RpcAddress("127.0.0.1", port), name, rpcenv::AskOptions().wait_for_peer());
+}
+
+void become(const std::string& command) {
+  const std::string script = R"(PATH="$0:$PATH"; )" + command;
+  ::execl("/bin/sh", "sh", "-c", script.c_str(), RPCENV_PROGRAM_DIR, nullptr);
+  throw std::runtime_error("cannot start sh");
+}
+
+double time_of(const std::string& command) {
+  const Clock::time_point start = Clock::now();
+  if (!Forked([&] { become(command); }).wait()) throw std::runtime_error("this failed: " + command);
+  return seconds_since(start);
 }
 
 void stay() {

@@ -12,31 +12,18 @@
 
 #include <rpcenv/rpcenv.h>
 
+#include "tests/support/forked.h"
+
 namespace bench {
 
 using namespace std::chrono_literals;
+using test::Forked;
 using Clock = std::chrono::steady_clock;
 using Seconds = std::chrono::duration<double>;
 using Call = rpcenv::RpcCallContext<rpcenv::Bytes>;
 using Request = rpcenv::Message<rpcenv::Bytes>;
 
 inline constexpr std::size_t mib = std::size_t{1} << 20U;
-
-/// Runs `body` in a copy of this process, which must have no other thread yet. It is killed with this object.
-class Forked {
- public:
-  explicit Forked(const std::function<void()>& body);
-  Forked(const Forked&) = delete;
-  Forked& operator=(const Forked&) = delete;
-  ~Forked();
-
-  pid_t id() const { return id_; }
-  /// Whether it ended well.
-  bool wait();
-
- private:
-  pid_t id_;
-};
 
 struct Usage {
   double resident_mib;
@@ -47,6 +34,8 @@ struct Usage {
   double wake_ups;
 };
 Usage usage_of(pid_t process);
+/// One number of its status in /proc. Throws once it has ended.
+double field_of(pid_t process, const std::string& name);
 
 using Handler = std::function<void(const Request&, const Call&)>;
 /// Registers a thread-safe endpoint that answers "echo" and, if given, handles "work" one way.
@@ -56,21 +45,47 @@ rpcenv::RpcEndpointRef serve(rpcenv::RpcEnv& env, const std::string& name,
 rpcenv::RpcEndpointRef find(rpcenv::RpcEnv& env, int port, const std::string& name);
 [[noreturn]] void stay();
 
+/// Runs `command` through sh in place of this process, with the `rpcenv` under test on its path.
+[[noreturn]] void become(const std::string& command);
+/// The same in a child, to its end. Returns how long it took, and throws if it fails.
+double time_of(const std::string& command);
+
 double percentile(std::vector<double> values, std::size_t rank);
 inline double seconds_since(Clock::time_point start) { return Seconds(Clock::now() - start).count(); }
 
-/// One line of the table. Returns `holds`.
+template <typename... Parts>
+void print_row(const char* verdict, std::string_view name, const Parts&... parts) {
+  std::ostringstream line;
+  line.precision(4);
+  (line << ... << parts);
+  std::printf("%-4s %-32s %s\n", verdict, std::string(name).c_str(), line.str().c_str());
+  std::fflush(stdout);
+}
+
+/// A line of the table that has no target.
+template <typename... Parts>
+void show(std::string_view name, const Parts&... parts) {
+  print_row("", name, parts...);
+}
+
+/// One that has. Returns `holds`.
 template <typename... Parts>
 bool report(std::string_view name, bool holds, const Parts&... parts) {
-  std::ostringstream line;
-  line.precision(3);
-  (line << ... << parts);
-  std::printf("%-4s %-30s %s\n", holds ? "ok" : "MISS", std::string(name).c_str(), line.str().c_str());
-  std::fflush(stdout);
+  print_row(holds ? "ok" : "MISS", name, parts...);
   return holds;
 }
 
 /// Each reports, and returns whether its target was met.
+bool speed();
+bool other_paths();
+bool busy_cores();
+bool sparse_traffic();
+bool idle_env();
+bool idle_peers();
+bool growth();
+bool many_tasks();
+bool one_copy();
+bool compile_time();
 bool file_transfer();
 bool floods();
 bool frozen_peer();

@@ -15,11 +15,24 @@ struct Benchmark {
   bool (*run)();
 };
 
-constexpr std::array benchmarks{
-    Benchmark{"files", "file", bench::file_transfer},        Benchmark{"stress", "floods", bench::floods},
-    Benchmark{"stress", "frozen", bench::frozen_peer},       Benchmark{"stress", "flush", bench::flush_at_shutdown},
-    Benchmark{"stress", "mixed", bench::small_beside_large}, Benchmark{"stress", "churn", bench::churn},
-};
+constexpr auto benchmarks = std::to_array<Benchmark>({
+    {"speed", "loads", bench::speed},
+    {"speed", "paths", bench::other_paths},
+    {"neighbour", "busy", bench::busy_cores},
+    {"neighbour", "sparse", bench::sparse_traffic},
+    {"neighbour", "idle", bench::idle_env},
+    {"scale", "peers", bench::idle_peers},
+    {"scale", "growth", bench::growth},
+    {"scale", "tasks", bench::many_tasks},
+    {"scale", "copy", bench::one_copy},
+    {"files", "file", bench::file_transfer},
+    {"build", "compile", bench::compile_time},
+    {"stress", "floods", bench::floods},
+    {"stress", "frozen", bench::frozen_peer},
+    {"stress", "flush", bench::flush_at_shutdown},
+    {"stress", "mixed", bench::small_beside_large},
+    {"stress", "churn", bench::churn},
+});
 
 }  // namespace
 

@@ -155,7 +155,8 @@ TEST(Lifecycle, LookUpPingAndDedicatedEndpointAnswerWhileEverySharedThreadIsBloc
 
   const rpcenv::RpcAddress address = *pair.server.address();
   EXPECT_EQ(pair.client.ping(address).peer.name(), "server");
-  EXPECT_THAT(pair.client.list_endpoints(address), ElementsAre("dedicated", "probe"));
+  EXPECT_THAT(pair.client.list_endpoints(address), ElementsAre(testing::Field(&rpcenv::EndpointInfo::name, "dedicated"),
+                                                               testing::Field(&rpcenv::EndpointInfo::name, "probe")));
   EXPECT_TRUE(begin_ask(pair.client.setup_endpoint_ref(address, "dedicated"), number(1)).get().is<Number::Reply>());
   EXPECT_TRUE(pair.probe->numbers.rest().empty());
 }

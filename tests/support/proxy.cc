@@ -57,9 +57,9 @@ void Proxy::record() {
   change([this] { recorded_.emplace(); });
 }
 
-std::string Proxy::recorded() const {
+std::string Proxy::recorded(Direction direction) const {
   const std::lock_guard lock(mutex_);
-  return recorded_.value();
+  return recorded_.value().at(direction);
 }
 
 void Proxy::accept_all() {
@@ -87,7 +87,7 @@ void Proxy::relay(Pair& pair, Direction direction) {
     if (pair.hides_end) return;
     if (bytes.empty()) return to.shut(SHUT_WR);
     if (std::exchange(rule.spoils, false)) bytes.back() ^= 1;
-    if (recorded_) *recorded_ += bytes;
+    if (recorded_) recorded_->at(direction) += bytes;
     if (rule.until_cut && *rule.until_cut < bytes.size()) {
       bytes.resize(*std::exchange(rule.until_cut, std::nullopt));
       is_open = false;

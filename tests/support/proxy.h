@@ -36,7 +36,8 @@ class Proxy {
   /// Breaks the present connections. The server need not be told.
   void cut(bool tell_server = true);
   void record();
-  std::string recorded() const;
+  std::string recorded(Direction direction) const;
+  std::string recorded() const { return recorded(to_server) + recorded(to_client); }
 
  private:
   struct Rule {
@@ -61,7 +62,7 @@ class Proxy {
   mutable std::mutex mutex_;
   std::condition_variable changed_;
   std::array<Rule, 2> rules_;
-  std::optional<std::string> recorded_;
+  std::optional<std::array<std::string, 2>> recorded_;
   std::list<Pair> pairs_;
   std::list<std::jthread> relays_;
   std::jthread acceptor_;

@@ -22,6 +22,8 @@ rpcenv::frames::Hello mock_hello(std::uint64_t rank = 0);
 
 class MockPeer {
  public:
+  /// Says nothing yet.
+  explicit MockPeer(Socket socket) : socket_(std::move(socket)) {}
   /// Says `hello`, and no more.
   MockPeer(Socket socket, const rpcenv::frames::Hello& hello);
   /// Connects, and completes the handshake.

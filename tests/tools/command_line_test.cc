@@ -19,8 +19,8 @@ class CommandLine : public Job {
 };
 
 TEST_F(CommandLine, EveryCommandHasHelpWithAnExample) {
-  for (const std::string command :
-       {"", "driver", "executor", "ping", "conf", "secret", "bench", "bench serve", "bench load"}) {
+  for (const std::string command : {"", "driver", "executor", "ping", "stats", "ls", "ask", "send", "get", "conf",
+                                    "secret", "bench", "bench serve", "bench load"}) {
     const auto result = run(folder, "rpcenv " + command + " --help");
     EXPECT_EQ(result.status, 0);
     EXPECT_TRUE(has_all(result.output, {"Example:", "rpcenv " + command}));

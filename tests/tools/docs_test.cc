@@ -22,6 +22,22 @@ TEST_F(Docs, ExamplesAreTheOnesThatAreCompiledAndRun) {
   EXPECT_EQ(run(folder, RPCENV_PROGRAM_DIR "/examples/registry").output, "task 1 of app-1\n");
 }
 
+TEST_F(Docs, TheCoroutineServiceCooksCancelsAndWatches) {
+  const auto result = run(folder, RPCENV_PROGRAM_DIR "/examples/coroutine_service");
+  EXPECT_EQ(result.output, "toast, order 1\nno stew\nclosed: endpoint_stopped\n");
+  EXPECT_EQ(result.status, 0) << result.errors;
+}
+
+TEST_F(Docs, TheWordCountAgreesWithTheShell) {
+  const std::string expected = run(folder, "cat " RPCENV_SOURCE_DIR
+                                           "/*/*.cc > text; "
+                                           "tr -cs A-Za-z '\\n' < text | grep . | LC_ALL=C sort | uniq -c")
+                                   .output;
+  const auto result = run(folder, RPCENV_PROGRAM_DIR "/examples/word_count text 3");
+  EXPECT_GT(expected.size(), 10'000);
+  EXPECT_TRUE(result.output == expected) << result.errors;
+}
+
 TEST_F(Docs, CommandsDoWhatTheySay) {
   EXPECT_EQ(run(folder, first_block("docs/program.md", "sh")).output, "one\ntwo\n");
   EXPECT_EQ(run(folder, first_block("docs/security.md", "sh")).output, "secured\n");

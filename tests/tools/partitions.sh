@@ -5,38 +5,15 @@ set -euo pipefail
 
 rpcenv=$1
 prefix=rpcenv-$$
-work=$(mktemp -d)
-started=()
-cd "$work"
-
-clean_up() {
-  kill -KILL "${started[@]}" 2>/dev/null || true
-  for host in driver a b; do ip netns delete "$prefix-$host" 2>/dev/null || true; done
-  rm -rf "$work"
-}
-trap clean_up EXIT
-
-fail() {
-  echo "partitions: $1" >&2
-  tail ./*.log >&2
-  exit 1
-}
+name=partitions
+# shellcheck source=tests/tools/scenario.sh
+source "$(dirname "$0")/scenario.sh"
+trap 'clean_up; for host in driver a b; do ip netns delete "$prefix-$host"; done' EXIT
 
 on() { ip netns exec "$prefix-$1" "${@:2}"; }
 
-await() {
-  for _ in $(seq 600); do "$@" && return; sleep 0.1; done
-  fail "still not true: $*"
-}
-
-has_lines() { [[ -f $1 && $(wc -l <"$1") -ge $2 ]]; }
-has_ended() { ! kill -0 "$1" 2>/dev/null; }
-
-# start HOST NAME ARGUMENT... leaves the process's id in $!.
-start() {
-  EXECUTOR=$2 ip netns exec "$prefix-$1" "$rpcenv" "${@:3}" --conf spark.rpc.livenessTimeout=6s >"$2.out" 2>"$2.log" &
-  started+=($!)
-}
+# start_on HOST NAME ARGUMENT...
+start_on() { EXECUTOR=$2 start "$2" ip netns exec "$prefix-$1" "$rpcenv" "${@:3}" --conf spark.rpc.livenessTimeout=6s; }
 
 partition() {
   on a nft -f - <<<'table inet cut {
@@ -65,11 +42,11 @@ done >tasks
 RPCENV_SECRET=$("$rpcenv" secret)
 export RPCENV_SECRET
 url=spark://10.77.0.1:7077
-start driver driver driver --tasks tasks --host 10.77.0.1 --port 7077
+start_on driver driver driver --tasks tasks --host 10.77.0.1 --port 7077
 driver=$!
-start a first executor --driver $url --cores 1
+start_on a first executor --driver $url --cores 1
 first=$!
-start b other executor --driver $url --cores 1
+start_on b other executor --driver $url --cores 1
 other=$!
 await has_lines runs 2
 
@@ -86,7 +63,7 @@ await has_ended $first
 wait $first && fail 'the executor that was cut off exited with 0'
 grep -q livenessTimeout first.log || fail 'the executor that was cut off does not say why'
 heal
-start a second executor --driver $url --cores 1
+start_on a second executor --driver $url --cores 1
 second=$!
 await grep -q second runs
 touch go-2

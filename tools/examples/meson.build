@@ -1,9 +1,8 @@
-registry_capnp = custom_target(
-  input: 'registry.capnp',
-  output: ['registry.capnp.h', 'registry.capnp.c++'],
-  command: capnp_compile,
-)
 examples = [
   executable('hello', 'hello.cc', dependencies: rpcenv_dep),
-  executable('registry', 'registry.cc', registry_capnp, dependencies: rpcenv_dep),
+  executable('coroutine_service', 'coroutine_service.cc', dependencies: [rpcenv_dep, glog]),
 ]
+foreach name : ['registry', 'word_count']
+  schema = custom_target(input: name + '.capnp', output: [name + '.capnp.h', name + '.capnp.c++'], command: capnp_compile)
+  examples += executable(name, name + '.cc', schema, dependencies: rpcenv_dep)
+endforeach

@@ -40,6 +40,29 @@ struct LoadOptions {
 int run_bench_serve(int port, const CommonOptions& common);
 int run_bench_load(const LoadOptions& options, const CommonOptions& common);
 
-int run_ping(const rpcenv::RpcAddress& address, std::chrono::nanoseconds timeout, const CommonOptions& common);
+struct Inspection {
+  rpcenv::RpcAddress address;
+  std::chrono::nanoseconds timeout;
+  bool as_json;
+};
+int run_ping(const Inspection& options, const CommonOptions& common);
+int run_ls(const Inspection& options, const CommonOptions& common);
+int run_stats(const Inspection& options, const CommonOptions& common);
+
+struct CallOptions {
+  std::optional<std::string> method;
+  std::string schema;
+  std::optional<std::string> reply_schema;
+  std::vector<std::string> import_folders;
+  std::string type;
+  std::string json = "{}";
+  std::chrono::nanoseconds timeout = {};
+};
+int run_ask(const rpcenv::RpcEndpointAddress& target, const CallOptions& options, const CommonOptions& common);
+int run_send(const rpcenv::RpcEndpointAddress& target, const CallOptions& options, const CommonOptions& common);
+
+/// `output` is a file, or "-" for standard output.
+int run_get(const std::string& uri, const std::string& output, std::chrono::nanoseconds timeout,
+            const CommonOptions& common);
 
 }  // namespace program

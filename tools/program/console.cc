@@ -7,8 +7,6 @@
 #include <cstdio>
 #include <utility>
 
-#include <kj/encoding.h>
-
 #include "system.h"
 
 namespace program {
@@ -21,19 +19,6 @@ constexpr std::size_t bar_width = 24;
 void write_errors(const std::string& text) { std::fwrite(text.data(), 1, text.size(), stderr); }
 
 }  // namespace
-
-std::string printable(std::string_view text) {
-  std::string shown;
-  for (const char& c : text) {
-    const bool is_control = static_cast<unsigned char>(c) < ' ' || c == '\x7f';
-    shown += is_control ? kj::encodeCEscape(kj::arrayPtr(&c, 1)).cStr() : std::string(1, c);
-  }
-  return shown;
-}
-
-std::string count_of(std::size_t count, std::string_view noun) {
-  return std::to_string(count) + ' ' + std::string(noun) + (count == 1 ? "" : "s");
-}
 
 Console::Console()
     : errors_are_terminal_(::isatty(STDERR_FILENO) == 1), output_is_terminal_(::isatty(STDOUT_FILENO) == 1) {}
@@ -63,8 +48,7 @@ void Console::show_progress(std::size_t done, std::size_t total, std::string_vie
   const std::lock_guard lock(mutex_);
   if (!errors_are_terminal_ || is_inside_line_ || total == 0) return;
   const std::size_t filled = bar_width * done / total;
-  std::string line = '[' + std::string(filled, '#') + std::string(bar_width - filled, '.') + "] " +
-                     std::to_string(done) + '/' + std::to_string(total) + ' ' + std::string(note);
+  std::string line = '[' + std::string(filled, '#') + std::string(bar_width - filled, '.') + "] " + std::string(note);
   if (winsize size{}; ::ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0) {
     line.resize(std::min<std::size_t>(line.size(), size.ws_col - 1));
   }

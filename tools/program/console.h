@@ -5,18 +5,17 @@
 #include <string>
 #include <string_view>
 
+#include "text.h"
+
 namespace program {
-
-/// `text` with control characters spelled out, so that it cannot drive a terminal.
-std::string printable(std::string_view text);
-
-/// Such as "1 task" or "2 tasks".
-std::string count_of(std::size_t count, std::string_view noun);
 
 /// Standard output and error, with a progress bar below them if standard error is a terminal. Any thread may call it.
 class Console {
  public:
   Console();
+  Console(const Console&) = delete;
+  Console& operator=(const Console&) = delete;
+  ~Console() { clear_bar(); }
 
   /// One line of the program's own, on standard error.
   void say(std::string_view line);

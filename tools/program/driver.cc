@@ -1,5 +1,4 @@
 // `rpcenv driver`: sets up the scheduler and its executors, and waits for the end of the job.
-#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -9,6 +8,7 @@
 #include "commands.h"
 #include "local_executors.h"
 #include "scheduler.h"
+#include "whole_file.h"
 
 namespace program {
 namespace {
@@ -60,15 +60,10 @@ std::vector<Job::File> serve_files(rpcenv::RpcEnv& env, const std::vector<std::s
   return files;
 }
 
-// Whoever finds the file finds all of the URL in it.
 void write_address_file(const std::string& path, const std::string& url) {
-  const fs::file_status status = fs::status(path);
-  const bool in_place = fs::exists(status) && !fs::is_regular_file(status);
-  const std::string draft = in_place ? path : path + '.' + std::to_string(::getpid());
-  const std::string action = "write the address file " + path;
-  write_all(Descriptor(checked(::open(draft.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666), action)),
-            url + '\n', path);
-  if (!in_place) checked(::rename(draft.c_str(), path.c_str()), action);
+  WholeFile file(path);
+  file.write(url + '\n');
+  file.commit();
 }
 
 std::string how_to_join(const rpcenv::RpcConf& resolved, const std::string& url, bool insecure) {
@@ -95,7 +90,9 @@ void wait_for_end(Ending& ending, Scheduler& scheduler, LocalExecutors& children
         scheduler.check_idle();
         break;
       case Ending::Event::tick:
-        console.show_progress(scheduler.ended_tasks(), tasks, "on " + count_of(scheduler.executor_count(), "executor"));
+        console.show_progress(scheduler.ended_tasks(), tasks,
+                              std::to_string(scheduler.ended_tasks()) + '/' + std::to_string(tasks) + " on " +
+                                  count_of(scheduler.executor_count(), "executor"));
     }
   }
 }
@@ -114,6 +111,7 @@ int run_driver(const DriverOptions& options, const CommonOptions& common) {
   LocalExecutors children;
   rpcenv::RpcEnv env(resolved);
   const std::string url = env.address()->to_spark_url();
+  if (const auto& status = env.status_address()) console.say("the status page is at http://" + status->host_port());
   job.files = serve_files(env, options.files);
   // A task for an executor that has just gone is taken back with the rest of its tasks.
   env.on_dead_letter([](const rpcenv::DeadLetter& /*letter*/) {});

@@ -43,7 +43,9 @@ class Executor final : public rpcenv::IsolatedThreadSafeRpcEndpoint {
         driver_(std::move(driver)),
         id_(std::move(id)),
         cores_(cores),
-        ending_(ending) {}
+        ending_(ending) {
+    set_slow_handler_time({});
+  }
 
   void on_start() override {
     const auto scheduler = env().setup_endpoint_ref(driver_, scheduler_name, rpcenv::AskOptions().wait_for_peer());
@@ -102,6 +104,7 @@ int run_executor(const rpcenv::RpcAddress& driver, std::optional<int> cores, con
 
   Ending ending(Ending::Watch::signals_only);
   rpcenv::RpcEnv env(conf);
+  if (const auto& status = env.status_address()) Console().say("the status page is at http://" + status->host_port());
   const auto executor =
       std::make_shared<Executor>(env, driver, conf.executor_id, cores.value_or(rpcenv::usable_cores()), ending);
   env.setup_endpoint("Executor", executor);

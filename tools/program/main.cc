@@ -25,8 +25,9 @@ std::chrono::nanoseconds duration_of(const std::string& flag, const std::string&
   throw UsageError(flag + ": " + error.what());
 }
 
-rpcenv::RpcAddress address_of(const std::string& url) try {
-  return rpcenv::RpcAddress::parse(url);
+template <typename Address = rpcenv::RpcAddress>
+Address address_of(const std::string& url) try {
+  return Address::parse(url);
 } catch (const rpcenv::RpcError& error) {
   throw UsageError(error.what());
 }
@@ -39,6 +40,15 @@ class CommandLine {
     app_.require_subcommand(0, 1);
     add_driver();
     add_executor();
+    add_inspection("ping", "Print an env's name, version and round trip", run_ping);
+    add_inspection("stats", "Print what an env's endpoints and peers are doing, troubled ones first", run_stats);
+    add_inspection("ls", "List an env's endpoints, with the messages that each handles", run_ls);
+    add_call("ask", "Ask an endpoint, and print its reply", run_ask)
+        .add_option("--reply-schema", call_.reply_schema, "The file with the reply's type, if it is another")
+        ->type_name("FILE.capnp")
+        ->check(CLI::ExistingFile.description(""));
+    add_call("send", "Send an endpoint a one-way message", run_send);
+    add_get();
     add_small_commands();
     add_bench();
   }
@@ -51,7 +61,8 @@ class CommandLine {
     } catch (const CLI::ParseError& error) {
       throw UsageError(error.what());
     }
-    if (!chosen_) throw UsageError("name a command: driver, executor, ping, conf, secret or bench");
+    if (!chosen_)
+      throw UsageError("name a command: driver, executor, ping, stats, ls, ask, send, get, conf, secret or bench");
     common_.take_secrets();
     return chosen_();
   }
@@ -113,13 +124,57 @@ class CommandLine {
     command.add_option("--cores", cores_, "Tasks at once; by default the CPU share")->check(CLI::Range(1, most_slots));
   }
 
-  void add_small_commands() {
-    CLI::App& ping =
-        add(app_, "ping", "Print an env's name, version and round trip", "rpcenv ping spark://127.0.0.1:7077",
-            [this] { return run_ping(address_of(url_), duration_of("--timeout", timeout_.value_or("10s")), common_); });
-    ping.add_option("url", url_, "The env")->type_name("spark://HOST:PORT")->required();
-    ping.add_option("--timeout", timeout_, "By default 10s")->type_name("DURATION");
+  std::chrono::nanoseconds timeout() const { return duration_of("--timeout", timeout_.value_or("10s")); }
 
+  void add_inspection(const std::string& name, const std::string& summary, decltype(&run_ping) run) {
+    CLI::App& command = add(app_, name, summary, "rpcenv " + name + " spark://127.0.0.1:7077", [this, run] {
+      return run({address_of(url_), timeout(), as_json_}, common_);
+    });
+    command.add_option("url", url_, "The env")->type_name("spark://HOST:PORT")->required();
+    command.add_option("--timeout", timeout_, "By default 10s")->type_name("DURATION");
+    command.add_flag("--json", as_json_, "Print JSON");
+  }
+
+  CLI::App& add_call(const std::string& name, const std::string& summary, decltype(&run_ask) run) {
+    const std::string start = "rpcenv " + name + " spark://scheduler@127.0.0.1:7077 ";
+    const std::string examples =
+        start + R"(--schema job.capnp --type Status '{"task": 7}')" + "\n  echo world | " + start + "--method greet";
+    CLI::App& command = add(app_, name, summary, examples, [this, run] {
+      call_.timeout = timeout();
+      return run(address_of<rpcenv::RpcEndpointAddress>(url_), call_, common_);
+    });
+    command.add_option("url", url_, "The endpoint")->type_name("spark://NAME@HOST:PORT")->required();
+    auto* schema = command.add_option("--schema", call_.schema, "The file with the message's type")
+                       ->type_name("FILE.capnp")
+                       ->check(CLI::ExistingFile.description(""));
+    schema->needs(command.add_option("--type", call_.type, "Its struct, such as Register or Job.Status")
+                      ->type_name("NAME")
+                      ->needs(schema));
+    command.add_option("json", call_.json, "The message, or - for standard input; by default {}")
+        ->type_name("JSON")
+        ->needs(schema);
+    command.add_option("-I,--import-path", call_.import_folders, "Where its imports are; may be repeated")
+        ->type_name("FOLDER")
+        ->allow_extra_args(false)
+        ->check(CLI::ExistingDirectory.description(""));
+    command.add_option("--method", call_.method, "With no schema: send standard input as Bytes for this method")
+        ->type_name("NAME")
+        ->excludes(schema);
+    command.add_option("--timeout", timeout_, "By default 10s")->type_name("DURATION");
+    return command;
+  }
+
+  void add_get() {
+    CLI::App& command = add(app_, "get", "Fetch a file that an env serves",
+                            "rpcenv get spark://127.0.0.1:7077/files/data.csv -o data.csv",
+                            [this] { return run_get(url_, output_, timeout(), common_); });
+    command.add_option("uri", url_, "The file")->type_name("spark://HOST:PORT/PATH")->required();
+    command.add_option("-o,--output", output_, "Gets it, whole or not at all; by default standard output")
+        ->type_name("FILE");
+    command.add_option("--timeout", timeout_, "For each piece; by default 10s")->type_name("DURATION");
+  }
+
+  void add_small_commands() {
     add(app_, "conf", "Print the settings in effect", "rpcenv conf --properties-file spark-defaults.conf", [this] {
       // A client needs no key of its own, and this command does not know which it is to be.
       rpcenv::RpcConf conf = common_.load({});
@@ -156,7 +211,10 @@ class CommandLine {
   CommonOptions common_;
   DriverOptions driver_;
   LoadOptions load_;
+  CallOptions call_;
   std::string url_;
+  std::string output_ = "-";
+  bool as_json_ = false;
   std::optional<int> cores_;
   std::optional<std::string> timeout_;
 };

@@ -1,19 +1,22 @@
 program_includes = include_directories('.')
 program_sources = []
-foreach schema : ['bench.capnp', 'job.capnp']
+foreach schema : ['bench.capnp', 'imports.capnp', 'job.capnp', 'output.capnp']
   program_sources += custom_target(input: schema, output: [schema + '.h', schema + '.c++'], command: capnp_compile)
 endforeach
 program_sources += files(
   'bench.cc',
+  'call.cc',
   'child.cc',
+  'client.cc',
   'console.cc',
   'driver.cc',
   'ending.cc',
   'executor.cc',
+  'get.cc',
   'guardian.cc',
+  'inspect.cc',
   'local_executors.cc',
   'main.cc',
-  'ping.cc',
   'printer.cc',
   'scheduler.cc',
   'settings.cc',
@@ -21,4 +24,7 @@ program_sources += files(
   'system.cc',
   'task_file.cc',
   'task_runner.cc',
+  'text.cc',
+  'user_schema.cc',
+  'whole_file.cc',
 )

@@ -26,7 +26,9 @@ struct Output {
 class Printer final : public rpcenv::IsolatedThreadSafeRpcEndpoint {
  public:
   Printer(rpcenv::RpcEnv& env, Spool& spool, Console& console, Ending& ending)
-      : IsolatedThreadSafeRpcEndpoint(env), spool_(spool), console_(console), ending_(ending) {}
+      : IsolatedThreadSafeRpcEndpoint(env), spool_(spool), console_(console), ending_(ending) {
+    set_slow_handler_time({});
+  }
 
   /// Any thread may call these. `complaint` follows the output, unless it is empty.
   void print(Output output, std::string complaint);

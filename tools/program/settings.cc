@@ -72,6 +72,12 @@ rpcenv::RpcConf CommonOptions::load(rpcenv::RpcConf defaults) const {
 }
 
 void CommonOptions::check_safe(const rpcenv::RpcConf& resolved, const std::string& host, Verify verify) const {
+  const bool is_secured = !resolved.secret.empty() || *resolved.ssl_enabled;
+  if (!insecure && !is_secured && resolved.status_port && !rpcenv::RpcAddress(resolved.status_host, 1).is_loopback()) {
+    throw std::runtime_error(
+        "refusing to serve the status page on " + resolved.status_host +
+        " (spark.rpc.status.host) for an env with neither a secret nor certificates; pass --insecure");
+  }
   if (insecure || !resolved.secret.empty() || rpcenv::RpcAddress(host, 1).is_loopback()) return;
   const std::string refusal = std::string("refusing to ") + (resolved.client_mode ? "dial " : "listen on ") + host;
   if (!*resolved.ssl_enabled) {

@@ -122,6 +122,7 @@ TaskRunner::TaskRunner(rpcenv::RpcEnv& env, std::size_t cores, rpcenv::RpcEndpoi
       guardian_(guardian),
       environment_(own_environment()),
       shells_(cores) {
+  set_slow_handler_time({});
   for (std::size_t slot = cores; slot > 0; --slot) free_slots_.push_back(slot - 1);
   if (!files.empty()) {
     std::erase_if(environment_, [](const std::string& variable) { return variable.starts_with("RPCENV_FILES="); });

@@ -52,6 +52,11 @@ class RpcCallContext : public detail::CallContext {
   /// Never blocks. A reply past a limit reaches the asker as `too_large` or `overloaded`.
   void reply(const Message<Reply>& message) const { answer(message); }
 
+  template <typename Other>
+  void reply(const Message<Other>& /*message*/) const {
+    static_assert(std::same_as<Other, Reply>, "wrong type for this reply: it must be the request's Reply");
+  }
+
   /// Replies with what `fill`, called at once with a `Reply::Builder`, leaves behind.
   template <std::invocable<typename Reply::Builder> Fill>
   void reply(Fill&& fill) const {

@@ -67,6 +67,10 @@ struct RpcConf {
   std::string ssl_trusted_certificates = {};  ///< spark.ssl.rpc.trustedCertificates
   bool ssl_need_client_auth = false;          ///< spark.ssl.rpc.needClientAuth
 
+  Duration slow_handler_time = std::chrono::seconds(10);  ///< spark.rpc.slowHandlerTime
+  std::optional<int> status_port = {};                    ///< spark.rpc.status.port
+  std::string status_host = {};                           ///< spark.rpc.status.host
+
   /// Sets one member by its key. Keys that are not rpcenv's are passed over, with a logged warning if one looks like a
   /// misspelling. Throws `invalid_argument`, naming the key and what was expected.
   void set(std::string_view key, std::string_view value);

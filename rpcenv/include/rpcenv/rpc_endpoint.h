@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <exception>
 #include <functional>
@@ -82,6 +83,9 @@ class RpcEndpoint {
   /// lost or has restarted. It is not called once this endpoint is stopping.
   void watch(const RpcEndpointRef& ref, std::function<void(const RpcError& why)> on_gone);
 
+  /// Takes the place of `spark.rpc.slowHandlerTime` for this endpoint. Give zero if its handlers are meant to block.
+  void set_slow_handler_time(std::chrono::nanoseconds time);
+
  private:
   friend class detail::HostedEndpoint;
   friend class ThreadSafeRpcEndpoint;
@@ -90,7 +94,7 @@ class RpcEndpoint {
 
   template <typename T, bool is_ask, typename Function>
   void add(std::string_view method, Function handler) {
-    add_handler({is_ask, detail::type_id<T>(), method},
+    add_handler({is_ask, detail::type_id<T>(), typeid(T), method},
                 std::make_unique<detail::TypedHandler<T, is_ask, Function>>(std::move(handler)));
   }
   void add_handler(const detail::HandlerKey& key, std::unique_ptr<detail::Handler> handler);

@@ -67,9 +67,9 @@ class RpcEnv {
   /// This env as its own endpoints see it when a message is local.
   const Peer& self() const noexcept;
 
-  /// Registers `endpoint`, and returns without waiting for `on_start`. A name has 1 to 255 bytes and no control
-  /// character; "endpoint-verifier" and those that begin with "rpcenv." are the library's. Throws `invalid_argument`
-  /// if it is taken, and `env_stopped`.
+  /// Registers `endpoint`, and returns without waiting for `on_start`. A name has 1 to 255 bytes of UTF-8 and no
+  /// control character; "endpoint-verifier" and those that begin with "rpcenv." are the library's. Throws
+  /// `invalid_argument` if it is taken, and `env_stopped`.
   RpcEndpointRef setup_endpoint(std::string_view name, std::shared_ptr<RpcEndpoint> endpoint);
 
   /// Blocks until the env at that address confirms the name, by default for `spark.rpc.lookupTimeout`.
@@ -140,9 +140,13 @@ class RpcEnv {
 
   /// These block, by default for `spark.rpc.lookupTimeout`, and are answered even while every endpoint there is busy.
   PingResult ping(const RpcAddress& address, const AskOptions& options = {});
-  std::vector<std::string> list_endpoints(const RpcAddress& address, const AskOptions& options = {});
+  std::vector<EndpointInfo> list_endpoints(const RpcAddress& address, const AskOptions& options = {});
+  EnvStats stats(const RpcAddress& address, const AskOptions& options = {});
 
+  /// This env's own figures. It waits for no handler, and its parts are read one after another.
   EnvStats stats() const;
+  /// Where its status server listens. Absent unless `spark.rpc.status.port` is set.
+  const std::optional<RpcAddress>& status_address() const noexcept;
 
  private:
   friend class RpcEndpoint;

@@ -41,7 +41,7 @@ class RpcAddress {
 /// Where an endpoint is to be looked up: an address and a name.
 class RpcEndpointAddress {
  public:
-  /// Throws `invalid_argument` unless `name` has 1 to 255 bytes, none of them a control character.
+  /// Throws `invalid_argument` unless `name` has 1 to 255 bytes of UTF-8, with no control character.
   RpcEndpointAddress(RpcAddress address, std::string_view name);
 
   /// Reads `spark://NAME@HOST:PORT`, where NAME may be percent-encoded. Throws `invalid_argument`, quoting `url`.

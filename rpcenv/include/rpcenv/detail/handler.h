@@ -7,6 +7,7 @@
 #include <memory>
 #include <string_view>
 #include <type_traits>
+#include <typeinfo>
 #include <utility>
 
 #include <boost/asio/awaitable.hpp>
@@ -22,12 +23,15 @@ class Handler {
   virtual ~Handler() = default;
   /// `call` is null for a one-way message. The result is valid if the handler is a coroutine, which has not begun.
   virtual Coroutine handle(BodyPtr message, const Peer& sender, const std::shared_ptr<Call>& call) = 0;
+
+  const char* name = "";  ///< For statistics. The endpoint sets it.
 };
 
 /// What a handler is for.
 struct HandlerKey {
   bool is_ask;
   std::uint64_t type;
+  const std::type_info& cpp_type;
   std::string_view method = {};  ///< For `Bytes`. Empty for any method.
 };
 

@@ -1,0 +1,17 @@
+library_sources += [
+  custom_target(input: 'stats.capnp', output: ['stats.capnp.h', 'stats.capnp.c++'], command: capnp_compile),
+  custom_target(
+    input: 'page.capnp',
+    output: ['page.capnp.h', 'page.capnp.c++'],
+    command: capnp_compile,
+    depend_files: 'page.html',
+  ),
+]
+library_sources += files(
+  'endpoint_meter.cc',
+  'histogram.cc',
+  'prometheus.cc',
+  'snapshot.cc',
+  'stats_codec.cc',
+  'status_server.cc',
+)

@@ -1,0 +1,82 @@
+# An env's snapshot, on the wire and as /status.json. <rpcenv/stats.h> says what each field means.
+# Released peers and scripts read this: only append, and rename nothing.
+@0xd93b6e41a7c2f058;
+$import "/capnp/c++.capnp".namespace("rpcenv::wire");
+
+struct GetStats @0x8e5f27c1b9a3d460 {
+  # To "endpoint-verifier".
+  struct Reply @0x8e5f27c1b9a3d461 {
+    self @0 :Peer;
+    uptimeSeconds @1 :Float64;
+    sharedThreads @2 :UInt64;
+    ioThreads @3 :UInt64;
+    bytesSent @4 :UInt64;
+    bytesReceived @5 :UInt64;
+    pendingAsks @6 :UInt64;
+    lateReplies @7 :UInt64;
+    deadLetters @8 :List(ErrorCount);
+    failedAsks @9 :List(ErrorCount);
+    endpoints @10 :List(EndpointStats);
+    peers @11 :List(PeerStats);
+  }
+}
+
+struct Peer {
+  id @0 :Text;             # Sixteen hexadecimal digits.
+  name @1 :Text;
+  version @2 :Text;
+  address @3 :Text;        # HOST:PORT, or empty.
+  socketAddress @4 :Text;  # The same.
+  security @5 :Text;       # "none", "secret" or "certificates".
+  subject @6 :Text;
+}
+
+struct ErrorCount {
+  reason @0 :Text;  # The name of an rpcenv::ErrorCode.
+  count @1 :UInt64;
+}
+
+struct Histogram {
+  boundsSeconds @0 :List(Float64);
+  counts @1 :List(UInt64);
+  sumSeconds @2 :Float64;
+}
+
+struct RunningHandler {
+  what @0 :Text;
+  ageSeconds @1 :Float64;
+}
+
+struct EndpointStats {
+  name @0 :Text;
+  ownThreads @1 :UInt64;
+  isStuck @2 :Bool;
+  isFull @3 :Bool;
+  isStopping @4 :Bool;
+  queuedMessages @5 :UInt64;
+  queuedBytes @6 :UInt64;
+  byteLimit @7 :UInt64;
+  lentBytes @8 :UInt64;
+  waitingSenders @9 :UInt64;
+  asks @10 :UInt64;
+  sends @11 :UInt64;
+  failures @12 :UInt64;
+  queueTime @13 :Histogram;
+  handlerTime @14 :Histogram;
+  running @15 :List(RunningHandler);
+}
+
+struct PeerStats {
+  peer @0 :Peer;
+  roundTripSeconds @1 :Float64;
+  bytesSent @2 :UInt64;
+  bytesReceived @3 :UInt64;
+  outboxBytes @4 :UInt64;
+  unsentReplyBytes @5 :UInt64;
+  endpointsShortOfCredit @6 :UInt64;
+  creditWaitSeconds @7 :Float64;
+  pendingAsks @8 :UInt64;
+  awaitedReplies @9 :UInt64;
+  oldestAskAgeSeconds @10 :Float64;
+  oldestAskEndpoint @11 :Text;
+}

@@ -1,0 +1,169 @@
+#include "rpcenv/status/stats_codec.h"
+
+#include <charconv>
+
+#include <capnp/compat/json.h>
+#include <capnp/dynamic.h>
+
+#include <rpcenv/message_builder.h>
+
+#include "serialization/capnp_text.h"
+#include "serialization/clock.h"
+#include "serialization/text.h"
+
+namespace rpcenv {
+namespace {
+
+using Seconds = std::chrono::duration<double>;
+using ErrorCounts = std::map<ErrorCode, std::uint64_t>;
+
+struct PeerText {
+  std::string id, name, version, address, socket_address, security, subject;
+};
+struct ErrorCount {
+  std::string reason;
+  std::uint64_t count = 0;
+};
+
+// Each struct's members, in the order of their fields in stats.capnp. The rest of this file goes by these.
+template <typename Value, typename T>
+concept Is = std::same_as<std::remove_const_t<Value>, T>;
+
+auto members(Is<EnvStats> auto& s) {
+  return std::tie(s.self, s.uptime, s.shared_threads, s.io_threads, s.bytes_sent, s.bytes_received, s.pending_asks,
+                  s.late_replies, s.dead_letters, s.failed_asks, s.endpoints, s.peers);
+}
+auto members(Is<PeerText> auto& s) {
+  return std::tie(s.id, s.name, s.version, s.address, s.socket_address, s.security, s.subject);
+}
+auto members(Is<ErrorCount> auto& s) { return std::tie(s.reason, s.count); }
+auto members(Is<Histogram> auto& s) { return std::tie(s.bounds, s.counts, s.sum); }
+auto members(Is<RunningHandler> auto& s) { return std::tie(s.what, s.age); }
+auto members(Is<EndpointStats> auto& s) {
+  return std::tie(s.name, s.own_threads, s.is_stuck, s.is_full, s.is_stopping, s.queued_messages, s.queued_bytes,
+                  s.byte_limit, s.lent_bytes, s.waiting_senders, s.asks, s.sends, s.failures, s.queue_time,
+                  s.handler_time, s.running);
+}
+auto members(Is<PeerStats> auto& s) {
+  return std::tie(s.peer, s.round_trip, s.bytes_sent, s.bytes_received, s.outbox_bytes, s.unsent_reply_bytes,
+                  s.endpoints_short_of_credit, s.credit_wait, s.pending_asks, s.awaited_replies, s.oldest_ask_age,
+                  s.oldest_ask_endpoint);
+}
+
+PeerText to_text(const Peer& peer) {
+  const auto text = [](const std::optional<RpcAddress>& address) { return address ? address->host_port() : ""; };
+  return {to_string(peer.id),
+          peer.name(),
+          peer.version(),
+          text(peer.address()),
+          text(peer.socket_address()),
+          std::string(to_string(peer.security())),
+          peer.subject()};
+}
+
+// The first enumerator stands for one that only a later release knows.
+template <typename Enum>
+Enum enumerator_named(std::string_view name, Enum last) {
+  int number = static_cast<int>(last);
+  while (number > 0 && to_string(static_cast<Enum>(number)) != name) --number;
+  return static_cast<Enum>(number);
+}
+
+Peer from_text(const PeerText& peer) {
+  const auto address = [](const std::string& text) {
+    return text.empty() ? std::nullopt : std::optional(RpcAddress::parse("spark://" + text));
+  };
+  std::uint64_t id = 0;
+  std::from_chars(peer.id.data(), peer.id.data() + peer.id.size(), id, 16);
+  return {PeerId{id},
+          {peer.name, peer.version, address(peer.address), address(peer.socket_address),
+           enumerator_named(peer.security, Security::certificates), peer.subject}};
+}
+
+template <typename T>
+void write_struct(capnp::DynamicStruct::Builder out, const T& value);
+
+// `place` is a field of the struct `out`, or an index of the list `out`.
+template <typename T>
+void write(auto out, auto place, const T& value) {
+  if constexpr (std::is_arithmetic_v<T>) {
+    out.set(place, value);
+  } else if constexpr (Is<T, Duration>) {
+    out.set(place, Seconds(value).count());
+  } else if constexpr (Is<T, std::string>) {
+    out.set(place, capnp::Text::Reader(as_utf8(value)));
+  } else if constexpr (Is<T, Peer>) {
+    write(out, place, to_text(value));
+  } else if constexpr (Is<T, ErrorCounts::value_type>) {
+    write(out, place, ErrorCount{std::string(to_string(value.first)), value.second});
+  } else if constexpr (std::ranges::range<T>) {
+    auto list = out.init(place, value.size()).template as<capnp::DynamicList>();
+    for (unsigned index = 0; const auto& element : value) write(list, index++, element);
+  } else if constexpr (Is<decltype(out), capnp::DynamicList::Builder>) {
+    write_struct(out[place].template as<capnp::DynamicStruct>(), value);
+  } else {
+    write_struct(out.init(place).template as<capnp::DynamicStruct>(), value);
+  }
+}
+
+template <typename T>
+void write_struct(capnp::DynamicStruct::Builder out, const T& value) {
+  auto field = out.getSchema().getFields();
+  std::apply([&, index = 0U](const auto&... member) mutable { (write(out, field[index++], member), ...); },
+             members(value));
+}
+
+template <typename T>
+T read(const capnp::DynamicValue::Reader& in) {
+  T value{};
+  if constexpr (std::is_arithmetic_v<T>) {
+    value = in.as<T>();
+  } else if constexpr (Is<T, Duration>) {
+    const Seconds seconds(in.as<double>());
+    if (seconds.count() > 0 && seconds < Duration::max()) value = std::chrono::round<Duration>(seconds);
+  } else if constexpr (Is<T, std::string>) {
+    value = view(in.as<capnp::Text>());
+  } else if constexpr (Is<T, Peer>) {
+    value = from_text(read<PeerText>(in));
+  } else if constexpr (Is<T, ErrorCounts>) {
+    for (const auto& [reason, count] : read<std::vector<ErrorCount>>(in)) {
+      value[enumerator_named(reason, ErrorCode::env_stopped)] += count;
+    }
+  } else if constexpr (std::ranges::range<T>) {
+    for (const auto element : in.as<capnp::DynamicList>()) value.push_back(read<typename T::value_type>(element));
+  } else {
+    const auto fields = in.as<capnp::DynamicStruct>();
+    auto read_next = [&, index = 0U]<typename Member>(Member& member) mutable {
+      member = read<Member>(fields.get(fields.getSchema().getFields()[index++]));
+    };
+    std::apply([&](auto&... member) { (read_next(member), ...); }, members(value));
+  }
+  return value;
+}
+
+// The codec would write a count as a string, lest a reader round it.
+struct CountAsNumber final : capnp::JsonCodec::Handler<std::uint64_t> {
+  void encode(const capnp::JsonCodec& /*codec*/, std::uint64_t count, capnp::JsonValue::Builder out) const override {
+    out.setNumber(static_cast<double>(count));
+  }
+  std::uint64_t decode(const capnp::JsonCodec& /*codec*/, capnp::JsonValue::Reader in) const override {
+    return static_cast<std::uint64_t>(in.getNumber());
+  }
+};
+
+}  // namespace
+
+Message<wire::GetStats::Reply> detail::encode_stats(const EnvStats& stats) {
+  return make_message<wire::GetStats::Reply>([&](wire::GetStats::Reply::Builder out) { write_struct(out, stats); });
+}
+
+EnvStats detail::decode_stats(wire::GetStats::Reply::Reader stats) { return read<EnvStats>(stats); }
+
+std::string to_json(const EnvStats& stats) {
+  CountAsNumber counts;
+  capnp::JsonCodec codec;
+  codec.addTypeHandler(counts);
+  return codec.encode(*detail::encode_stats(stats)).cStr();
+}
+
+}  // namespace rpcenv

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <utility>
+
+#include "transport/io_threads.h"
+
+namespace rpcenv::detail {
+
+/// Looks at an env's endpoints when something in one of them could be overdue, and so never in an idle env.
+/// Any thread may call it.
+class Watchdog {
+ public:
+  /// `look` runs on `timer_thread`, and returns when to look again.
+  Watchdog(const IoContextPtr& timer_thread, std::function<TimePoint()> look)
+      : alarm_(timer_thread, [this, look = std::move(look)] {
+          due_ = never;
+          look_by(look());
+        }) {}
+
+  /// In a busy env this is one load.
+  void look_by(TimePoint time) {
+    if (time >= due_.load()) return;
+    due_ = time;
+    alarm_.wake_at(time);
+  }
+
+  void stop() { alarm_.stop(); }
+
+ private:
+  std::atomic<TimePoint> due_ = never;
+  Alarm alarm_;
+};
+
+}  // namespace rpcenv::detail

@@ -1,0 +1,67 @@
+#!/usr/bin/env bash
+# Installs the last commit from an archive and from a git URL, and uses each copy as docs/install.md says.
+set -euo pipefail
+
+name=install
+# shellcheck source=tests/tools/scenario.sh
+source "$(dirname "$0")/scenario.sh"
+
+quietly() { "$@" >"$work/last.log" 2>&1 || fail "$* failed"; }
+block() { sed -n "/^\`\`\`$1\$/,/^\`\`\`\$/p" "$source/docs/install.md" | sed '1d;$d'; }
+check_app() { [[ $("$1") == 'task 1 of app-1' ]] || fail "$1 in $PWD gives the wrong output"; }
+
+new_consumer() {
+  mkdir "$work/$1"
+  cd "$work/$1"
+  cp "$source"/tools/examples/registry.{cc,capnp} .
+}
+
+# install_from FOLDER static|shared. The options and the folder's depth are those of tools/test, so ccache has the objects.
+install_from() {
+  quietly meson setup "$1/build/release" "$1" --prefix "$work/$2" --libdir lib -Dtests=disabled -Dwerror=true -Ddefault_library="$2"
+  quietly ninja -C "$1/build/release" -j "$(nproc)" install
+}
+
+git clone -q "file://$source" clone
+install_from clone shared
+quietly meson dist -C clone/build/release --no-tests
+tar -xf clone/build/release/meson-dist/rpcenv-*.tar.xz --one-top-level=archive --strip-components=1
+install_from archive static
+rm -rf clone archive
+
+for kind in shared static; do
+  prefix=$work/$kind
+  [[ $(echo 'echo ran' | "$prefix/bin/rpcenv" driver --tasks - --local-executors 1 2>/dev/null) == ran ]] || fail "the $kind program runs no job"
+
+  new_consumer "plain-$kind"
+  PKG_CONFIG_PATH=$prefix/lib/pkgconfig quietly bash -ec "$(block bash)"
+  LD_LIBRARY_PATH=$prefix/lib check_app ./app
+
+  new_consumer "cmake-$kind"
+  block cmake >CMakeLists.txt
+  quietly cmake -B build -G Ninja -DCMAKE_PREFIX_PATH="$prefix"
+  quietly cmake --build build
+  check_app build/app
+done
+
+new_consumer meson
+block meson >meson.build
+mkdir subprojects
+block ini | sed "s|URL_OF_YOUR_CLONE|file://$source|" >subprojects/rpcenv.wrap
+quietly meson setup build --force-fallback-for=rpcenv -Ddebug=false
+quietly ninja -C build -j "$(nproc)"
+check_app build/app
+[[ $(meson introspect build --targets | grep -o '"type": "executable"' | wc -l) == 1 ]] || fail 'the subproject builds programs'
+
+cd "$work/plain-static"
+read -ra flags < <(PKG_CONFIG_PATH=$prefix/lib/pkgconfig pkg-config --cflags rpcenv)
+compile=(g++ -std=c++20 -Wall -Wextra -Werror -fsyntax-only "${flags[@]}" -xc++)
+find "$prefix/include" -name '*.h' -printf '#include <%P>\n' | while read -r line; do quietly "${compile[@]}" - <<<"$line"; done
+
+"${compile[@]}" - 2>errors <<'END' && fail 'a wrong reply type compiles'
+#include <rpcenv/rpcenv.h>
+#include "registry.capnp.h"
+void answer(rpcenv::RpcCallContext<Register> call) { call.reply(rpcenv::make_message<Launch>()); }
+END
+if ! grep -q 'wrong type for this reply' errors || (($(wc -l <errors) > 12)); then fail "a wrong reply type gives: $(cat errors)"; fi
+echo 'install: ok' >&2

@@ -1,0 +1,123 @@
+#include <gmock/gmock.h>
+
+#include "tests/support/http.h"
+#include "tests/support/log.h"
+#include "tests/support/probe.h"
+#include "tests/support/proxy.h"
+#include "tests/tools/job.h"
+
+namespace test {
+namespace {
+
+using testing::ContainsRegex;
+using testing::HasSubstr;
+
+class ShellClient : public Job {
+ protected:
+  Process::Result call(const std::string& command, const std::string& arguments) const {
+    return run(folder, "rpcenv " + command + ' ' + to_string(pair.local) + ' ' + arguments);
+  }
+
+  Pair pair;
+  const std::string url = pair.server.address()->to_spark_url();
+  const std::string schema = "--schema " RPCENV_SOURCE_DIR "/tests/support/test.capnp ";
+};
+
+TEST_F(ShellClient, EverythingPointsAtABlockedHandlerAndAFullInbox) {
+  const LogCapture log;
+  Pair jam({.max_inbox_size = 1024, .dispatcher_threads = 1, .slow_handler_time = 100ms, .status_port = 0});
+  Probe starved(jam.server);
+  starved.start("starved");
+  ASSERT_EQ(starved->life.next(), "start");
+  jam.look_up().send(bytes("block"));  // It takes the only shared thread.
+  ASSERT_TRUE(jam.probe->gate.is_reached_by(1));
+  const RpcEndpointRef flooded = jam.client.setup_endpoint_ref(*jam.server.address(), "starved");
+  for (int i = 0; i < 100; ++i) flooded.send(number(i, 65536));
+
+  EXPECT_TRUE(eventually([&] {
+    return has_all(log.text(), {"'probe' has been running Bytes(block)", "'starved' has a full inbox"});
+  }));
+  EXPECT_TRUE(
+      has_all(http_get(jam.server, "/metrics"),
+              {R"(stuck{endpoint="probe"} 1)", R"(stuck{endpoint="starved"} 0)", R"(full{endpoint="starved"} 1)",
+               R"(full{endpoint="probe"} 0)", R"*(oldest_running_seconds{endpoint="probe",what="Bytes(block)"})*"}));
+  const std::string command = "rpcenv stats " + jam.server.address()->to_spark_url();
+  for (const std::string& json : {http_get(jam.server, "/status.json"), run(folder, command + " --json").output}) {
+    EXPECT_TRUE(has_all(json, {R"("probe","ownThreads":0,"isStuck":true,"isFull":false)",
+                               R"("starved","ownThreads":0,"isStuck":false,"isFull":true)"}));
+  }
+  EXPECT_THAT(run(folder, command).output,
+              ContainsRegex("RUNNING\nprobe +STUCK .*Bytes.block. for .*\nstarved +FULL "));
+  const rpcenv::PeerStats server = jam.client.stats().peers.at(0);
+  EXPECT_EQ(server.endpoints_short_of_credit, 1);
+  EXPECT_GT(server.credit_wait, 0ms);
+  jam.server.on_dead_letter([](const auto& /*letter*/) {});
+  jam.probe->gate.open();
+}
+
+TEST_F(ShellClient, ListsEndpointsWithTheirHandlers) {
+  EXPECT_THAT(run(folder, "rpcenv ls " + url).output,
+              ContainsRegex("^probe\n  send  test::Number +@0x.*\n  ask +Bytes.echo."));
+  EXPECT_TRUE(
+      has_all(run(folder, "rpcenv ls --json " + url).output,
+              {R"({"endpoints":[{"name":"probe")", R"("kind":"ask","typeId":"0x9d42c8e07f1b35a6","method":"echo")"}));
+  EXPECT_TRUE(has_all(run(folder, "rpcenv ping --json " + url).output, {R"({"name":"server",)", "roundTripSeconds"}));
+}
+
+TEST_F(ShellClient, PassesOverTheStatusPortOfASharedSettingsFileAndKeepsNamesAsText) {
+  RpcEnv env({.name = "a\xc2\x9bz", .status_port = 0});
+  folder.write("conf", "spark.rpc.status.port " + std::to_string(env.status_address()->port()));
+  const auto result = run(folder, "rpcenv stats --properties-file conf " + env.address()->to_spark_url());
+  EXPECT_THAT(result.output, HasSubstr("a\\u009bz at"));
+}
+
+TEST_F(ShellClient, AsksAndSendsBySchemaOrByMethod) {
+  EXPECT_EQ(call("ask", schema + R"(--type Number '{"value": 7, "padding": [1]}')").output,
+            "{\"value\":\"7\",\"padding\":[1]}\n");
+  folder.write("json", "\xEF\xBB\xBF{\r\n \"value\": 8\r\n}\r\n");
+  EXPECT_EQ(call("send", schema + "--type Number - < json").status, 0);
+  EXPECT_EQ(pair.probe->numbers.next(), 8);
+  folder.write("data", patterned_bytes(3'000'001));
+  EXPECT_TRUE(call("ask", "--method echo < data").output == folder.read("data"));
+  EXPECT_EQ(call("send", "--method block < data").status, 0);
+  EXPECT_TRUE(pair.probe->gate.is_reached_by(1));
+}
+
+TEST_F(ShellClient, NamesWhatIsMisspeltOrMissing) {
+  folder.write("broken.capnp", "@0xe7c15a93d40b8f27;\nstruct A { a @0 :Txet; }\n");
+  for (const auto& [command, arguments, fault] : std::vector<std::array<std::string, 3>>{
+           {"ask", schema + R"(--type Number '{"valeu": 7}')", "valeu"},
+           {"ask", schema + "--type Numbr {}", "'Numbr'; it has Number, Number.Reply"},
+           {"ask", schema + "--type Number '{'", "JSON"},
+           {"ask", "--schema broken.capnp --type A", "broken.capnp:2: Not defined: Txet"},
+           {"ask", "--schema missing.capnp --type A", "missing.capnp"},
+           {"ask", "", "--method"},
+           {"ask", "--method ehco", "ehco"},
+           {"ask", "--method keep --timeout 300ms", "timed out"},
+           {"ask", "--method echo --conf spark.rpc.message.maxSize=1 < /dev/zero", "maxSize"},
+           {"send", "--method echo", "no handler for one-way messages of 'echo'"}}) {
+    const auto result = call(command, arguments);
+    EXPECT_NE(result.status, 0) << arguments;
+    EXPECT_THAT(result.errors, HasSubstr(fault));
+  }
+}
+
+TEST_F(ShellClient, GetsAFileWholeOrNotAtAll) {
+  const std::string content = patterned_bytes(5'000'000);
+  const std::string uri = pair.server.file_server().add_file(folder.write("served", content));
+  EXPECT_TRUE(run(folder, "rpcenv get " + uri).output == content);
+  EXPECT_THAT(run(folder, "script -qec 'rpcenv get -o copy " + uri + "' /dev/null").output,
+              HasSubstr("] 256 KiB of 4.77 MiB"));
+  EXPECT_TRUE(folder.read("copy") == content);
+
+  Proxy proxy(pair.port());
+  proxy.cut_after(Proxy::to_client, 2'000'000);
+  const auto broken = run(folder, "rpcenv get -o copy " + proxy.address().to_spark_url() + "/files/served");
+  EXPECT_EQ(broken.status, 1);
+  EXPECT_EQ(run(folder, "rpcenv get -o other " + uri + "x").status, 1);
+  EXPECT_TRUE(folder.read("copy") == content);
+  EXPECT_EQ(run(folder, "ls -A").output, "copy\nserved\n");
+}
+
+}  // namespace
+}  // namespace test

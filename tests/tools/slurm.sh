@@ -1,0 +1,63 @@
+#!/usr/bin/env bash
+# Runs tools/rpcenv.sbatch on a Slurm of two nodes, in namespaces of its own, since its daemons listen everywhere.
+# usage, as root: slurm.sh PATH/TO/rpcenv
+set -euo pipefail
+[[ ${2:-} == inside ]] || exec unshare --net --uts "$0" "$1" inside
+
+name=slurm
+# shellcheck source=tests/tools/scenario.sh
+source "$(dirname "$0")/scenario.sh"
+script=$source/tools/rpcenv.sbatch
+PATH=$(dirname "$1"):$PATH
+
+hostname localhost
+ip link set lo up
+ip link add near type veth peer name far
+ip address add 10.77.1.1/24 dev near
+for link in near far; do ip link set $link up; done
+
+mkdir state n1 n2
+chmod 755 .
+export SLURM_CONF=$PWD/slurm.conf
+cat >"$SLURM_CONF" <<END
+ClusterName=test
+SlurmctldHost=localhost(127.0.0.1)
+SlurmUser=root
+AuthInfo=socket=$PWD/munge.sock
+StateSaveLocation=$PWD/state
+SlurmdSpoolDir=$PWD/%n
+SlurmctldPidFile=$PWD/controller.pid
+SlurmdPidFile=$PWD/%n.pid
+ProctrackType=proctrack/linuxproc
+TaskPlugin=task/none
+MpiDefault=none
+NodeName=n1 NodeHostname=localhost NodeAddr=127.0.0.1 Port=17001 CPUs=1
+NodeName=n2 NodeHostname=localhost NodeAddr=127.0.0.1 Port=17002 CPUs=1
+PartitionName=all Nodes=ALL Default=YES State=UP
+END
+mungekey --keyfile munge.key
+start munge munged -F -f --key-file munge.key --socket "$PWD/munge.sock" --pid-file munge.pid --seed-file munge.seed
+await test -S munge.sock
+start controller slurmctld -D
+for node in n1 n2; do start $node slurmd -D -N $node; done
+nodes_are_idle() { [[ $(sinfo -h -t idle -o %D 2>/dev/null) == 2 ]]; }
+await nodes_are_idle
+
+# Neither task ends before the other has begun, and a node has one slot.
+for task in 1 2; do
+  echo "echo \$SLURMD_NODENAME >> nodes; until [ \$(wc -l < nodes) = 2 ]; do sleep 0.1; done; echo $task \$RPCENV_SECRET"
+done >tasks
+timeout 120 sbatch --quiet --wait --nodes 2 --output job.out --error job.log "$script" --tasks tasks >/dev/null || fail 'the job failed'
+[[ $(xargs <job.out) == '1 2' && $(sort nodes | xargs) == 'n1 n2' ]] || fail 'the output is wrong'
+
+# shellcheck disable=SC2016 # The tasks expand it.
+printf 'sleep 300 & echo $! $$ $PPID >> pids; wait\n%.0s' 1 2 >tasks
+job=$(sbatch --parsable --nodes 2 --output job.out --error job.log "$script" --tasks tasks)
+await has_lines pids 2
+job_has_gone() { [[ -z $(pgrep --ns $$ --nslist net '^(rpcenv|srun|sh)$' --runstates R,S,D,T) ]]; }
+job_has_gone && fail 'its processes cannot be seen'
+scancel "$job"
+await job_has_gone
+for process in $(<pids); do await has_ended "$process"; done
+await nodes_are_idle
+echo 'slurm: ok' >&2

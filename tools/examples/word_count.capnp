@@ -1,0 +1,29 @@
+@0xa6d20c5e97b1f483;
+using Rpc = import "/rpcenv/rpc.capnp";
+
+struct Join {
+  mapper @0 :Rpc.EndpointRef;
+  reducer @1 :Rpc.EndpointRef;
+}
+
+struct Map {
+  # Shuffle the words of the lines that begin in this part of the file.
+  path @0 :Text;
+  begin @1 :UInt64;
+  end @2 :UInt64;
+  reducers @3 :List(Rpc.EndpointRef);
+  struct Reply {}
+}
+
+struct Words {
+  lines @0 :Text;  # A word on each.
+  struct Reply {}
+}
+
+struct Collect {
+  struct Reply { counts @0 :List(Count); }
+  struct Count {
+    word @0 :Text;
+    count @1 :UInt64;
+  }
+}

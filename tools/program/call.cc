@@ -1,0 +1,83 @@
+// `rpcenv ask` and `send`.
+#include <unistd.h>
+
+#include <algorithm>
+#include <iostream>
+
+#include "client.h"
+#include "commands.h"
+#include "system.h"
+#include "text.h"
+#include "user_schema.h"
+
+namespace program {
+namespace {
+
+std::string read_standard_input(const CommonOptions& common) {
+  const int limit_mib = common.load({}).max_message_size_mib;
+  const std::size_t limit = std::min(limit_mib, 511) * (std::size_t{1} << 20U);  // Cap'n Proto's limit for one field.
+  std::string input;
+  std::string buffer(std::size_t{64} << 10U, '\0');
+  while (const ssize_t bytes = checked(::read(STDIN_FILENO, buffer.data(), buffer.size()), "read standard input")) {
+    if (input.append(buffer, 0, bytes).size() > limit) {
+      throw std::runtime_error("standard input has over " + size_of(limit) + " (spark.rpc.message.maxSize)");
+    }
+  }
+  return input;
+}
+
+rpcenv::AnyMessage make_request(const CallOptions& options, const CommonOptions& common) {
+  if (options.method) return rpcenv::make_bytes(*options.method, read_standard_input(common));
+  if (options.schema.empty()) throw UsageError("give --schema, --type and JSON, or else --method");
+  std::string json = options.json == "-" ? read_standard_input(common) : options.json;
+  if (json.starts_with("\xEF\xBB\xBF")) json.erase(0, 3);
+  return UserSchema(options.schema, options.import_folders).from_json(options.type, json);
+}
+
+// The far end would drop it, and tell only its own log.
+void check_is_handled(Client& client, const rpcenv::RpcEndpointAddress& target, const rpcenv::AnyMessage& message,
+                      const CallOptions& options) {
+  const auto takes_it = [&](const rpcenv::HandlerInfo& handler) {
+    return !handler.is_ask && handler.type_id == message.type_id() &&
+           (handler.method.empty() || handler.method == message.as<rpcenv::Bytes>()->getMethod().cStr());
+  };
+  for (const rpcenv::EndpointInfo& endpoint : client.env.list_endpoints(target.address(), client.time_left())) {
+    if (endpoint.name == target.name() && std::ranges::any_of(endpoint.handlers, takes_it)) return;
+  }
+  throw std::runtime_error("'" + target.name() + "' has no handler for one-way messages of '" +
+                           options.method.value_or(options.type) + "'; `rpcenv ls` shows those that it has");
+}
+
+}  // namespace
+
+int run_ask(const rpcenv::RpcEndpointAddress& target, const CallOptions& options, const CommonOptions& common) {
+  const rpcenv::AnyMessage request = make_request(options, common);
+  // Before the ask, so that a fault in it loses no reply.
+  std::optional<UserSchema> schema;
+  if (!options.method) schema.emplace(options.reply_schema.value_or(options.schema), options.import_folders);
+  Client client("ask", target.address(), options.timeout, common);
+  const rpcenv::RpcEndpointRef ref = client.env.setup_endpoint_ref(target, client.time_left());
+  const rpcenv::AnyMessage reply = ref.ask_sync(request, client.time_left());
+  if (schema) {
+    std::cout << schema->to_json(reply) << '\n';
+  } else {
+    std::cout << data_of(reply.as<rpcenv::Bytes>());
+  }
+  return 0;
+}
+
+int run_send(const rpcenv::RpcEndpointAddress& target, const CallOptions& options, const CommonOptions& common) {
+  const rpcenv::AnyMessage message = make_request(options, common);
+  std::optional<std::string> dropped;
+  Client client("send", target.address(), options.timeout, common);
+  client.env.on_dead_letter([&](const rpcenv::DeadLetter& letter) { dropped = letter.reason.what(); });
+  const rpcenv::RpcEndpointRef ref = client.env.setup_endpoint_ref(target, client.time_left());
+  check_is_handled(client, target, message, options);
+  ref.send_sync(message, client.time_left());
+  client.env.shutdown();
+  client.env.await_termination();
+  if (dropped) throw std::runtime_error("the message was not sent: " + *dropped);
+  return 0;
+}
+
+}  // namespace program
