@@ -1,7 +1,6 @@
 #include "transport/connection.h"
 
 #include <linux/sockios.h>
-#include <netinet/tcp.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
@@ -11,6 +10,7 @@
 #include <boost/asio/post.hpp>
 
 #include "transport/peer_table.h"
+#include "transport/round_trip.h"
 
 namespace rpcenv {
 namespace {
@@ -110,11 +110,8 @@ void Connection::abort() {
 }
 
 Duration Connection::round_trip() {
-  tcp_info info{};
-  socklen_t size = sizeof info;
   const std::lock_guard lock(write_mutex_);
-  if (!closed_) ::getsockopt(socket_.native_handle(), IPPROTO_TCP, TCP_INFO, &info, &size);
-  return std::chrono::microseconds(info.tcpi_rtt);
+  return closed_ ? Duration::zero() : round_trip_of(socket_.native_handle());
 }
 
 Connection::Wrote Connection::refill() {

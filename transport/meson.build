@@ -10,6 +10,7 @@ library_sources += files(
   'outbox.cc',
   'outbox_lane.cc',
   'peer_table.cc',
+  'round_trip.cc',
   'session.cc',
   'socket.cc',
   'tls_context.cc',

@@ -41,6 +41,8 @@ TEST_F(Docs, TheWordCountAgreesWithTheShell) {
 TEST_F(Docs, CommandsDoWhatTheySay) {
   EXPECT_EQ(run(folder, first_block("docs/program.md", "sh")).output, "one\ntwo\n");
   EXPECT_EQ(run(folder, first_block("docs/security.md", "sh")).output, "secured\n");
+  const std::string looked_at = run(folder, first_block("docs/operations.md", "sh")).output;
+  EXPECT_TRUE(has_all(looked_at, {"driver at 127.0.0.1:", "ENDPOINT", "PEER", "RegisterExecutor"}));
 }
 
 }  // namespace

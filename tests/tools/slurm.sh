@@ -54,7 +54,7 @@ timeout 120 sbatch --quiet --wait --nodes 2 --output job.out --error job.log "$s
 printf 'sleep 300 & echo $! $$ $PPID >> pids; wait\n%.0s' 1 2 >tasks
 job=$(sbatch --parsable --nodes 2 --output job.out --error job.log "$script" --tasks tasks)
 await has_lines pids 2
-job_has_gone() { [[ -z $(pgrep --ns $$ --nslist net '^(rpcenv|srun|sh)$' --runstates R,S,D,T) ]]; }
+job_has_gone() { [[ -z $(pgrep --ns $$ --nslist net 'rpcenv|srun|^sh' --runstates R,S,D,T) ]]; }
 job_has_gone && fail 'its processes cannot be seen'
 scancel "$job"
 await job_has_gone

@@ -55,7 +55,7 @@ struct EndpointStats {
 /// Its totals are those of the present connection.
 struct PeerStats {
   Peer peer = {};
-  std::chrono::nanoseconds round_trip = {};  ///< As TCP measures it, so a frozen process does not show here.
+  std::chrono::nanoseconds round_trip = {};  ///< TCP's shortest of late: a frozen process does not show here.
   std::uint64_t bytes_sent = 0;
   std::uint64_t bytes_received = 0;
 

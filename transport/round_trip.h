@@ -1,0 +1,11 @@
+// A file of its own, since the kernel's TCP header clashes with the one that Asio includes.
+#pragma once
+
+#include "serialization/clock.h"
+
+namespace rpcenv {
+
+/// The shortest that TCP has seen on `socket` of late, or zero. Its average would include delayed acknowledgements.
+Duration round_trip_of(int socket);
+
+}  // namespace rpcenv
