@@ -90,6 +90,7 @@ bool Inbox::run(MessageQueue& taken, bool more_behind, TimePoint turn_began) {
   while (!taken.empty()) {
     try {
       const auto message = taken.pop();
+      taken.look_ahead();
       message->run(*recipient_, more_behind || !taken.empty());
     } catch (...) {
       recipient_->report(std::current_exception());

@@ -34,6 +34,9 @@ class InboxMessage : public Pooled {
   /// Whether nothing may run beside it, even in a concurrent inbox.
   virtual bool runs_alone() const { return false; }
 
+  /// It is the next to run: a chance to fetch what it will read.
+  virtual void prepare() const {}
+
  private:
   friend class MessageQueue;
   InboxMessage* next_ = nullptr;
@@ -63,6 +66,13 @@ class MessageQueue {
     std::unique_ptr<InboxMessage> message(first_);
     first_ = std::exchange(message->next_, nullptr);
     return message;
+  }
+
+  /// Another core has likely made them, so the next two are fetched while this one works.
+  void look_ahead() const {
+    if (empty()) return;
+    first_->prepare();
+    if (first_->next_ != nullptr) prefetch(first_->next_, 64);
   }
 
   /// These leave `other` empty.

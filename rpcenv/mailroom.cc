@@ -19,6 +19,7 @@ class RequestMessage final : public InboxMessage {
     const HandlerScope scope(&endpoint, more_waiting);
     endpoint.handle(request_, arrived_);
   }
+  void prepare() const override { prefetch(request_.body.get(), 128); }
   Arrival take() { return std::move(request_); }
 
  private:

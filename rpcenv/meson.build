@@ -46,11 +46,16 @@ public_includes = include_directories('include', '../serialization/include')
 private_includes = include_directories('..')
 public_dependencies = [threads, boost, capnp]
 
+# Inline as if not position-independent; copy small structs by their fields, since a wide load of narrow stores stalls;
+# and let a prefetch claim its line for writing.
+speed_flags = cpp.get_supported_arguments('-fno-semantic-interposition', '-fno-tree-slp-vectorize', '-mprfchw')
+
 rpcenv_library = library(
   'rpcenv',
   library_sources,
   include_directories: [public_includes, private_includes],
   dependencies: [public_dependencies, capnp_json, glog, openssl],
+  cpp_args: speed_flags,
   version: meson.project_version(),
   install: true,
 )

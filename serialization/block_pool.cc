@@ -16,55 +16,61 @@ constexpr std::size_t size_classes = 0;
 constexpr std::size_t size_classes = 32;
 #endif
 constexpr std::size_t batch_size = 64;
+constexpr std::size_t fetch_ahead = 3;
 constexpr std::size_t max_spare_bytes = std::size_t{4} << 20U;
 
 // The sizes that glibc's malloc has anyway: 24, 40, 56 and so on.
 constexpr std::size_t class_of(std::size_t size) { return size <= 24 ? 0 : (size - 9) / 16; }
 constexpr std::size_t size_of(std::size_t size_class) { return 16 * size_class + 24; }
 
-struct Block {
-  Block* next;
-  Block* next_batch;
-};
+// Threads hand each other blocks by the batch. It lists them, so that a block need not be touched until it is used.
+struct Batch {
+  Batch() = default;
+  Batch(const Batch&) = delete;
+  Batch& operator=(const Batch&) = delete;
+  ~Batch() {
+    while (count > 0) ::operator delete(blocks[--count]);
+  }
 
-void free_all(Block* first) {
-  while (first != nullptr) ::operator delete(std::exchange(first, first->next));
-}
+  std::size_t count = 0;
+  Batch* next = nullptr;
+  std::array<void*, batch_size> blocks{};
+};
 
 // Full batches, on their way from the threads that free to those that allocate.
 class Depot {
  public:
-  void put(std::size_t size_class, Block* batch) {
+  void put(std::size_t size_class, Batch* batch) {
     std::unique_lock lock(mutex_);
     if (bytes_ >= max_spare_bytes) {
       lock.unlock();
-      return free_all(batch);
+      delete batch;
+      return;
     }
     bytes_ += batch_size * size_of(size_class);
-    batch->next_batch = batches_[size_class].exchange(batch);
+    batch->next = batches_[size_class].exchange(batch);
   }
 
-  Block* take(std::size_t size_class) {
+  Batch* take(std::size_t size_class) {
     if (batches_[size_class].load(std::memory_order_relaxed) == nullptr) return nullptr;
     const std::lock_guard lock(mutex_);
-    Block* batch = batches_[size_class];
+    Batch* batch = batches_[size_class];
     if (batch == nullptr) return nullptr;
     bytes_ -= batch_size * size_of(size_class);
-    batches_[size_class] = batch->next_batch;
+    batches_[size_class] = batch->next;
     return batch;
   }
 
  private:
   std::mutex mutex_;
-  std::array<std::atomic<Block*>, size_classes> batches_{};
+  std::array<std::atomic<Batch*>, size_classes> batches_{};
   std::size_t bytes_ = 0;
 };
 
 // What one thread has at hand. Plain data, so that it can still be used while the thread ends.
 struct Shelf {
-  Block* first;
-  std::size_t count;
-  Block* full_batch;
+  Batch* in_use;
+  Batch* spare;  // Full or empty.
 };
 
 constinit Depot depot;
@@ -76,13 +82,35 @@ void empty_shelves_at_thread_end() {
     ~Emptier() {
       thread_is_ending = true;
       for (Shelf& shelf : shelves) {
-        free_all(shelf.first);
-        free_all(shelf.full_batch);
+        delete shelf.in_use;
+        delete shelf.spare;
         shelf = {};
       }
     }
   };
   thread_local const Emptier emptier;
+}
+
+// These give the shelf a batch to take from, or to put into, if they can.
+bool refill(Shelf& shelf, std::size_t size_class) {
+  if (thread_is_ending) return false;
+  empty_shelves_at_thread_end();
+  if (shelf.spare == nullptr || shelf.spare->count == 0) {
+    Batch* full = depot.take(size_class);
+    if (full == nullptr) return false;
+    delete std::exchange(shelf.spare, full);
+  }
+  std::swap(shelf.in_use, shelf.spare);
+  return true;
+}
+
+bool make_room(Shelf& shelf, std::size_t size_class) {
+  if (thread_is_ending) return false;
+  empty_shelves_at_thread_end();
+  if (shelf.spare != nullptr && shelf.spare->count > 0) depot.put(size_class, std::exchange(shelf.spare, nullptr));
+  if (shelf.spare == nullptr) shelf.spare = new (std::nothrow) Batch;
+  std::swap(shelf.in_use, shelf.spare);
+  return shelf.in_use != nullptr;
 }
 
 }  // namespace
@@ -91,28 +119,21 @@ void* allocate_block(std::size_t size) {
   const std::size_t size_class = class_of(size);
   if (size_class >= size_classes) return ::operator new(size);
   Shelf& shelf = shelves[size_class];
-  if (shelf.count == 0) {
-    if (thread_is_ending) return ::operator new(size_of(size_class));
-    empty_shelves_at_thread_end();
-    shelf.first = shelf.full_batch != nullptr ? std::exchange(shelf.full_batch, nullptr) : depot.take(size_class);
-    if (shelf.first == nullptr) return ::operator new(size_of(size_class));
-    shelf.count = batch_size;
-  }
-  --shelf.count;
-  Block* block = std::exchange(shelf.first, shelf.first->next);
-  __builtin_prefetch(shelf.first, 1);  // Another core had it last.
-  return block;
+  if ((shelf.in_use == nullptr || shelf.in_use->count == 0) && !refill(shelf, size_class))
+    return ::operator new(size_of(size_class));
+  Batch& batch = *shelf.in_use;
+  const std::size_t index = --batch.count;
+  if (index >= fetch_ahead) prefetch(batch.blocks[index - fetch_ahead], size);
+  return batch.blocks[index];
 }
 
 void free_block(void* block, std::size_t size) noexcept {
   const std::size_t size_class = class_of(size);
-  if (size_class >= size_classes || thread_is_ending) return ::operator delete(block);
+  if (size_class >= size_classes) return ::operator delete(block);
   Shelf& shelf = shelves[size_class];
-  if (shelf.count == 0) empty_shelves_at_thread_end();
-  shelf.first = new (block) Block{shelf.first, nullptr};
-  if (++shelf.count < batch_size) return;
-  if (shelf.full_batch != nullptr) depot.put(size_class, shelf.full_batch);
-  shelf = {nullptr, 0, shelf.first};
+  if ((shelf.in_use == nullptr || shelf.in_use->count == batch_size) && !make_room(shelf, size_class))
+    return ::operator delete(block);
+  shelf.in_use->blocks[shelf.in_use->count++] = block;
 }
 
 }  // namespace rpcenv

@@ -16,4 +16,25 @@ struct Pooled {
   static void operator delete(void* block, std::size_t size) noexcept { free_block(block, size); }
 };
 
+/// The same for the nodes of a container.
+template <typename T>
+struct PoolAllocator {
+  using value_type = T;
+
+  PoolAllocator() = default;
+  template <typename Other>
+  explicit PoolAllocator(const PoolAllocator<Other>& /*other*/) {}
+
+  T* allocate(std::size_t count) { return static_cast<T*>(allocate_block(count * sizeof(T))); }
+  void deallocate(T* block, std::size_t count) noexcept { free_block(block, count * sizeof(T)); }
+  bool operator==(const PoolAllocator&) const = default;
+};
+
+/// Starts to fetch memory that another core had last, and that this one will soon write. Any address will do.
+inline void prefetch(const void* memory, std::size_t size) {
+  constexpr std::size_t line = 64;
+  for (std::size_t offset = 0; offset < size + line - 16; offset += line)
+    __builtin_prefetch(static_cast<const char*>(memory) + offset, 1);
+}
+
 }  // namespace rpcenv

@@ -63,11 +63,11 @@ frames::Request read_request(wire::Frame::Request::Reader request) {
           time_left(request.getTimeLeft())};
 }
 
-// Nothing unless `input` begins with a whole request or reply in the usual form.
-std::optional<Frame> take_message_frame(ByteView& input) {
-  if (input.size() < sizeof(MessageFrame)) return std::nullopt;
-  MessageFrame head;
-  std::memcpy(static_cast<void*>(&head), input.data(), sizeof head);
+// False unless `input` begins with a whole request or reply in the usual form. Copies of a frame would cost as much as
+// all the rest, so this reads and writes in place.
+bool take_message_frame(ByteView& input, Frame& frame) {
+  if (input.size() < sizeof(MessageFrame)) return false;
+  const auto& head = *reinterpret_cast<const MessageFrame*>(input.data());
   const std::size_t lane_size = head.lane == 0 ? 0 : (head.lane >> 35U) - 1;
   const std::size_t size = MessageFrame::size_with(lane_size);
   const auto* lane = reinterpret_cast<const char*>(input.data()) + sizeof head;
@@ -76,11 +76,16 @@ std::optional<Frame> take_message_frame(ByteView& input) {
                         lane_size <= max_name_size && head.lane == MessageFrame::pointer_to(lane_size) &&
                         size <= input.size() && head.words == size / word_size - 1 && head.body_size % word_size == 0 &&
                         (lane_size == 0 || lane[lane_size] == '\0');
-  if (!is_usual) return std::nullopt;
+  if (!is_usual) return false;
   input = input.subspan(size);
-  if (head.kind == MessageFrame::reply) return Frame{frames::Reply{head.call, head.type, head.size}, head.body_size};
-  return Frame{frames::Request{{lane, lane_size}, head.call, head.type, head.size, time_left(head.time_left)},
-               head.body_size};
+  frame.body_size = head.body_size;
+  if (head.kind == MessageFrame::reply) {
+    frame.kind.emplace<frames::Reply>() = {head.call, head.type, head.size};
+  } else {
+    frame.kind.emplace<frames::Request>() = {
+        {lane, lane_size}, head.call, head.type, head.size, time_left(head.time_left)};
+  }
+  return true;
 }
 
 template <typename Kind>
@@ -133,17 +138,16 @@ Frame parse(ByteView segment) try {
 
 }  // namespace
 
-std::optional<Frame> FrameDecoder::next(ByteView& input) {
-  if (!read_magic(input)) return {};
-  std::optional<Frame> frame = partial_size_ == 0 ? take_message_frame(input) : std::nullopt;
-  if (!frame) {
+bool FrameDecoder::next(ByteView& input, Frame& frame) {
+  if (!read_magic(input)) return false;
+  if (partial_size_ > 0 || !take_message_frame(input, frame)) {
     const auto segment = read_segment(input);
-    if (!segment) return frame;
+    if (!segment) return false;
     frame = parse(*segment);
   }
   place_ = nullptr;
-  body_left_ = frame->body_size;
-  return frame;
+  body_left_ = frame.body_size;
+  return true;
 }
 
 bool FrameDecoder::read_magic(ByteView& input) {

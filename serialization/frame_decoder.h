@@ -18,7 +18,11 @@ class FrameDecoder {
  public:
   /// Consumes `input` up to the end of the next frame, or all of it if that is not reached. The frame's text is valid
   /// until `input`'s memory changes or the next call. Throws `RpcError` for bytes that cannot be a frame.
-  std::optional<Frame> next(ByteView& input);
+  bool next(ByteView& input, Frame& frame);
+  std::optional<Frame> next(ByteView& input) {
+    Frame frame;
+    return next(input, frame) ? std::optional(frame) : std::nullopt;
+  }
 
   /// `place` has the size of the last frame's body.
   void put_body_in(std::span<std::byte> place) { place_ = place.data(); }

@@ -65,14 +65,20 @@ void fill(Builder out, const frames::Want& frame) { set_amount(out.initWant(), f
 void fill(Builder out, const frames::Credit& frame) { set_amount(out.initCredit(), frame); }
 void fill(Builder out, const frames::Return& frame) { set_amount(out.initReturn(), frame); }
 
-void encode_message(MessageFrame frame, std::string_view lane, WriteBatch& out) {
+void encode_message(MessageFrame::Kind kind, const frames::Request& fields, std::size_t body_size, WriteBatch& out) {
+  const std::string_view lane = fields.lane;
   const std::size_t size = MessageFrame::size_with(lane.size());
-  frame.words = size / sizeof(capnp::word) - 1;
-  frame.lane = MessageFrame::pointer_to(lane.size());
   std::byte* const space = out.extend(size);
   std::memset(space + size - sizeof(capnp::word), 0, sizeof(capnp::word));
-  std::memcpy(space, &frame, sizeof frame);
-  lane.copy(reinterpret_cast<char*>(space + sizeof frame), lane.size());
+  new (space) MessageFrame{.words = size / sizeof(capnp::word) - 1,
+                           .body_size = body_size,
+                           .kind = kind,
+                           .call = fields.call,
+                           .type = fields.type,
+                           .size = fields.size,
+                           .time_left = fields.time_left.count(),
+                           .lane = MessageFrame::pointer_to(lane.size())};
+  lane.copy(reinterpret_cast<char*>(space + sizeof(MessageFrame)), lane.size());
 }
 
 // The most words that `frame` can take, so that only those need zeroing.
@@ -91,24 +97,17 @@ std::size_t words_for(const Frame& frame) {
 
 void encode_magic(WriteBatch& out) { out.append(std::as_bytes(std::span(wire_magic))); }
 
+void encode(const frames::Request& request, std::size_t body_size, WriteBatch& out) {
+  encode_message(MessageFrame::request, request, body_size, out);
+}
+
+void encode(const frames::Reply& reply, std::size_t body_size, WriteBatch& out) {
+  encode_message(MessageFrame::reply, {{}, reply.call, reply.type, reply.size, {}}, body_size, out);
+}
+
 void encode(const Frame& frame, WriteBatch& out) {
-  if (const auto* request = std::get_if<frames::Request>(&frame.kind)) {
-    return encode_message({.body_size = frame.body_size,
-                           .kind = MessageFrame::request,
-                           .call = request->call,
-                           .type = request->type,
-                           .size = request->size,
-                           .time_left = request->time_left.count()},
-                          request->lane, out);
-  }
-  if (const auto* reply = std::get_if<frames::Reply>(&frame.kind)) {
-    return encode_message({.body_size = frame.body_size,
-                           .kind = MessageFrame::reply,
-                           .call = reply->call,
-                           .type = reply->type,
-                           .size = reply->size},
-                          {}, out);
-  }
+  if (const auto* request = std::get_if<frames::Request>(&frame.kind)) return encode(*request, frame.body_size, out);
+  if (const auto* reply = std::get_if<frames::Reply>(&frame.kind)) return encode(*reply, frame.body_size, out);
 
   constexpr std::size_t table_size = sizeof(capnp::word);
   alignas(capnp::word) std::array<unsigned char, table_size + max_frame_size> space;

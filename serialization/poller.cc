@@ -10,7 +10,7 @@ using namespace std::chrono_literals;
 
 // Traffic is dense once this many waits in a row began within so many limits of the one before.
 constexpr int dense_streak = 8;
-constexpr int dense_gap_in_limits = 8;
+constexpr int dense_gap_in_limits = 2;
 
 // A yield this long gave the core to other work for a whole time slice, which a sleeper would have cut short.
 constexpr Duration long_yield = 1ms;
@@ -32,7 +32,9 @@ bool Poller::resume(TimePoint time) {
   // A pause of the whole process counts as no more than one bad time slice.
   if (away > long_yield)
     barred_until_ = std::max(barred_until_, time - forgiven) + bar_per_long_yield * std::min<Duration>(away, 20ms);
-  return time - began_ < limit_;
+  // After a poll in vain, traffic has to prove dense again.
+  if (time - began_ >= limit_) quick_waits_ = 0;
+  return quick_waits_ > 0;
 }
 
 bool Poller::yield() {

@@ -22,6 +22,7 @@ class WriteBatch {
   std::byte* extend(std::size_t size) {
     if (copied_size_ + size > copied_.size()) copied_.resize(2 * (copied_size_ + size));
     size_ += size;
+    __builtin_prefetch(copied_.data() + std::min(copied_size_ + 512, copied_.size()), 1);  // The writer had it last.
     return copied_.data() + std::exchange(copied_size_, copied_size_ + size);
   }
   void append(ByteView bytes) { std::ranges::copy(bytes, extend(bytes.size())); }

@@ -64,18 +64,17 @@ std::optional<Frame> Intake::read(ByteView& input, std::size_t already_placed, T
 }
 
 std::optional<Frame> Intake::read_frames(ByteView& input) {
-  for (;;) {
+  for (Frame frame;;) {
     if (in_body_) {
       if (!decoder_.read_body(input)) return std::nullopt;
       if (receiving_ != nullptr && receiving_->missing == 0) arrivals_.push_back(std::move(receiving_->arrival));
       receiving_ = nullptr;
       in_body_ = false;
     }
-    auto frame = decoder_.next(input);
-    if (!frame) return std::nullopt;
+    if (!decoder_.next(input, frame)) return std::nullopt;
     in_body_ = true;
-    if (frame->body_size > context_.options.max_message_size) broken("a frame claims ", frame->body_size, " bytes");
-    if (state_ != State::open || !handle(*frame)) return frame;
+    if (frame.body_size > context_.options.max_message_size) broken("a frame claims ", frame.body_size, " bytes");
+    if (state_ != State::open || !handle(frame)) return frame;
   }
 }
 

@@ -54,10 +54,11 @@ class Account {
   const std::shared_ptr<LaneBudget> budget_;
   Link& link_;
   const std::size_t window_;
-  std::atomic<std::size_t> credit_;
+  // One thread charges and another releases, so each has its own cache line.
+  alignas(64) std::atomic<std::size_t> credit_;
 
   // Guarded by the budget's mutex.
-  std::size_t loan_ = 0;
+  alignas(64) std::size_t loan_ = 0;
   std::size_t owed_ = 0;
   std::size_t wanted_ = 0;
   bool closed_ = false;
@@ -113,7 +114,7 @@ class LaneBudget {
   using Accounts = boost::intrusive::list<Account, boost::intrusive::member_hook<Account, Account::Hook, hook>>;
 
   const std::string lane_;
-  mutable std::mutex mutex_;
+  alignas(64) mutable std::mutex mutex_;
   std::size_t limit_ = 0;
   std::size_t lent_ = 0;
   Accounts<&Account::among_borrowers_> borrowers_;

@@ -114,7 +114,7 @@ void Outbox::reply(CallId call, BodyPtr body, Flush flush) {
   }
   const std::size_t size = body->size();
   if (size <= small_message) {
-    encode({frames::Reply{call, body->type(), size}, size}, batch_);
+    encode(frames::Reply{call, body->type(), size}, size, batch_);
     batch_.append(body, 0, size);
     batched_reply_bytes_ += size + message_overhead;
     return;
@@ -227,13 +227,13 @@ void Outbox::write_turn(Lane& lane, Change& change) {
   reconsider(lane);
 }
 
-void Outbox::write_request(Lane& lane, Outgoing message, std::size_t room) {
+void Outbox::write_request(Lane& lane, Outgoing&& message, std::size_t room) {
   const bool is_ask = message.kind == Outgoing::Kind::ask;
   const CallId call = is_ask ? message.call : 0;
   const std::size_t size = message.body->size();
   const std::size_t first = std::min(size, room);
   const auto left = time_left(is_ask ? message.deadline : never, context_);
-  encode({frames::Request{lane.name, call, message.body->type(), size, left}, first}, batch_);
+  encode(frames::Request{lane.name, call, message.body->type(), size, left}, first, batch_);
   batch_.append(message.body, 0, first);
   if (is_ask) awaited_.insert(call);
   if (first < size) lane.transfer = {std::move(message.body), call, first};

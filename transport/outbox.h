@@ -99,7 +99,7 @@ class Outbox {
   void set_short(Lane& lane, bool is_short);
   void fill_batch(Change& change);
   void write_turn(Lane& lane, Change& change);
-  void write_request(Lane& lane, Outgoing message, std::size_t room);
+  void write_request(Lane& lane, Outgoing&& message, std::size_t room);
   void write_reply_turn();
   void write_fragment(std::string_view lane, Transfer& transfer);
   void write_control(const Frame& frame);

@@ -53,8 +53,8 @@ Outgoing OutboxLane::remove(Position position, bool has_place, Admitted& admitte
   return message;
 }
 
-std::list<Outgoing> OutboxLane::clear() {
-  std::list<Outgoing> all;
+OutboxLane::Queue OutboxLane::clear() {
+  Queue all;
   all.splice(all.end(), queue_);
   first_without_place_ = queue_.end();
   calls_.clear();

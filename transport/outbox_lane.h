@@ -7,6 +7,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "serialization/block_pool.h"
 #include "transport/link.h"
 
 namespace rpcenv {
@@ -17,6 +18,7 @@ class OutboxLane {
  public:
   /// The ids of waiting sends that have got their place.
   using Admitted = std::vector<CallId>;
+  using Queue = std::list<Outgoing, PoolAllocator<Outgoing>>;
 
   OutboxLane(std::size_t window, std::size_t limit) : window_(window), limit_(limit), credit_(window) {}
   OutboxLane(const OutboxLane&) = delete;
@@ -35,7 +37,7 @@ class OutboxLane {
   /// Pays for the first message.
   Outgoing pop(Admitted& admitted);
   bool withdraw(CallId call, Admitted& admitted);
-  std::list<Outgoing> clear();
+  Queue clear();
 
   void add_credit(std::size_t bytes) { credit_ += bytes; }
   /// The loan to ask for, once for each message that the credit does not cover. Else 0.
@@ -46,7 +48,7 @@ class OutboxLane {
   std::size_t take_idle_excess();
 
  private:
-  using Position = std::list<Outgoing>::iterator;
+  using Position = Queue::iterator;
 
   bool pay(std::size_t cost) {
     if (cost > credit_) return false;
@@ -69,7 +71,7 @@ class OutboxLane {
   std::size_t credit_;
   std::size_t least_credit_ = 0;
   bool wanted_ = false;
-  std::list<Outgoing> queue_;
+  Queue queue_;
   Position first_without_place_ = queue_.end();
   std::unordered_map<CallId, Indexed> calls_;
   std::size_t queued_bytes_ = 0;

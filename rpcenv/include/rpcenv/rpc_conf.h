@@ -46,7 +46,7 @@ struct RpcConf {
   std::optional<int> driver_dispatcher_threads = {};    ///< spark.driver.rpc.netty.dispatcher.numThreads
   std::optional<int> executor_dispatcher_threads = {};  ///< spark.executor.rpc.netty.dispatcher.numThreads
   std::optional<int> io_threads = {};                   ///< spark.rpc.io.threads
-  Duration poll_time = std::chrono::microseconds(50);   ///< spark.rpc.pollTime
+  Duration poll_time = std::chrono::microseconds(200);  ///< spark.rpc.pollTime
   int backlog = -1;                                     ///< spark.rpc.io.backLog
   int send_buffer = -1;                                 ///< spark.rpc.io.sendBuffer
   int receive_buffer = -1;                              ///< spark.rpc.io.receiveBuffer
