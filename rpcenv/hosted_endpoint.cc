@@ -92,6 +92,8 @@ void HostedEndpoint::start() {
     report(thrown);
   }
   phase_ = Phase::started;
+  // An early look finds nothing to wait for, so an env that is left alone does not wake up long after its start.
+  env_->watchdog().look_by(now() + std::chrono::milliseconds(100));
 }
 
 void HostedEndpoint::on_unregistered() {

@@ -14,9 +14,11 @@ constexpr int dense_gap_in_limits = 2;
 
 // A yield this long gave the core to other work for a whole time slice, which a sleeper would have cut short.
 constexpr Duration long_yield = 1ms;
-// Long yields may take one part in a hundred of the time, averaged over about a second.
+// Long yields may take one part in a hundred of the time, averaged over about a second, and what polling has saved.
+// Without the second part, a virtual machine's pauses would switch polling off.
 constexpr int bar_per_long_yield = 100;
 constexpr Duration forgiven = 1s;
+constexpr Duration saved_by_a_poll = 4us;
 
 }  // namespace
 
@@ -35,6 +37,10 @@ bool Poller::resume(TimePoint time) {
   // After a poll in vain, traffic has to prove dense again.
   if (time - began_ >= limit_) quick_waits_ = 0;
   return quick_waits_ > 0;
+}
+
+void Poller::succeed() {
+  barred_until_ = std::max(barred_until_, last_look_ - forgiven) - bar_per_long_yield * saved_by_a_poll;
 }
 
 bool Poller::yield() {

@@ -21,13 +21,15 @@ class Poller {
     while (!ready()) {
       if (!yield()) return false;
     }
+    succeed();
     return true;
   }
 
-  /// The decisions, apart from the clock: whether to poll in a wait that begins at `time`, and whether to go on after
-  /// a yield that returned at `time`.
+  /// The decisions, apart from the clock: whether to poll in a wait that begins at `time`, whether to go on after
+  /// a yield that returned at `time`, and that the poll has spared a sleep.
   bool begin(TimePoint time);
   bool resume(TimePoint time);
+  void succeed();
 
  private:
   bool yield();

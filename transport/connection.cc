@@ -5,6 +5,7 @@
 #include <sys/socket.h>
 
 #include <array>
+#include <bit>
 
 #include <boost/asio/dispatch.hpp>
 #include <boost/asio/post.hpp>
@@ -29,6 +30,14 @@ constexpr std::size_t max_pieces = 64;
 constexpr Duration linger_once_delivered = 200ms;
 constexpr Duration longest_linger = 2s;
 constexpr Duration linger_check = 50ms;
+
+// A little after `due`, at a time that the ticks of many connections share, so that they share a wake-up.
+TimePoint with_others(TimePoint due) {
+  if (due == never) return never;
+  const Duration slack = std::clamp<Duration>((due - now()) / 64, 1ns, 100ms);
+  const Duration grid(std::bit_floor(static_cast<std::uint64_t>(slack.count())));
+  return after(due, grid - due.time_since_epoch() % grid);
+}
 
 }  // namespace
 
@@ -183,7 +192,7 @@ void Connection::arm_timer() {
   const TimePoint due = lingers ? std::min(timer_due_, now() + linger_check) : session_->next_tick();
   if (closed_ || due >= timer_due_) return;
   timer_due_ = due;
-  timer_.expires_at(due);
+  timer_.expires_at(with_others(due));
   timer_.async_wait([self = shared_from_this()](error_code error) {
     if (!error) self->on_timer();
   });

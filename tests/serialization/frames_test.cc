@@ -84,6 +84,16 @@ TEST(Frames, OfEachKindHaveTheirPinnedBytes) {
   }
 }
 
+TEST(Frames, OfALaterReleaseMayHaveMoreFields) {
+  const std::string usual = bytes_of({frames::Request{"lane", 1, 2, 24, 3us}});
+  std::string longer = usual;
+  ++longer[4];   // The words of the segment.
+  ++longer[12];  // Those of the struct's data.
+  longer.insert(56, "a field!");
+  const std::string magic(rpcenv::wire_magic);
+  EXPECT_EQ(decode_all({magic + longer}), usual);
+}
+
 TEST(Frames, AreTheSameHoweverTheStreamIsSplit) {
   EXPECT_TRUE(rc::check([](const std::vector<std::uint8_t>& choices, const std::string& lane) {
     std::string stream;

@@ -34,6 +34,19 @@ TEST(Poller, StopsForAWhileOnceOtherWorkWantsTheCore) {
   EXPECT_GT(polls(poller, time, 30us), 90);
 }
 
+TEST(Poller, GoesOnThroughLongYieldsThatItsSavingsPayFor) {
+  Poller poller(50us);
+  TimePoint time = now();
+  for (int pause = 0; pause < 50; ++pause) {
+    ASSERT_GT(polls(poller, time, 30us), 90);
+    for (int i = 0; i < 1000; ++i) {
+      poller.begin(time += 30us);
+      poller.succeed();
+    }
+    poller.resume(time += 4ms);
+  }
+}
+
 TEST(Poller, WithNoLimitNeverLooks) {
   Poller poller(0us);
   for (int i = 0; i < 100; ++i) EXPECT_FALSE(poller.poll([] { return true; }));

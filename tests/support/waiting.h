@@ -69,11 +69,17 @@ class Gate {
     ++arrivals_;
     changed_.notify_all();
     changed_.wait_for(lock, patience, [this] { return is_open_; });
+    ++departures_;
   }
 
   [[nodiscard]] bool is_reached_by(int count) {
     std::unique_lock lock(mutex_);
     return changed_.wait_for(lock, patience, [&] { return arrivals_ >= count; });
+  }
+
+  int waiting() {
+    const std::lock_guard lock(mutex_);
+    return arrivals_ - departures_;
   }
 
   void open() {
@@ -86,6 +92,7 @@ class Gate {
   std::mutex mutex_;
   std::condition_variable changed_;
   int arrivals_ = 0;
+  int departures_ = 0;
   bool is_open_ = false;
 };
 
