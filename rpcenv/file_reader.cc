@@ -88,8 +88,8 @@ Message<wire::ReadFile::Reply> read_piece(const ServedFiles& files, wire::ReadFi
   const auto size = static_cast<std::uint64_t>(before.st_size);
   const std::uint64_t offset = std::min(request.getOffset(), size);
   const std::size_t length = std::min<std::uint64_t>({request.getLength(), file_piece_size, size - offset});
-  const std::shared_ptr<std::byte[]> data =
-      std::make_unique_for_overwrite<std::byte[]>(length + 1);  // NOLINT(*-avoid-c-arrays)
+  // NOLINTNEXTLINE(*-avoid-c-arrays): a vector would zero it first
+  const std::shared_ptr<std::byte[]> data = std::make_unique_for_overwrite<std::byte[]>(length + 1);
   // Files under /proc say that they are empty, and are not.
   const bool is_whole = read_fully(file, offset, {data.get(), length}) &&
                         (offset + length < size || !read_fully(file, size, {data.get() + length, 1}));

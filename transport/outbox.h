@@ -45,13 +45,13 @@ class Outbox {
   /// Before any request: the credit with which the peer lets each lane start.
   void set_window(std::size_t window);
 
-  Offer offer(std::string_view lane, Outgoing& message, Flush flush);
-  Stage withdraw(std::string_view lane, CallId call);
+  Offer offer(std::string_view name, Outgoing& message, Flush flush);
+  Stage withdraw(std::string_view name, CallId call);
   void reply(CallId call, BodyPtr body, Flush flush);
   void send_control(const Frame& frame);
 
   /// These take note of what the peer sent.
-  void add_credit(std::string_view lane, std::size_t bytes);
+  void add_credit(std::string_view name, std::size_t bytes);
   void cancel(CallId call);
   /// Opens the asks among `arrivals`, and clears the call of each reply that was not awaited.
   void note(std::span<Arrival> arrivals);

@@ -10,8 +10,8 @@
 #include <rpcenv/rpcenv.h>
 
 namespace asio = boost::asio;
-using namespace asio::experimental::awaitable_operators;
 using namespace std::chrono_literals;
+using asio::experimental::awaitable_operators::operator||;
 using asio::use_awaitable;
 using rpcenv::Bytes;
 

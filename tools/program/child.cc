@@ -75,7 +75,7 @@ Child::Child(const Command& command) {
   if (id == 0) ::_exit(become(launch));  // NOLINT(*.Vfork)
   id_ = checked(id, "start a process");
   ended_ = Descriptor(static_cast<int>(::syscall(SYS_pidfd_open, id_, 0)));
-  if (launch.error == 0 && ended_ >= 0) return;
+  if (launch.error == 0 && ended_.get() >= 0) return;
   const int error = launch.error != 0 ? launch.error : errno;
   signal_group(SIGKILL);
   reap();

@@ -28,7 +28,7 @@ Guardian::Guardian(const std::filesystem::path& folder)
       Child::Command{"/bin/sh", {"sh", "-c", std::string(script)}, environment, {pipe.read_end, -1, -1, groups_}});
 }
 
-Guardian::~Guardian() {
+Guardian::~Guardian() noexcept {
   lifeline_ = nullptr;
   process_->reap();
 }

@@ -17,7 +17,7 @@ class Guardian {
   Guardian(const Guardian&) = delete;
   Guardian& operator=(const Guardian&) = delete;
   /// Lets it do its work, and waits for that.
-  ~Guardian();
+  ~Guardian() noexcept;
 
   /// From a task's new process, before its exec. That process holds the pipe until then, so none is ever missed.
   void enter(std::size_t slot) const;

@@ -23,7 +23,7 @@ std::vector<std::string> arguments_for(const std::string& id, int cores, const L
   conf.advertised_port = 0;
   conf.status_port.reset();
   for (const auto& [key, value] : conf.settings()) {
-    if (!key.starts_with("spark.driver.")) arguments.insert(arguments.end(), {"--conf", key + '=' + value});
+    if (!key.starts_with("spark.driver.")) arguments.insert(arguments.end(), {"--conf", (key + '=').append(value)});
   }
   return arguments;
 }

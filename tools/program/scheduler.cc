@@ -111,8 +111,8 @@ void Scheduler::print_in_order() {
     auto [output, failure] = std::move(unprinted_.extract(next_to_print_).mapped());
     const auto& [line, command] = job_.tasks[next_to_print_];
     if (!failure.empty()) {
-      failure = "the task on line " + std::to_string(line) + " failed, " + failure + ": " +
-                command.substr(0, max_command_shown) + (command.size() > max_command_shown ? "..." : "");
+      failure.insert(0, "the task on line " + std::to_string(line) + " failed, ");
+      failure += ": " + command.substr(0, max_command_shown) + (command.size() > max_command_shown ? "..." : "");
     }
     printer_.print(std::move(output), std::move(failure));
   }
