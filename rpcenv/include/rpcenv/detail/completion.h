@@ -106,12 +106,14 @@ class ExecutorCompletion final : public HandlerCompletion<Handler, Finish> {
   boost::asio::executor_work_guard<boost::asio::associated_executor_t<Handler>> guard_;
 };
 
+/// What Asio gives a handler that has none. It differs among versions.
+using NoExecutor = boost::asio::associated_executor_t<WithNothing>;
+
 template <bool is_future, typename Handler, typename Finish>
 CompletionPtr make_completion(Handler handler, Finish finish) {
   auto slot = boost::asio::get_associated_cancellation_slot(handler);
   CompletionPtr completion;
-  if constexpr (is_future ||
-                std::is_same_v<boost::asio::associated_executor_t<Handler>, boost::asio::system_executor>) {
+  if constexpr (is_future || std::is_same_v<boost::asio::associated_executor_t<Handler>, NoExecutor>) {
     const auto place = is_future ? Completion::Place::internal : Completion::Place::ambient;
     completion = std::make_unique<HandlerCompletion<Handler, Finish>>(place, std::move(handler), std::move(finish));
   } else {
