@@ -5,6 +5,7 @@
 
 #include <rpcenv/rpc_address.h>
 
+#include "serialization/text.h"
 #include "tests/support/errors.h"
 
 namespace test {
@@ -65,12 +66,15 @@ TEST(Address, OnlyLoopbackIsLoopback) {
     EXPECT_FALSE(RpcAddress(host, 1).is_loopback()) << host;
 }
 
-TEST(Address, AnyNameSurvivesItsUrlOrIsRefusedForAControlCharacter) {
-  EXPECT_TRUE(rc::check([](const std::string& name) {
-    RC_PRE(!name.empty());
+TEST(Address, AnyNameSurvivesItsUrlOrIsRefusedForWhatIsInIt) {
+  EXPECT_TRUE(rc::check([](const std::string& bytes, bool is_utf8) {
+    RC_PRE(!bytes.empty() && bytes.size() < 80);
+    const std::string name = is_utf8 ? rpcenv::as_utf8(bytes) : bytes;
     const auto make = [&] { return RpcEndpointAddress({"::1", 7}, name); };
     if (std::ranges::any_of(name, [](unsigned char c) { return c < 32 || c == 127; })) {
       RC_ASSERT(static_cast<bool>(fails(make, ErrorCode::invalid_argument, {"control character"})));
+    } else if (name != rpcenv::as_utf8(name)) {
+      RC_ASSERT(static_cast<bool>(fails(make, ErrorCode::invalid_argument, {"not UTF-8, at the byte %"})));
     } else {
       RC_ASSERT(RpcEndpointAddress::parse(make().to_spark_url()).name() == name);
     }

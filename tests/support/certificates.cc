@@ -16,9 +16,10 @@ issue() {
 here=IP:127.0.0.1,DNS:localhost
 issue node ca $here 2
 issue renewed ca $here 2
-issue expired ca $here -1
+issue expired ca $here 0
 issue stranger other-ca $here 2
 issue elsewhere ca DNS:elsewhere.invalid 2
+sleep 1  # Newer versions of openssl issue nothing that has expired already.
 )sh";
 
 }  // namespace
