@@ -77,6 +77,7 @@ void Node::send(const RoutePtr& route, std::size_t stream, Outgoing::Kind kind, 
   const std::size_t serial = ledger_.entries.size();
   ledger_.entries.push_back({id_, stream, kind == Outgoing::Kind::ask});
   Outgoing message{.body = make_body(serial, world_.below(world_.one_in(4) ? max_request : 300)), .kind = kind};
+  ledger_.entries.back().is_large = message.body->size() > context_->options.batch_size;
   if (kind != Outgoing::Kind::send) {
     message.wait_for_peer = wait_for_peer;
     message.deadline = after(world_.now(), timeout);

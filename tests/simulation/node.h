@@ -24,6 +24,7 @@ struct Ledger {
     bool is_ask;
     Fate fate = Fate::open;
     bool is_answered = false;
+    bool is_large = false;  ///< It cannot have gone into a batch that no socket took.
   };
   std::vector<Entry> entries;
   std::size_t disconnects = 0;

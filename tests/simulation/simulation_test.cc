@@ -141,12 +141,13 @@ class Run {
     }
   }
 
-  // From `first` on, no message may have vanished.
+  // From `first` on no message may have vanished, and before it only one that was written.
   void check_at_rest(std::size_t first) {
     for (const auto& node : nodes_) node->check_at_rest();
-    for (std::size_t serial = first; serial < ledger_.entries.size(); ++serial) {
-      world_.check(ledger_.entries[serial].fate != Ledger::Fate::open, "no silent drop: message ", serial,
-                   " has no fate");
+    for (std::size_t serial = 0; serial < ledger_.entries.size(); ++serial) {
+      const Ledger::Entry& entry = ledger_.entries[serial];
+      const bool may_vanish = serial < first && (!entry.is_large || world_.has_carried(serial));
+      world_.check(may_vanish || entry.fate != Ledger::Fate::open, "no silent drop: message ", serial, " has no fate");
     }
     world_.throw_if_broken();
   }

@@ -54,11 +54,13 @@ bool World::write(Socket& socket) {
   const auto other = socket.other.lock();
   const bool is_heard = other && !other->is_deaf && !other->input_has_ended;
   const bool has_ended = socket.session->has_written_all();
-  if (socket.batch.empty() && !socket.session->take(socket.batch)) {
+  const bool needs_batch = socket.batch.empty();
+  if (needs_batch && !socket.session->take(socket.batch)) {
     socket.is_flushing = false;
     if (has_ended && is_heard) other->input_has_ended = true;
     return true;
   }
+  if (needs_batch) note_requests(socket);
   const std::size_t before = socket.batch.size();
   for (std::array<ByteView, 1> piece; socket.batch.peek(piece) > 0;) {
     const std::size_t size = std::min(piece[0].size(), is_heard ? socket_buffer - other->incoming.size() : SIZE_MAX);
@@ -67,6 +69,15 @@ bool World::write(Socket& socket) {
     socket.batch.consume(size);
   }
   return socket.batch.size() < before;
+}
+
+void World::note_requests(Socket& socket) {
+  std::array<ByteView, 64> pieces;
+  for (ByteView input : std::span(pieces).first(socket.batch.peek(pieces))) {
+    for (Frame frame; socket.tap.read_body(input) && socket.tap.next(input, frame);) {
+      if (const auto* request = std::get_if<frames::Request>(&frame.kind)) carried_.insert(request->type);
+    }
+  }
 }
 
 void World::read(Socket& socket) {

@@ -5,6 +5,7 @@
 #include <list>
 #include <memory>
 #include <random>
+#include <set>
 #include <stdexcept>
 #include <string>
 
@@ -30,6 +31,7 @@ struct Socket final : Channel {
   std::shared_ptr<Session> session;  // Null once closed.
   std::weak_ptr<Socket> other;
   WriteBatch batch;
+  FrameDecoder tap;  // Reads along with what is written.
   std::string incoming;
   bool is_flushing = true;
   bool is_aborted = false;
@@ -59,6 +61,8 @@ class World {
   /// Lets each socket, by chance, write, read or close. False if none had anything to do.
   bool step();
   TimePoint next_tick() const;
+  /// Whether a socket has taken the start of the request with this type.
+  bool has_carried(std::uint64_t type) const { return carried_.contains(type); }
 
   /// The faults.
   void cut_one();
@@ -68,6 +72,7 @@ class World {
  private:
   bool step(Socket& socket);
   bool write(Socket& socket);
+  void note_requests(Socket& socket);
   void read(Socket& socket);
   void close(Socket& socket);
   Socket* any_socket();
@@ -76,6 +81,7 @@ class World {
   TimePoint now_ = TimePoint() + 1h;
   std::list<std::shared_ptr<Socket>> sockets_;
   std::string fault_;
+  std::set<std::uint64_t> carried_;
 };
 
 }  // namespace simulation
