@@ -27,6 +27,17 @@ class RequestMessage final : public InboxMessage {
   TimePoint arrived_;
 };
 
+// The work waits until this thread has left the executor, whose owner may destroy it as soon as the work has run.
+template <typename Finish>
+void post_to_own_executor(Completion& completion, Finish finish) {
+  const auto posting = std::make_shared<std::mutex>();
+  const std::lock_guard lock(*posting);
+  completion.post(make_work([posting, finish = std::move(finish)]() mutable {
+    std::unique_lock(*posting).unlock();
+    finish();
+  }));
+}
+
 RpcError read_failure(const Body& reply) try {
   if (reply.size() > max_failure_size) return {ErrorCode::bad_message, "its failure is too long to read", Ran::maybe};
   return decode_failure(reply);
@@ -191,7 +202,7 @@ void Mailroom::complete(PendingCall call, std::exception_ptr error, BodyPtr repl
   };
   if (completion.place == Completion::Place::own_executor) {
     batch.flush();
-    completion.post(make_work(std::move(finish)));
+    post_to_own_executor(completion, std::move(finish));
   } else if (owner != nullptr) {
     batch.add(owner->inbox(), Batch::Kind::endpoint_work, make_message_of(owner, std::move(finish)));
   } else {
