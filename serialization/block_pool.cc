@@ -1,7 +1,10 @@
 #include "serialization/block_pool.h"
 
+#include <sys/mman.h>
+
 #include <array>
 #include <atomic>
+#include <memory>
 #include <mutex>
 #include <new>
 #include <utility>
@@ -91,6 +94,19 @@ void empty_shelves_at_thread_end() {
   thread_local const Emptier emptier;
 }
 
+// From this size malloc maps fresh memory each time. In small pages, filling and unmapping it would hold up an I/O
+// thread for tens of milliseconds.
+void* allocate_large(std::size_t size) {
+  constexpr std::size_t always_mapped = std::size_t{32} << 20U;
+  constexpr std::size_t huge_page = std::size_t{2} << 20U;
+  void* const block = ::operator new(size);
+  void* start = block;
+  if (size >= always_mapped && std::align(huge_page, huge_page, start, size) != nullptr) {
+    ::madvise(start, size / huge_page * huge_page, MADV_HUGEPAGE);
+  }
+  return block;
+}
+
 // These give the shelf a batch to take from, or to put into, if they can.
 bool refill(Shelf& shelf, std::size_t size_class) {
   if (thread_is_ending) return false;
@@ -117,7 +133,7 @@ bool make_room(Shelf& shelf, std::size_t size_class) {
 
 void* allocate_block(std::size_t size) {
   const std::size_t size_class = class_of(size);
-  if (size_class >= size_classes) return ::operator new(size);
+  if (size_class >= size_classes) return allocate_large(size);
   Shelf& shelf = shelves[size_class];
   if ((shelf.in_use == nullptr || shelf.in_use->count == 0) && !refill(shelf, size_class))
     return ::operator new(size_of(size_class));

@@ -14,6 +14,7 @@ int open_socket(const tcp& protocol, const SocketOptions& options, error_code& e
   };
   // A listener passes these on to the sockets that it accepts.
   set(IPPROTO_TCP, TCP_NODELAY, 1);
+  set(IPPROTO_TCP, TCP_NOTSENT_LOWAT, 1 << 20);  // What waits in the outbox can still be passed by small messages.
   set(SOL_SOCKET, SO_SNDBUF, options.send_buffer);
   set(SOL_SOCKET, SO_RCVBUF, options.receive_buffer);
   return descriptor;

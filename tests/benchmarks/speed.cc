@@ -98,7 +98,7 @@ Speed program(const std::string& load, const std::string& prefix = "") {
   const std::string number = std::to_string(port.number());
   const double cpu_before = cpu_seconds();
   time_of("cd " + folder.path().native() + "; " + prefix + "mkfifo ready; (read -r _ < ready; rpcenv bench load " +
-          number + ' ' + load + " 1 > result) | rpcenv bench serve " + number + " > ready");
+          number + ' ' + load + " 1 > result; :) | rpcenv bench serve " + number + " > ready");
   const std::string json = folder.read("result");
   const auto field = [&](const std::string& name) { return std::stod(json.substr(json.find(name) + name.size() + 2)); };
   const double rate = field("ops_per_s");
