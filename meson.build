@@ -18,7 +18,8 @@ if get_option('b_sanitize') == 'thread'
 endif
 
 threads = dependency('threads')
-boost = dependency('boost', version: '>= 1.81', include_type: 'system', fallback: ['boost', 'boost_dep'])
+# Not as a system dependency: that would put -isystem /usr/include in the pkg-config file, which breaks <cstdlib>.
+boost = dependency('boost', version: '>= 1.81', fallback: ['boost', 'boost_dep'])
 capnp = dependency('capnp', version: '>= 0.9.2', include_type: 'system')
 capnp_json = dependency('capnp-json', include_type: 'system')
 # From 0.7 it may have only a CMake package.
