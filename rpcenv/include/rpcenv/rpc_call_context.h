@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <memory>
 #include <string_view>
+#include <type_traits>
 #include <utility>
 
 #include <rpcenv/message_builder.h>
@@ -54,7 +55,7 @@ class RpcCallContext : public detail::CallContext {
 
   template <typename Other>
   void reply(const Message<Other>& /*message*/) const {
-    static_assert(std::same_as<Other, Reply>, "wrong type for this reply: it must be the request's Reply");
+    static_assert(std::is_same_v<Other, Reply>, "wrong type for this reply: it must be the request's Reply");
   }
 
   /// Replies with what `fill`, called at once with a `Reply::Builder`, leaves behind.
