@@ -32,6 +32,7 @@ if not glog.found() or 'glog' in get_option('force_fallback_for')
   glog_options.set_install(false)
   glog = cmake.subproject('glog', options: glog_options).dependency('glog', include_type: 'system')
 endif
+fmt = dependency('fmt', version: '>= 9.1', include_type: 'system')
 openssl = dependency('openssl', version: '>= 3.0', include_type: 'system')
 
 schema_dir = meson.current_source_dir() / 'serialization/include'

@@ -26,7 +26,7 @@ MessageLoop::MessageLoop(const std::string& thread_name, std::size_t threads, Du
     stop();
     join();
     throw RpcError(ErrorCode::io_error,
-                   concat("cannot start ", threads, " threads for ", quote(thread_name), ": ", error.what()));
+                   fmt::format("cannot start {} threads for {}: {}", threads, quote(thread_name), error.what()));
   }
 }
 

@@ -13,7 +13,7 @@ class Nobody final : public Recipient {
   explicit Nobody(Warnings& warnings) : warnings_(warnings) {}
 
   void report(const std::exception_ptr& thrown) noexcept override {
-    warnings_.log(concat("a callback threw: ", RpcError::from(thrown).what()));
+    warnings_.log(fmt::format("a callback threw: {}", RpcError::from(thrown).what()));
   }
 
  private:

@@ -76,8 +76,8 @@ BodyPtr Caller::await(CallRequest request) {
 
 void Caller::check_may_block(CallKind kind, const Route& route) const {
   const auto refuse = [&](std::string_view why) {
-    std::rethrow_exception(
-        failure_of(kind, route, {ErrorCode::would_deadlock, concat("a blocking call would deadlock, since ", why)}));
+    std::rethrow_exception(failure_of(
+        kind, route, {ErrorCode::would_deadlock, fmt::format("a blocking call would deadlock, since {}", why)}));
   };
   if (IoThreads::is_current()) refuse("it is made on an I/O thread");
   const MessageLoop* loop = MessageLoop::current();
@@ -146,25 +146,25 @@ void Caller::end(CallId id, Ending ending) {
 RpcError Caller::timed_out(const PendingCall& call, const PeerTable::Withdrawal& reached) const {
   const Stage stage = reached.stage;
   const std::string& detail = reached.detail;
-  const std::string last_dial = detail.empty() ? "" : concat("; the last try: ", detail);
+  const std::string last_dial = detail.empty() ? "" : fmt::format("; the last try: {}", detail);
   const std::string where = [&] {
     switch (stage) {
       case Stage::resolve:
-        return concat("while trying to resolve the host", last_dial);
+        return fmt::format("while trying to resolve the host{}", last_dial);
       case Stage::connect:
-        return concat("while trying to connect", last_dial);
+        return fmt::format("while trying to connect{}", last_dial);
       case Stage::handshake:
-        return concat("in the handshake", last_dial);
+        return fmt::format("in the handshake{}", last_dial);
       case Stage::outbox:
-        return concat("in the outbox, as ", detail, " has not taken what was sent before it");
+        return fmt::format("in the outbox, as {} has not taken what was sent before it", detail);
       default:
-        return concat("waiting for the reply", detail.empty() ? "" : " from ", detail);
+        return fmt::format("waiting for the reply{}{}", detail.empty() ? "" : " from ", detail);
     }
   }();
   const std::string_view setting = call.kind == CallKind::look_up ? "spark.rpc.lookupTimeout" : "spark.rpc.askTimeout";
   const std::string source =
-      call.has_own_timeout ? concat("the call's own timeout, in place of ", setting) : std::string(setting);
-  return {ErrorCode::timeout, concat("timed out after ", rpcenv::describe(call.timeout), " (", source, ") ", where),
+      call.has_own_timeout ? fmt::format("the call's own timeout, in place of {}", setting) : std::string(setting);
+  return {ErrorCode::timeout, fmt::format("timed out after {} ({}) {}", rpcenv::describe(call.timeout), source, where),
           ran_at(stage)};
 }
 

@@ -22,7 +22,7 @@ void DeadLetters::add(std::string_view endpoint, BodyPtr message, const RpcError
   }
   // Messages that cross with a shutdown are to be expected.
   const bool expected = reason.code() == ErrorCode::peer_stopped || reason.code() == ErrorCode::env_stopped;
-  const std::string text = concat("dropped a message to ", quote(endpoint), ": ", reason.what());
+  const std::string text = fmt::format("dropped a message to {}: {}", quote(endpoint), reason.what());
   expected ? warnings_.note(text) : warnings_.log(text);
 }
 

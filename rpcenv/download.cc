@@ -24,7 +24,7 @@ Download::Download(std::shared_ptr<EnvCore> env, std::string_view uri, const Ask
   const auto path = slash == std::string_view::npos ? std::nullopt : percent_decode(uri.substr(slash + 1));
   if (!path || path->empty()) {
     throw RpcError(ErrorCode::invalid_argument,
-                   concat(quote(uri), " is not of the form spark://HOST:PORT/PATH, with PATH percent-encoded"));
+                   fmt::format("{} is not of the form spark://HOST:PORT/PATH, with PATH percent-encoded", quote(uri)));
   }
   path_ = *path;
   route_ = std::make_shared<Route>(std::string(file_reader_name), PeerId{}, RpcAddress::parse(uri.substr(0, slash)));

@@ -14,7 +14,7 @@ RpcEndpointRef EndpointTable::add(const std::shared_ptr<EnvCore>& env, const std
                                   std::shared_ptr<RpcEndpoint> endpoint, Owner owner,
                                   std::shared_ptr<MessageLoop> loop) {
   const auto refuse = [&](std::string_view why) {
-    throw RpcError(ErrorCode::invalid_argument, concat("cannot register ", quote(name), ": ", why));
+    throw RpcError(ErrorCode::invalid_argument, fmt::format("cannot register {}: {}", quote(name), why));
   };
   check_endpoint_name(name);
   if (owner == Owner::user && is_reserved_name(name)) refuse("the name is the library's own");
@@ -24,7 +24,7 @@ RpcEndpointRef EndpointTable::add(const std::shared_ptr<EnvCore>& env, const std
 
   std::unique_lock lock(mutex_);
   if (is_closed_)
-    throw RpcError(ErrorCode::env_stopped, concat("cannot register ", quote(name), ": this env has shut down"));
+    throw RpcError(ErrorCode::env_stopped, fmt::format("cannot register {}: this env has shut down", quote(name)));
   if (dispatcher_.find(name)) refuse("there is already an endpoint with that name");
   hosted.check_unregistered();
   Entry entry{hosted.shared_from_this(), owner, transport_.budget(name), nullptr};
@@ -116,7 +116,7 @@ TimePoint EndpointTable::look_for_trouble(Warnings& warnings) {
   for (const auto& [registration, entry] : entries_) {
     HostedEndpoint& endpoint = *entry.endpoint;
     const auto warn = [&](const std::string& trouble) {
-      warnings.log(concat("endpoint ", quote(endpoint.name()), ' ', trouble, " (spark.rpc.slowHandlerTime)"));
+      warnings.log(fmt::format("endpoint {} {} (spark.rpc.slowHandlerTime)", quote(endpoint.name()), trouble));
     };
     next = std::min(next, endpoint.meter().look(entry.budget && entry.budget->usage().waiting_senders > 0, warn));
   }

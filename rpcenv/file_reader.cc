@@ -28,7 +28,7 @@ RpcError missing() { return {ErrorCode::not_found, "no such file is served", Ran
 
 RpcError system_failure(int number) {
   if (number == ENOENT || number == ENOTDIR || number == ELOOP) return missing();
-  return {ErrorCode::io_error, concat("its env cannot read the file: ", system_reason(number)), Ran::yes};
+  return {ErrorCode::io_error, fmt::format("its env cannot read the file: {}", system_reason(number)), Ran::yes};
 }
 
 kj::AutoCloseFd open_at(int directory, const fs::path& name, int flags) {

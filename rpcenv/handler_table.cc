@@ -14,8 +14,8 @@ std::string_view method_of(const Body& message) {
 
 std::string describe_key(std::uint64_t type, std::string_view method) {
   constexpr std::size_t max_shown = 255;
-  return method.empty() ? concat("type @0x", hexadecimal(type))
-                        : concat("the method ", quote(method.substr(0, max_shown)));
+  return method.empty() ? fmt::format("type @0x{}", hexadecimal(type))
+                        : fmt::format("the method {}", quote(method.substr(0, max_shown)));
 }
 
 }  // namespace

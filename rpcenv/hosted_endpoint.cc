@@ -44,7 +44,7 @@ void HostedEndpoint::add_handler(const HandlerKey& key, std::unique_ptr<Handler>
   Handler& added = *handler;
   (key.is_ask ? ask_handlers_ : one_way_handlers_).add(key, std::move(handler));
   const std::string name =
-      key.method.empty() ? boost::core::demangle(key.cpp_type.name()) : concat("Bytes(", printable(key.method), ')');
+      key.method.empty() ? boost::core::demangle(key.cpp_type.name()) : fmt::format("Bytes({})", printable(key.method));
   const std::lock_guard lock(mutex_);
   handler_infos_.push_back({name, key.is_ask, key.type, std::string(key.method)});
   added.name = handler_infos_.back().name.c_str();
@@ -62,7 +62,8 @@ void HostedEndpoint::post(WorkPtr work) {
 
 void HostedEndpoint::check_unregistered() const {
   if (phase_ == Phase::made) return;
-  throw RpcError(ErrorCode::invalid_argument, concat("this endpoint has been registered before, as ", quote(name_)));
+  throw RpcError(ErrorCode::invalid_argument,
+                 fmt::format("this endpoint has been registered before, as {}", quote(name_)));
 }
 
 std::unique_ptr<InboxMessage> HostedEndpoint::on_registered(std::shared_ptr<RpcEndpoint> endpoint,
@@ -87,7 +88,8 @@ void HostedEndpoint::start() {
     endpoint_->on_start();
   } catch (...) {
     const std::exception_ptr thrown = std::current_exception();
-    start_failure_.emplace(ErrorCode::endpoint_stopped, concat("its on_start failed: ", RpcError::from(thrown).what()));
+    start_failure_.emplace(ErrorCode::endpoint_stopped,
+                           fmt::format("its on_start failed: {}", RpcError::from(thrown).what()));
     env_->endpoints().stop(*this);
     report(thrown);
   }
@@ -134,12 +136,13 @@ Handler* HostedEndpoint::find_handler(Arrival& request) {
   try {
     request.body->check();
     if (Handler* handler = (is_ask ? ask_handlers_ : one_way_handlers_).find(*request.body)) return handler;
-    fault.emplace(ErrorCode::no_handler,
-                  concat(quote(name_), " has no handler for ", is_ask ? "asks" : "one-way messages", " of ",
-                         HandlerTable::describe(*request.body), ", which ", sender, " sent"));
+    fault.emplace(ErrorCode::no_handler, fmt::format("{} has no handler for {} of {}, which {} sent", quote(name_),
+                                                     is_ask ? "asks" : "one-way messages",
+                                                     HandlerTable::describe(*request.body), to_string(sender)));
   } catch (...) {
-    fault.emplace(ErrorCode::bad_message, concat(quote(name_), " cannot read a message from ", sender, ": ",
-                                                 RpcError::from(std::current_exception()).what()));
+    fault.emplace(ErrorCode::bad_message,
+                  fmt::format("{} cannot read a message from {}: {}", quote(name_), to_string(sender),
+                              RpcError::from(std::current_exception()).what()));
   }
   env_->mailroom().refuse(std::move(request), *fault);
   report(std::make_exception_ptr(*fault));
@@ -185,9 +188,9 @@ void HostedEndpoint::report(const std::exception_ptr& thrown) noexcept {
   try {
     if (endpoint_) endpoint_->on_error(thrown);
   } catch (...) {
-    env_->mailroom().warnings.log(concat("on_error of ", quote(name_),
-                                         " threw: ", RpcError::from(std::current_exception()).what(),
-                                         "; it was given: ", RpcError::from(thrown).what()));
+    env_->mailroom().warnings.log(fmt::format("on_error of {} threw: {}; it was given: {}", quote(name_),
+                                              RpcError::from(std::current_exception()).what(),
+                                              RpcError::from(thrown).what()));
   }
 }
 

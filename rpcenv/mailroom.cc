@@ -43,7 +43,7 @@ RpcError read_failure(const Body& reply) try {
   return decode_failure(reply);
 } catch (...) {
   return {ErrorCode::bad_message,
-          concat("its failure cannot be read: ", RpcError::from(std::current_exception()).what()), Ran::maybe};
+          fmt::format("its failure cannot be read: {}", RpcError::from(std::current_exception()).what()), Ran::maybe};
 }
 
 }  // namespace
@@ -154,7 +154,7 @@ void Mailroom::on_reply(Arrival reply, Batch& batch) {
     fail(*std::move(call), read_failure(*reply.body), batch);
   } else if (const std::uint64_t expected = call->reply_type; expected != 0 && reply.body->type() != expected) {
     const std::string text =
-        concat("its reply has type @0x", hexadecimal(reply.body->type()), ", not @0x", hexadecimal(expected));
+        fmt::format("its reply has type @0x{}, not @0x{}", hexadecimal(reply.body->type()), hexadecimal(expected));
     fail(*std::move(call), {ErrorCode::bad_message, text, Ran::yes}, batch);
   } else {
     complete(*std::move(call), nullptr, std::move(reply.body), batch);
@@ -230,7 +230,7 @@ void Mailroom::broadcast(const char* name, Event event) {
 }
 
 void Mailroom::on_connected(const Peer& peer) {
-  warnings.note(concat("connected to ", peer));
+  warnings.note(fmt::format("connected to {}", to_string(peer)));
   broadcast("on_connected", [peer](RpcEndpoint& endpoint) { endpoint.on_connected(peer); });
 }
 

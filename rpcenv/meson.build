@@ -54,7 +54,7 @@ rpcenv_library = library(
   'rpcenv',
   library_sources,
   include_directories: [public_includes, private_includes],
-  dependencies: [public_dependencies, capnp_json, glog, openssl],
+  dependencies: [public_dependencies, capnp_json, fmt, glog, openssl],
   cpp_args: speed_flags,
   version: meson.project_version(),
   install: true,

@@ -6,12 +6,13 @@ namespace rpcenv::detail {
 namespace {
 
 std::string describe_env(const Route& route) {
-  return route.address ? concat("at ", *route.address) : concat("in client-mode env ", route.peer);
+  return route.address ? fmt::format("at {}", route.address->host_port())
+                       : fmt::format("in client-mode env {}", to_string(route.peer));
 }
 
 }  // namespace
 
-std::string describe(const Route& route) { return concat(quote(route.lane), ' ', describe_env(route)); }
+std::string describe(const Route& route) { return fmt::format("{} {}", quote(route.lane), describe_env(route)); }
 
 std::exception_ptr failure_of(CallKind kind, const Route& route, const RpcError& error) {
   if (kind == CallKind::look_up) return std::make_exception_ptr(error.within("asking the env " + describe_env(route)));
@@ -23,7 +24,7 @@ std::exception_ptr check_reply(CallKind kind, const Route& route, const Body& re
     reply.check();
     return nullptr;
   } catch (const RpcError& error) {
-    return failure_of(kind, route, {error.code(), concat("its reply cannot be read: ", error.what()), Ran::yes});
+    return failure_of(kind, route, {error.code(), fmt::format("its reply cannot be read: {}", error.what()), Ran::yes});
   }
 }
 

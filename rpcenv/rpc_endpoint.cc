@@ -23,7 +23,7 @@ IsolatedRpcEndpoint::IsolatedRpcEndpoint(RpcEnv& env, std::size_t thread_count)
 
 void RpcEndpoint::on_error(const std::exception_ptr& error) {
   hosted_->env().mailroom().warnings.log(
-      concat("in endpoint ", quote(hosted_->name()), ": ", RpcError::from(error).what()));
+      fmt::format("in endpoint {}: {}", quote(hosted_->name()), RpcError::from(error).what()));
 }
 
 RpcEndpointRef RpcEndpoint::self() const { return hosted_->self(); }

@@ -58,10 +58,9 @@ void RpcEndpointRef::write_to(EndpointRef::Builder field) const {
 
 void RpcEndpointRef::send(const AnyMessage& message) const {
   if (try_send(message)) return;
-  throw RpcError(
-      ErrorCode::overloaded,
-      concat("send to ", detail::describe(*state_), ": this env's outbox for it is full, at ",
-             state_->env->conf().max_outbox_size, " bytes (spark.rpc.outbox.maxSize); send_sync waits for room"));
+  throw RpcError(ErrorCode::overloaded, fmt::format("send to {}: this env's outbox for it is full, at {} bytes "
+                                                    "(spark.rpc.outbox.maxSize); send_sync waits for room",
+                                                    detail::describe(*state_), state_->env->conf().max_outbox_size));
 }
 
 bool RpcEndpointRef::try_send(const AnyMessage& message) const {

@@ -15,7 +15,7 @@ std::uint64_t stop_endpoint(detail::EnvCore& core, const RpcEndpointRef& ref) {
   const detail::RefState& state = *detail::RefState::of(ref);
   if (state.peer != core.peers().self().id) {
     throw RpcError(ErrorCode::invalid_argument,
-                   concat("cannot stop ", detail::describe(state), ": it is in another env"));
+                   fmt::format("cannot stop {}: it is in another env", detail::describe(state)));
   }
   const auto endpoint = detail::is_reserved_name(state.lane) ? nullptr : core.endpoints().find(state.lane);
   const RpcEndpointRef current = endpoint ? endpoint->self() : RpcEndpointRef();

@@ -10,12 +10,12 @@ namespace {
 namespace fs = std::filesystem;
 
 [[noreturn]] void refuse(const fs::path& path, std::string_view why) {
-  throw RpcError(ErrorCode::invalid_argument, concat("cannot serve ", quote(path.native()), ": ", why));
+  throw RpcError(ErrorCode::invalid_argument, fmt::format("cannot serve {}: {}", quote(path.native()), why));
 }
 
 // Without dots or outer slashes.
 std::string normal_base(std::string_view base) {
-  std::string normal = fs::path(concat('/', base, '/')).lexically_normal().relative_path().native();
+  std::string normal = fs::path(fmt::format("/{}/", base)).lexically_normal().relative_path().native();
   if (!normal.empty()) normal.pop_back();
   return normal;
 }
@@ -24,7 +24,7 @@ std::string checked_base(std::string_view base, const fs::path& directory) {
   std::string normal = normal_base(base);
   const std::string first = normal.substr(0, normal.find('/'));
   if (first.empty() || first == "files" || first == "jars") {
-    refuse(directory, concat("the base ", quote(base), " is empty, or lies in /files or /jars"));
+    refuse(directory, fmt::format("the base {} is empty, or lies in /files or /jars", quote(base)));
   }
   return normal;
 }
@@ -38,7 +38,7 @@ ServedFiles::Added ServedFiles::add(Paths& paths, const std::string& key, const 
   if (on_first_use_) on_first_use_();
   on_first_use_ = nullptr;
   const auto [entry, is_new] = paths.try_emplace(key, fs::absolute(path));
-  return {concat(address_->to_spark_url(), '/', percent_encode(key, "/")), is_new, entry->second};
+  return {fmt::format("{}/{}", address_->to_spark_url(), percent_encode(key, "/")), is_new, entry->second};
 }
 
 std::string ServedFiles::add_under(const std::string& folder, const fs::path& file) {
@@ -47,14 +47,15 @@ std::string ServedFiles::add_under(const std::string& folder, const fs::path& fi
   std::error_code ignored;
   if (!added.is_new &&
       fs::weakly_canonical(added.served, ignored) != fs::weakly_canonical(fs::absolute(file), ignored)) {
-    refuse(file, concat(quote(added.served.native()), " is already served under that name"));
+    refuse(file, fmt::format("{} is already served under that name", quote(added.served.native())));
   }
   return added.uri;
 }
 
 std::string ServedFiles::add_directory(std::string_view base, const fs::path& directory) {
   const Added added = add(directories_, checked_base(base, directory), directory);
-  if (!added.is_new) refuse(directory, concat(quote(added.served.native()), " is already served under ", quote(base)));
+  if (!added.is_new)
+    refuse(directory, fmt::format("{} is already served under {}", quote(added.served.native()), quote(base)));
   return added.uri;
 }
 

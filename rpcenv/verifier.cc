@@ -105,8 +105,8 @@ class Verifier final : public ThreadSafeRpcEndpoint {
     if (core_.mailroom().is_stopping()) return Call::of(call).fail({ErrorCode::peer_stopped, "it is shutting down"});
     if (wait) return look_ups_.add(name, std::move(call));
     const auto& address = env().address();
-    const std::string url = address ? concat(" (", RpcEndpointAddress(*address, name), ")") : "";
-    Call::of(call).fail({ErrorCode::not_found, concat("there is no endpoint named ", quote(name), url)});
+    const std::string url = address ? fmt::format(" ({})", RpcEndpointAddress(*address, name).to_spark_url()) : "";
+    Call::of(call).fail({ErrorCode::not_found, fmt::format("there is no endpoint named {}{}", quote(name), url)});
   }
 
   void list(const RpcCallContext<wire::ListEndpoints>& call) const {
@@ -170,7 +170,8 @@ PingResult ping(EnvCore& env, const RpcAddress& address, const AskOptions& optio
   env.caller().await(echo);  // This one may have had to connect.
   const std::optional<Peer> peer = env.peers().peer_of(*echo.route);
   if (!peer)
-    throw RpcError(ErrorCode::peer_lost, concat("the env at ", address, " answered once, and has gone"), Ran::yes);
+    throw RpcError(ErrorCode::peer_lost, fmt::format("the env at {} answered once, and has gone", address.host_port()),
+                   Ran::yes);
   const TimePoint began = now();
   env.caller().await(echo);
   return {*peer, now() - began};

@@ -29,7 +29,7 @@ void Warnings::log(std::string_view text) {
   const std::uint64_t left_out = std::exchange(left_out_, 0);
   lock.unlock();
   LOG(WARNING) << printable(env_name_) << ": " << printable(text.substr(0, max_line))
-               << (left_out > 0 ? concat(" (and ", left_out, " warnings before it that were not logged)") : "");
+               << (left_out > 0 ? fmt::format(" (and {} warnings before it that were not logged)", left_out) : "");
 }
 
 void Warnings::note(std::string_view text) const { VLOG(1) << printable(env_name_) << ": " << printable(text); }

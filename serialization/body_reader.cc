@@ -12,7 +12,7 @@ namespace {
 constexpr std::size_t word_size = sizeof(capnp::word);
 
 [[noreturn]] void refuse(std::string_view why) {
-  throw RpcError(ErrorCode::bad_message, concat("the message is not valid Cap'n Proto: ", why));
+  throw RpcError(ErrorCode::bad_message, fmt::format("the message is not valid Cap'n Proto: {}", why));
 }
 
 kj::ArrayPtr<const capnp::word> as_words(ByteView bytes) {

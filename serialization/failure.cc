@@ -12,7 +12,7 @@ namespace rpcenv {
 BodyPtr encode_failure(const RpcError& error) {
   std::string text = error.what();
   if (text.size() > max_failure_text) {
-    text = concat(text.substr(0, max_failure_text), "... (cut from ", text.size(), " bytes)");
+    text = fmt::format("{}... (cut from {} bytes)", text.substr(0, max_failure_text), text.size());
   }
   return make_message<wire::Failure>([&](wire::Failure::Builder failure) {
            failure.setCode(static_cast<std::uint16_t>(error.code()));

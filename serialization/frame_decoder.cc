@@ -28,12 +28,12 @@ std::size_t framed_size(const std::byte* table) {
   const auto* bytes = reinterpret_cast<const unsigned char*>(table);
   const std::size_t size = std::size_t{boost::endian::load_little_u32(bytes + 4)} * word_size;
   if (boost::endian::load_little_u32(bytes) != 0) refuse("a frame has more than one segment");
-  if (size == 0 || size > max_frame_size) refuse(concat("a frame claims ", size, " bytes"));
+  if (size == 0 || size > max_frame_size) refuse(fmt::format("a frame claims {} bytes", size));
   return word_size + size;
 }
 
 std::string_view name(capnp::Text::Reader text) {
-  if (text.size() > max_name_size) refuse(concat("a name has ", text.size(), " bytes"));
+  if (text.size() > max_name_size) refuse(fmt::format("a name has {} bytes", text.size()));
   return view(text);
 }
 
@@ -133,7 +133,7 @@ Frame parse(ByteView segment) try {
   if (frame.getBodySize() % word_size != 0) refuse("the size of a body is not a multiple of 8");
   return {read_kind(frame), frame.getBodySize()};
 } catch (const kj::Exception& error) {
-  refuse(concat("a frame is not valid Cap'n Proto: ", error.getDescription().cStr()));
+  refuse(fmt::format("a frame is not valid Cap'n Proto: {}", error.getDescription().cStr()));
 }
 
 }  // namespace

@@ -20,7 +20,7 @@ capnp::AnyStruct::Reader AnyMessage::root() const {
 void AnyMessage::require_type(std::uint64_t expected) const {
   if (type_id() == expected) return;
   throw RpcError(ErrorCode::bad_message,
-                 concat("the message has type @0x", hexadecimal(type_id()), ", not @0x", hexadecimal(expected)));
+                 fmt::format("the message has type @0x{}, not @0x{}", hexadecimal(type_id()), hexadecimal(expected)));
 }
 
 Message<Bytes> make_bytes(std::string_view method, std::string_view data) {

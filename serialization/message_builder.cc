@@ -44,7 +44,7 @@ capnp::Orphan<capnp::Data> AnyMessageBuilder::borrow(std::span<const std::byte> 
                                                      std::shared_ptr<const void> owner) {
   if (bytes.size() > max_data_size) {
     throw RpcError(ErrorCode::too_large,
-                   concat("one Data field holds less than 512 MiB, not ", bytes.size(), " bytes"));
+                   fmt::format("one Data field holds less than 512 MiB, not {} bytes", bytes.size()));
   }
   const capnp::Data::Reader data(reinterpret_cast<const kj::byte*>(bytes.data()), bytes.size());
   const capnp::Orphanage orphanage = arena_.getOrphanage();

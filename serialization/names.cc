@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <locale>
 
 #include <rpcenv/rpc_error.h>
 
@@ -13,13 +14,14 @@ namespace rpcenv {
 namespace {
 
 [[noreturn]] void refuse_host(std::string_view host, std::string_view why) {
-  throw RpcError(ErrorCode::invalid_argument, concat(quote(host.substr(0, max_name_size)), " is not a host: ", why));
+  throw RpcError(ErrorCode::invalid_argument,
+                 fmt::format("{} is not a host: {}", quote(host.substr(0, max_name_size)), why));
 }
 
 void check_host_characters(std::string_view host, std::string_view part) {
   for (const char c : part) {
     if (!std::isalnum(c, std::locale::classic()) && c != '-' && c != '_' && c != '.') {
-      refuse_host(host, concat("it contains ", quote({&c, 1})));
+      refuse_host(host, fmt::format("it contains {}", quote({&c, 1})));
     }
   }
 }
@@ -41,7 +43,7 @@ std::string canonical_ipv6(std::string_view host) {
   const std::string_view zone = host.substr(percent + 1);
   if (zone.empty()) refuse_host(host, "its zone is empty");
   check_host_characters(host, zone);
-  return concat(canonical, '%', zone);
+  return fmt::format("{}%{}", canonical, zone);
 }
 
 }  // namespace
@@ -76,17 +78,18 @@ bool is_loopback_host(const std::string& host) {
 
 void check_endpoint_name(std::string_view name) {
   if (name.empty() || name.size() > max_name_size) {
-    throw RpcError(ErrorCode::invalid_argument, concat("an endpoint name has 1 to 255 bytes, not ", name.size()));
+    throw RpcError(ErrorCode::invalid_argument,
+                   fmt::format("an endpoint name has 1 to 255 bytes, not {}", name.size()));
   }
   if (const auto* bad = std::ranges::find_if(name, is_control); bad != name.end()) {
     throw RpcError(ErrorCode::invalid_argument,
-                   concat("the endpoint name ", quote(name), " contains the control character ", quote({bad, 1})));
+                   fmt::format("the endpoint name {} contains the control character {}", quote(name), quote({bad, 1})));
   }
   if (const std::string valid = as_utf8(name); valid != name) {
     const char* bad = std::ranges::mismatch(name, valid).in1;
     throw RpcError(ErrorCode::invalid_argument,
-                   concat("the endpoint name ", quote(valid), " is not UTF-8, at the byte ",
-                          percent_encode({std::min(bad, name.end() - 1), 1})));
+                   fmt::format("the endpoint name {} is not UTF-8, at the byte {}", quote(valid),
+                               percent_encode({std::min(bad, name.end() - 1), 1})));
   }
 }
 

@@ -18,7 +18,7 @@ std::string to_string(PeerId id) { return hexadecimal(static_cast<std::uint64_t>
 
 std::string to_string(const Peer& peer) {
   const auto& where = peer.address() ? peer.address() : peer.socket_address();
-  return where ? concat(quote(peer.name()), " at ", *where) : quote(peer.name());
+  return where ? fmt::format("{} at {}", quote(peer.name()), where->host_port()) : quote(peer.name());
 }
 
 std::string_view to_string(Security security) noexcept {

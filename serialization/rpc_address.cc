@@ -39,7 +39,7 @@ RpcAddress parse_host_port(std::string_view text) {
   const std::string_view digits = text.substr(colon + 1);
   int port = 0;
   const auto [end, error] = std::from_chars(digits.begin(), digits.end(), port);
-  if (error != std::errc() || end != digits.end()) refuse(concat(quote(digits), " is not a port"));
+  if (error != std::errc() || end != digits.end()) refuse(fmt::format("{} is not a port", quote(digits)));
   return {host, port};
 }
 
@@ -47,22 +47,23 @@ RpcAddress parse_host_port(std::string_view text) {
 
 RpcAddress::RpcAddress(std::string_view host, int port)
     : host_(canonical_host(host)), port_(static_cast<std::uint16_t>(port)) {
-  if (port < 1 || port > 65535) refuse(concat("a port is between 1 and 65535, not ", port));
+  if (port < 1 || port > 65535) refuse(fmt::format("a port is between 1 and 65535, not {}", port));
 }
 
 RpcAddress RpcAddress::parse(std::string_view url) try {
   return parse_host_port(after_scheme(url));
 } catch (const RpcError& error) {
-  throw error.within(concat(quote(url), " is not of the form spark://HOST:PORT"));
+  throw error.within(fmt::format("{} is not of the form spark://HOST:PORT", quote(url)));
 }
 
 bool RpcAddress::is_loopback() const { return is_loopback_host(host_); }
 
 std::string RpcAddress::host_port() const {
-  return host_.find(':') == std::string::npos ? concat(host_, ':', port_) : concat('[', host_, "]:", port_);
+  return host_.find(':') == std::string::npos ? fmt::format("{}:{}", host_, port_)
+                                              : fmt::format("[{}]:{}", host_, port_);
 }
 
-std::string RpcAddress::to_spark_url() const { return concat(scheme, percent_encode(host_port(), "[]:")); }
+std::string RpcAddress::to_spark_url() const { return fmt::format("{}{}", scheme, percent_encode(host_port(), "[]:")); }
 
 std::strong_ordering operator<=>(const RpcAddress& a, const RpcAddress& b) noexcept {
   return std::tuple(without_last_dot(a.host_), a.port_) <=> std::tuple(without_last_dot(b.host_), b.port_);
@@ -81,7 +82,7 @@ RpcEndpointAddress RpcEndpointAddress::parse(std::string_view url) try {
   if (!name) refuse("a '%' in the name must be written %25");
   return {parse_host_port(rest.substr(at + 1)), *name};
 } catch (const RpcError& error) {
-  throw error.within(concat(quote(url), " is not of the form spark://NAME@HOST:PORT"));
+  throw error.within(fmt::format("{} is not of the form spark://NAME@HOST:PORT", quote(url)));
 }
 
 std::string RpcEndpointAddress::to_spark_url() const {

@@ -29,7 +29,7 @@ RpcError RpcError::from(const std::exception_ptr& thrown) {
 }
 
 RpcError RpcError::within(std::string_view context) const {
-  RpcError wider(code_, concat(context, ": ", what()), ran_, application_code_);
+  RpcError wider(code_, fmt::format("{}: {}", context, what()), ran_, application_code_);
   wider.context_size_ = std::string_view(wider.what()).size() - reason().size();
   return wider;
 }

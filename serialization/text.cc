@@ -1,7 +1,7 @@
 #include "serialization/text.h"
 
 #include <charconv>
-#include <iomanip>
+#include <locale>
 #include <system_error>
 
 #include <boost/nowide/utf/convert.hpp>
@@ -31,7 +31,7 @@ std::string printable(std::string_view text) {
   return out;
 }
 
-std::string quote(std::string_view text) { return concat('\'', printable(text), '\''); }
+std::string quote(std::string_view text) { return fmt::format("'{}'", printable(text)); }
 
 std::string as_utf8(std::string_view text) {
   return boost::nowide::utf::convert_string<char>(text.begin(), text.end());
@@ -39,11 +39,11 @@ std::string as_utf8(std::string_view text) {
 
 std::string describe(std::chrono::nanoseconds duration) {
   const double millis = std::chrono::duration<double, std::milli>(duration).count();
-  if (millis < 1000) return concat(std::setprecision(4), millis, "ms");
-  return concat(std::setprecision(millis < 1e6 ? 4 : 10), millis / 1000, "s");
+  if (millis < 1000) return fmt::format("{:.4g}ms", millis);
+  return fmt::format("{:.{}g}s", millis / 1000, millis < 1e6 ? 4 : 10);
 }
 
-std::string hexadecimal(std::uint64_t number) { return concat(std::hex, std::setw(16), std::setfill('0'), number); }
+std::string hexadecimal(std::uint64_t number) { return fmt::format("{:016x}", number); }
 
 std::string system_reason(int number) { return std::generic_category().message(number); }
 

@@ -4,7 +4,7 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 build_packages=(g++ meson ninja-build pkg-config ccache libboost1.81-dev capnproto libcapnp-dev libgoogle-glog-dev
-  libssl-dev libcli11-dev)
+  libfmt-dev libssl-dev libcli11-dev)
 test_packages=(cmake libgtest-dev libgmock-dev librapidcheck-dev openssl bsdutils)
 
 as_root() {

@@ -13,17 +13,17 @@ constexpr std::uint64_t known_features = 0;
 
 void check_compatible(const frames::Hello& hello, const TransportOptions& options) {
   const auto refuse = [&](std::string_view verb, const auto& theirs, const auto& ours, std::string_view advice) {
-    throw RpcError(ErrorCode::refused,
-                   concat(quote(hello.name), verb, theirs, ", and ", quote(options.name), verb, ours, advice));
+    throw RpcError(ErrorCode::refused, fmt::format("{}{}{}, and {}{}{}{}", quote(hello.name), verb, theirs,
+                                                   quote(options.name), verb, ours, advice));
   };
   if (hello.protocol != protocol_version) {
-    refuse(" speaks protocol ", concat(hello.protocol, " (rpcenv ", printable(hello.release), ")"),
-           concat(protocol_version, " (rpcenv ", options.release, ")"), "");
+    refuse(" speaks protocol ", fmt::format("{} (rpcenv {})", hello.protocol, printable(hello.release)),
+           fmt::format("{} (rpcenv {})", protocol_version, options.release), "");
   }
   if (const std::uint64_t lacking = hello.required_features & ~known_features) {
-    throw RpcError(ErrorCode::refused, concat(quote(hello.name), " (rpcenv ", printable(hello.release),
-                                              ") requires features 0x", hexadecimal(lacking), ", which ",
-                                              quote(options.name), " (rpcenv ", options.release, ") lacks"));
+    throw RpcError(ErrorCode::refused,
+                   fmt::format("{} (rpcenv {}) requires features 0x{}, which {} (rpcenv {}) lacks", quote(hello.name),
+                               printable(hello.release), hexadecimal(lacking), quote(options.name), options.release));
   }
   if (hello.cluster != options.cluster) {
     refuse(" is in cluster ", quote(hello.cluster), quote(options.cluster), " (spark.rpc.clusterName)");
@@ -50,7 +50,7 @@ frames::Hello make_hello(const TransportOptions& options) {
 
 Peer accept_hello(const frames::Hello& hello, const TransportOptions& options, detail::PeerFacts facts) {
   if (std::max({hello.name.size(), hello.cluster.size(), hello.host.size(), hello.release.size()}) > max_name_size) {
-    throw RpcError(ErrorCode::bad_message, concat("a name in its Hello has over ", max_name_size, " bytes"));
+    throw RpcError(ErrorCode::bad_message, fmt::format("a name in its Hello has over {} bytes", max_name_size));
   }
   check_compatible(hello, options);
   if (hello.id == 0) throw RpcError(ErrorCode::bad_message, "its Hello has no id");

@@ -11,9 +11,9 @@ namespace {
 // More than any env lends, and far from overflow.
 constexpr std::uint64_t max_credit = std::uint64_t{1} << 40U;
 
-template <typename... Parts>
-[[noreturn]] void broken(const Parts&... parts) {
-  throw RpcError(ErrorCode::bad_message, concat(parts...));
+template <typename... Values>
+[[noreturn]] void broken(fmt::format_string<Values...> text, Values&&... values) {
+  throw RpcError(ErrorCode::bad_message, fmt::format(text, std::forward<Values>(values)...));
 }
 
 // An account, with what it keeps alive while any of its messages remains.
@@ -73,7 +73,7 @@ std::optional<Frame> Intake::read_frames(ByteView& input) {
     }
     if (!decoder_.next(input, frame)) return std::nullopt;
     in_body_ = true;
-    if (frame.body_size > context_.options.max_message_size) broken("a frame claims ", frame.body_size, " bytes");
+    if (frame.body_size > context_.options.max_message_size) broken("a frame claims {} bytes", frame.body_size);
     if (state_ != State::open || !handle(frame)) return frame;
   }
 }
@@ -97,14 +97,14 @@ bool Intake::handle(const Frame& frame) {
                  [&](const frames::Want& want) {
                    const TransportOptions& options = context_.options;
                    if (want.bytes > std::max(options.max_message_size + message_overhead, options.window)) {
-                     broken("it wants credit for ", want.bytes, " bytes, more than any message may have");
+                     broken("it wants credit for {} bytes, more than any message may have", want.bytes);
                    }
                    lane_named(want.lane).account->want(want.bytes);
                  },
                  [&](const frames::Return& back) {
                    Lane& lane = lane_named(back.lane);
                    if (!lane.account->take_back(back.bytes))
-                     broken("it returns ", back.bytes, " bytes that it was not lent");
+                     broken("it returns {} bytes that it was not lent", back.bytes);
                    lane.stalled_since = never;
                  },
                  [&](const frames::Credit& credit) {
@@ -123,16 +123,16 @@ bool Intake::handle(const Frame& frame) {
 
 void Intake::check_size(std::size_t size, const Assembly& assembly) const {
   if (assembly.missing > 0) broken("a message begins inside another");
-  if (size == 0 || size % 8 != 0) broken("a message has ", size, " bytes, which is no whole number of words");
+  if (size == 0 || size % 8 != 0) broken("a message has {} bytes, which is no whole number of words", size);
   const std::size_t limit = context_.options.max_message_size;
-  if (size > limit) broken(too_large("message", size, limit, "the receiver").what());
+  if (size > limit) broken("{}", too_large("message", size, limit, "the receiver").what());
 }
 
 void Intake::begin_request(const frames::Request& request, std::size_t body_size) {
   Lane& lane = lane_named(request.lane);
   check_size(request.size, lane.assembly);
   const std::size_t cost = request.size + message_overhead;
-  if (!lane.account->charge(cost)) broken("it has no credit for ", request.size, " bytes to ", quote(request.lane));
+  if (!lane.account->charge(cost)) broken("it has no credit for {} bytes to {}", request.size, quote(request.lane));
   lane.stalled_since = never;
 
   Arrival& arrival = lane.assembly.arrival;
@@ -178,10 +178,10 @@ Intake::Lane& Intake::lane_named(std::string_view name) {
   if (last_lane_ != nullptr && last_lane_->account->lane() == name) return *last_lane_;
   auto found = lanes_.find(name);
   if (found == lanes_.end()) {
-    if (name.empty() || name.size() > max_name_size) broken("an endpoint's name has ", name.size(), " bytes");
+    if (name.empty() || name.size() > max_name_size) broken("an endpoint's name has {} bytes", name.size());
     const std::size_t limit = context_.options.max_lanes;
     if (lanes_.size() >= limit) settle_lanes();
-    if (lanes_.size() >= limit) broken("it has messages queued for over ", limit, " endpoints (spark.rpc.maxLanes)");
+    if (lanes_.size() >= limit) broken("it has messages queued for over {} endpoints (spark.rpc.maxLanes)", limit);
     const auto seated = std::make_shared<SeatedAccount>(context_.budget(name), link_, context_.options.window, seat_);
     found = lanes_.try_emplace(std::string(name)).first;
     found->second.account = {seated, &seated->account};

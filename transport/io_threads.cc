@@ -47,7 +47,7 @@ IoThreads::IoThreads(const char* name, std::size_t count, Duration poll) {
     }
   } catch (const std::exception& error) {
     join();
-    throw RpcError(ErrorCode::io_error, concat("cannot start ", count, " I/O threads: ", error.what()));
+    throw RpcError(ErrorCode::io_error, fmt::format("cannot start {} I/O threads: {}", count, error.what()));
   }
 }
 

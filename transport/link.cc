@@ -6,7 +6,7 @@ namespace rpcenv {
 
 RpcError too_large(std::string_view what, std::size_t size, std::size_t limit, std::string_view whose) {
   return {ErrorCode::too_large,
-          concat("the ", what, " has ", size, " bytes, and ", whose, " allows ", limit, " (spark.rpc.message.maxSize)"),
+          fmt::format("the {} has {} bytes, and {} allows {} (spark.rpc.message.maxSize)", what, size, whose, limit),
           what == "reply" ? Ran::yes : Ran::no};
 }
 

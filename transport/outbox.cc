@@ -108,8 +108,9 @@ void Outbox::reply(CallId call, BodyPtr body, Flush flush) {
   const std::size_t limit = context_.options.reply_limit;
   if (unsent_reply_bytes() > 0 && unsent_reply_bytes() + body->size() > limit) {
     body = encode_failure({ErrorCode::overloaded,
-                           concat("its env dropped the reply, as ", unsent_reply_bytes(), " bytes of replies wait for ",
-                                  "the asker to read them and the limit is ", limit, " (spark.rpc.replies.maxSize)"),
+                           fmt::format("its env dropped the reply, as {} bytes of replies wait for the asker to read "
+                                       "them and the limit is {} (spark.rpc.replies.maxSize)",
+                                       unsent_reply_bytes(), limit),
                            Ran::yes});
   }
   const std::size_t size = body->size();

@@ -112,7 +112,7 @@ void PeerTable::disconnect(PeerId peer, const std::string& reason) {
   const std::lock_guard lock(mutex_);
   if (Session* session = open_session(peer)) {
     end_session(*session, frames::Close{CloseReason::disconnected, reason},
-                {ErrorCode::disconnected, concat("this env disconnected ", session->describe(), ": ", reason)});
+                {ErrorCode::disconnected, fmt::format("this env disconnected {}: {}", session->describe(), reason)});
   }
 }
 
@@ -138,10 +138,12 @@ std::shared_ptr<Session> PeerTable::attach(std::weak_ptr<Channel> channel, std::
     strangers_.push_back(session.get());
   }
   if (const std::size_t limit = context_->options.max_handshakes; strangers_.size() > limit) {
-    end_session(*strangers_.front(), std::nullopt,
-                {ErrorCode::overloaded,
-                 concat("closed the connection from ", strangers_.front()->describe(), ", the oldest of over ", limit,
-                        " in their handshake (spark.rpc.io.maxHandshakes)")});
+    end_session(
+        *strangers_.front(), std::nullopt,
+        {ErrorCode::overloaded,
+         fmt::format(
+             "closed the connection from {}, the oldest of over {} in their handshake (spark.rpc.io.maxHandshakes)",
+             strangers_.front()->describe(), limit)});
   }
   continue_drain();
   return session;
@@ -153,7 +155,7 @@ bool PeerTable::evict_stranger() {
   if (oldest == strangers_.end()) return false;
   end_session(
       **oldest, std::nullopt,
-      {ErrorCode::overloaded, concat("closed the silent connection from ", (*oldest)->describe(), " to make room")});
+      {ErrorCode::overloaded, fmt::format("closed the silent connection from {} to make room", (*oldest)->describe())});
   return true;
 }
 
@@ -196,9 +198,10 @@ void PeerTable::on_hello(Session& session, Peer peer) {
   }
   const std::size_t limit = context_->options.max_peers;
   if (!peers_.contains(id) && static_cast<std::size_t>(seats_.use_count()) > limit) {
-    const std::string text = concat(quote(self_.name()), " has its limit of ", limit, " peers (spark.rpc.maxPeers)");
+    const std::string text =
+        fmt::format("{} has its limit of {} peers (spark.rpc.maxPeers)", quote(self_.name()), limit);
     return end_session(session, frames::Close{CloseReason::busy, text},
-                       {ErrorCode::overloaded, concat("cannot talk to ", peer, ": ", text)});
+                       {ErrorCode::overloaded, fmt::format("cannot talk to {}: {}", to_string(peer), text)});
   }
   session.greet(std::move(peer), seats_);
   Entry& entry = peers_[id];
@@ -240,7 +243,7 @@ void PeerTable::open(Session& session, std::uint64_t number) {
   Entry& entry = peers_.at(id);
   if (entry.open != nullptr) {
     end_session(*entry.open, std::nullopt,
-                {ErrorCode::peer_lost, concat("lost ", session.describe(), ": it has connected again")});
+                {ErrorCode::peer_lost, fmt::format("lost {}: it has connected again", session.describe())});
   }
   entry.open = &session;
   entry.number = number;

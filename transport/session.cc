@@ -54,7 +54,7 @@ void Session::receive(ByteView input, std::size_t already_placed) {
   try {
     while (const auto frame = intake_.read(input, std::exchange(already_placed, 0), time)) handle(*frame);
     if (state_ < State::open && bytes_received_ > max_handshake_bytes) {
-      throw RpcError(ErrorCode::bad_message, concat("its handshake has over ", max_handshake_bytes, " bytes"));
+      throw RpcError(ErrorCode::bad_message, fmt::format("its handshake has over {} bytes", max_handshake_bytes));
     }
     check_unread(time);
   } catch (const RpcError& fault) {
@@ -101,12 +101,12 @@ void Session::on_hello(const frames::Hello& hello) {
 
 void Session::on_close(const frames::Close& close) {
   const auto error = [&](ErrorCode code, std::string_view what) {
-    return RpcError(code, concat(describe(), what, printable(close.text)));
+    return RpcError(code, fmt::format("{}{}{}", describe(), what, printable(close.text)));
   };
   const RpcError why = [&] {
     switch (close.reason) {
       case CloseReason::shutdown:
-        return RpcError(ErrorCode::peer_stopped, concat(describe(), " has shut down"));
+        return RpcError(ErrorCode::peer_stopped, fmt::format("{} has shut down", describe()));
       case CloseReason::disconnected:
         return error(ErrorCode::disconnected, " disconnected: ");
       case CloseReason::refused:
@@ -140,8 +140,9 @@ void Session::tick() {
   if (!is_open()) {
     const std::string limit = rpcenv::describe(context_->options.connection_timeout);
     return table_.end(*this, std::nullopt,
-                      {ErrorCode::unreachable, concat("the handshake with ", describe(), " did not end within ", limit,
-                                                      " (spark.rpc.io.connectionTimeout)")});
+                      {ErrorCode::unreachable,
+                       fmt::format("the handshake with {} did not end within {} (spark.rpc.io.connectionTimeout)",
+                                   describe(), limit)});
   }
   if (time >= next_loan_return_) next_loan_return_ = outbox_.return_idle_loans() ? time + loan_linger : never;
   if (time >= std::min(next_ping_, next_review_)) keep_alive(time);
@@ -155,9 +156,10 @@ void Session::keep_alive(TimePoint time) {
     last_heard_ = std::max(last_heard_, time - period);
   }
   const std::string_view setting = " (spark.rpc.livenessTimeout)";
-  if (time - last_heard_ >= timeout) return lose(concat("it was silent for ", rpcenv::describe(timeout), setting));
+  if (time - last_heard_ >= timeout)
+    return lose(fmt::format("it was silent for {}{}", rpcenv::describe(timeout), setting));
   if (const auto lane = intake_.find_stalled_lane(time, timeout)) {
-    return lose(concat("it held credit for ", quote(*lane), " unused for ", rpcenv::describe(timeout), setting));
+    return lose(fmt::format("it held credit for {} unused for {}{}", quote(*lane), rpcenv::describe(timeout), setting));
   }
   intake_.settle();
   outbox_.shrink();
@@ -175,21 +177,21 @@ void Session::keep_alive(TimePoint time) {
 void Session::fail(const RpcError& fault) {
   const bool refused = fault.code() == ErrorCode::refused;
   const RpcError why(refused ? ErrorCode::refused : ErrorCode::peer_lost,
-                     refused ? concat("cannot talk to ", describe(), ": ", fault.what())
-                             : concat(describe(), " broke the protocol: ", fault.what()));
+                     refused ? fmt::format("cannot talk to {}: {}", describe(), fault.what())
+                             : fmt::format("{} broke the protocol: {}", describe(), fault.what()));
   table_.end(*this, frames::Close{refused ? CloseReason::refused : CloseReason::protocol_error, fault.what()}, why);
 }
 
 void Session::lose(const std::string& cause) {
-  table_.end(*this, std::nullopt, {ErrorCode::peer_lost, concat("lost ", describe(), ": ", cause)});
+  table_.end(*this, std::nullopt, {ErrorCode::peer_lost, fmt::format("lost {}: {}", describe(), cause)});
 }
 
 void Session::on_closed(const RpcError& why) {
   if (state_ >= State::open) {
-    return table_.on_closed(*this, {ErrorCode::peer_lost, concat("lost ", describe(), ": ", why.what())});
+    return table_.on_closed(*this, {ErrorCode::peer_lost, fmt::format("lost {}: {}", describe(), why.what())});
   }
   table_.on_closed(*this, {why.code() == ErrorCode::refused ? ErrorCode::refused : ErrorCode::unreachable,
-                           concat("the handshake with ", describe(), " failed: ", why.what())});
+                           fmt::format("the handshake with {} failed: {}", describe(), why.what())});
 }
 
 void Session::greet(Peer peer, std::shared_ptr<const void> seat) {

@@ -51,13 +51,13 @@ template <typename Load>
 void load_file(std::string_view key, const std::string& path, std::string_view content, Load load) {
   const auto refuse = [&](const std::string& cause) {
     throw RpcError(ErrorCode::invalid_argument,
-                   concat("spark.ssl.rpc.", key, ": cannot use ", quote(path), ": ", cause));
+                   fmt::format("spark.ssl.rpc.{}: cannot use {}: {}", key, quote(path), cause));
   };
   if (!std::ifstream(path)) refuse(system_reason(errno));
   try {
     load(path);
   } catch (const boost::system::system_error& error) {
-    refuse(concat(error.code().message(), "; it must be a PEM file with ", content));
+    refuse(fmt::format("{}; it must be a PEM file with {}", error.code().message(), content));
   }
 }
 
@@ -90,7 +90,7 @@ TlsContext::Material TlsContext::material() {
     try {
       material_ = load();
     } catch (const RpcError& error) {
-      warn_(concat("the old certificates stay in use: ", error.what()));
+      warn_(fmt::format("the old certificates stay in use: {}", error.what()));
     }
   }
   return material_;
@@ -110,7 +110,7 @@ std::string TlsContext::stamp_of_files() const {
   for (const std::string* path : {&options_.private_key, &options_.certificate_chain, &options_.trusted_certificates}) {
     struct stat file {};
     if (!path->empty()) ::stat(path->c_str(), &file);
-    stamp += concat(file.st_ino, ' ', file.st_size, ' ', file.st_ctim.tv_sec, '.', file.st_ctim.tv_nsec, ';');
+    stamp += fmt::format("{} {} {}.{};", file.st_ino, file.st_size, file.st_ctim.tv_sec, file.st_ctim.tv_nsec);
   }
   return stamp;
 }

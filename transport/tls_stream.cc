@@ -103,14 +103,14 @@ std::optional<RpcError> TlsStream::explain(error_code error) const {
     switch (reason) {
       case SSL_R_WRONG_VERSION_NUMBER:
       case SSL_R_HTTP_REQUEST:
-        return concat("the peer does not use TLS, and this env has ", ours, "; give both the same");
+        return fmt::format("the peer does not use TLS, and this env has {}; give both the same", ours);
       case SSL_R_DECRYPTION_FAILED_OR_BAD_RECORD_MAC:
       case SSL_R_SSLV3_ALERT_BAD_RECORD_MAC:
         return "bytes were changed in transit";
       case SSL_R_CERTIFICATE_VERIFY_FAILED:
         if (has_secret) return "the peer shows a certificate, and this env has a secret; give both the same";
-        return concat("the peer's certificate is not accepted: ",
-                      X509_verify_cert_error_string(SSL_get_verify_result(engine_->stream.native_handle())));
+        return fmt::format("the peer's certificate is not accepted: {}",
+                           X509_verify_cert_error_string(SSL_get_verify_result(engine_->stream.native_handle())));
       case SSL_R_PEER_DID_NOT_RETURN_A_CERTIFICATE:
         return "the peer shows no certificate, and this env requires one (spark.ssl.rpc.needClientAuth)";
       case SSL_R_TLSV13_ALERT_CERTIFICATE_REQUIRED:
@@ -124,7 +124,7 @@ std::optional<RpcError> TlsStream::explain(error_code error) const {
                           : "the peer does not accept this env's certificate";
     }
   }();
-  return RpcError(ErrorCode::refused, concat(cause, " (TLS: ", error.message(), ")"));
+  return RpcError(ErrorCode::refused, fmt::format("{} (TLS: {})", cause, error.message()));
 }
 
 }  // namespace rpcenv

@@ -35,7 +35,7 @@ Transport::~Transport() { stop({}); }
 
 void Transport::start() {
   if (!server_) return;
-  if (!server_->is_on_loopback()) warn_if_open(concat("listens beyond loopback, on port ", server_->port()));
+  if (!server_->is_on_loopback()) warn_if_open(fmt::format("listens beyond loopback, on port {}", server_->port()));
   const auto serve = [this](const IoContextPtr& io, Socket socket) {
     Connection::start(io, std::move(socket), table_, tls_.get(), std::nullopt);
   };
@@ -46,15 +46,16 @@ void Transport::start() {
 }
 
 void Transport::dial(const RpcAddress& address) {
-  if (!address.is_loopback()) warn_if_open(concat("dials ", address));
+  if (!address.is_loopback()) warn_if_open(fmt::format("dials {}", address.host_port()));
   client_.dial(address);
 }
 
 void Transport::warn_if_open(const std::string& action) {
   if (tls_ || has_warned_.exchange(true)) return;
-  context_->listener->on_warning(concat("this env ", action,
-                                        ", with neither a secret nor certificates, so others on the ",
-                                        "network can read and forge its messages (spark.authenticate.secret.file)"));
+  context_->listener->on_warning(
+      fmt::format("this env {}, with neither a secret nor certificates, so others on the network can read and forge "
+                  "its messages (spark.authenticate.secret.file)",
+                  action));
 }
 
 void Transport::stop(Duration limit) {
@@ -65,8 +66,9 @@ void Transport::stop(Duration limit) {
     std::unique_lock lock(mutex_);
     drained_changed_.wait_until(lock, after(now(), limit), [this] { return drained_; });
   }
-  table_.abort({ErrorCode::env_stopped, concat("this env has shut down, after flushing for ", describe(limit),
-                                               " (spark.rpc.shutdownTimeout)")});
+  table_.abort(
+      {ErrorCode::env_stopped,
+       fmt::format("this env has shut down, after flushing for {} (spark.rpc.shutdownTimeout)", describe(limit))});
   client_.stop();
   alarm_.stop();
   threads_.join();

@@ -29,8 +29,8 @@ class TransportClient::Dial : public std::enable_shared_from_this<Dial> {
     deadline_.expires_at(after(now(), client_.timeout_));
     deadline_.async_wait([self = shared_from_this()](error_code error) {
       if (!error)
-        self->fail(concat("no answer within ", describe(self->client_.timeout_),
-                          " (spark.rpc.io.connectionTimeout, or connectionCreationTimeout)"));
+        self->fail(fmt::format("no answer within {} (spark.rpc.io.connectionTimeout, or connectionCreationTimeout)",
+                               describe(self->client_.timeout_)));
     });
     client_.table_.on_dial_progress(address_, Stage::resolve);
     if (is_numeric_host(address_.host())) return look_up();
@@ -101,8 +101,9 @@ class TransportClient::Dial : public std::enable_shared_from_this<Dial> {
 
   void fail(const std::string& cause) {
     if (!end()) return;
-    const std::string step = resolved_ ? concat("connect to ", address_) : concat("resolve ", quote(address_.host()));
-    client_.table_.on_dial_failed(address_, {ErrorCode::unreachable, concat("cannot ", step, ": ", cause)});
+    const std::string step = resolved_ ? fmt::format("connect to {}", address_.host_port())
+                                       : fmt::format("resolve {}", quote(address_.host()));
+    client_.table_.on_dial_failed(address_, {ErrorCode::unreachable, fmt::format("cannot {}: {}", step, cause)});
   }
 
   TransportClient& client_;  // Not to be used after the end.

@@ -19,12 +19,13 @@ constexpr std::uint16_t first_unprivileged_port = 1024;
 
 std::string advice(error_code error, const ListenOptions& listen) {
   if (error == asio::error::address_in_use) {
-    const std::string tried = listen.port_retries > 0 ? concat(", as are the next ", listen.port_retries) : "";
-    return concat(tried, "; ", listen.advice_if_taken);
+    const std::string tried = listen.port_retries > 0 ? fmt::format(", as are the next {}", listen.port_retries) : "";
+    return fmt::format("{}; {}", tried, listen.advice_if_taken);
   }
   if (error == asio::error::access_denied) return "; a port below 1024 needs privileges";
   if (error == boost::system::errc::address_not_available || error == asio::error::address_family_not_supported) {
-    return concat("; it is not an address of this machine, so set ", listen.host_key, " to one that is, or to 0.0.0.0");
+    return fmt::format("; it is not an address of this machine, so set {} to one that is, or to 0.0.0.0",
+                       listen.host_key);
   }
   return "";
 }
@@ -37,8 +38,8 @@ TransportServer::TransportServer(IoThreads& threads, const ListenOptions& listen
   std::vector<tcp::endpoint> endpoints = resolve(listen.host, listen.port, error);
   if (error) {
     throw RpcError(ErrorCode::io_error,
-                   concat("cannot resolve ", quote(listen.host), " to listen on it: ", error.message(), "; set ",
-                          listen.host_key, " to an address of this machine"));
+                   fmt::format("cannot resolve {} to listen on it: {}; set {} to an address of this machine",
+                               quote(listen.host), error.message(), listen.host_key));
   }
   std::stable_partition(endpoints.begin(), endpoints.end(),
                         [](const tcp::endpoint& endpoint) { return endpoint.address().is_v4(); });
@@ -52,8 +53,8 @@ TransportServer::TransportServer(IoThreads& threads, const ListenOptions& listen
     if (!error) return;
     if (error == asio::error::address_in_use) break;
   }
-  throw RpcError(ErrorCode::io_error, concat("cannot listen on ", quote(listen.host), " port ", listen.port, ": ",
-                                             error.message(), advice(error, listen)));
+  throw RpcError(ErrorCode::io_error, fmt::format("cannot listen on {} port {}: {}{}", quote(listen.host), listen.port,
+                                                  error.message(), advice(error, listen)));
 }
 
 error_code TransportServer::bind(const tcp::endpoint& endpoint, const ListenOptions& listen,
@@ -104,7 +105,7 @@ void TransportServer::accept() {
 // The machine is short of descriptors or memory. Trying again at once would spin.
 void TransportServer::pause(error_code cause) {
   const bool has_room =
-      on_shortage_(concat("cannot accept connections on port ", port(), " for now: ", cause.message()));
+      on_shortage_(fmt::format("cannot accept connections on port {} for now: {}", port(), cause.message()));
   pause_.expires_after(has_room ? 5ms : 100ms);
   pause_.async_wait([this](error_code) { accept(); });
 }

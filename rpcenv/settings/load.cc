@@ -17,7 +17,7 @@ constexpr std::size_t max_file_size = std::size_t{1} << 20U;
 constexpr std::size_t max_shown = 100;
 constexpr std::string_view role_key = "spark.executor.id";
 
-std::string duration_hint() { return concat(" (a whole number and then ", settings::duration_units, ")"); }
+std::string duration_hint() { return fmt::format(" (a whole number and then {})", settings::duration_units); }
 
 bool is_drivers_address(const RpcConf& conf, std::string_view key) {
   const bool is_executor = !conf.executor_id.empty() && conf.executor_id != "driver";
@@ -27,7 +27,7 @@ bool is_drivers_address(const RpcConf& conf, std::string_view key) {
 // `place` begins every message.
 void apply(RpcConf& conf, const std::string& place, std::string_view key, std::string_view value) {
   const auto refuse = [&](std::string_view why) {
-    throw RpcError(ErrorCode::invalid_argument, concat(place, key, ": ", why));
+    throw RpcError(ErrorCode::invalid_argument, fmt::format("{}{}: {}", place, key, why));
   };
   if (const auto advice = settings::cannot_honour(key, value)) refuse(*advice);
   if (const auto nearest = settings::correction(key)) {
@@ -36,8 +36,8 @@ void apply(RpcConf& conf, const std::string& place, std::string_view key, std::s
   const settings::Setting* setting = settings::find(key);
   if (setting == nullptr || is_drivers_address(conf, key) || setting->field.parse(conf, value)) return;
   const std::string& expected = setting->field.expected;
-  refuse(concat("expected ", expected, expected.starts_with("a duration") ? duration_hint() : "", ", not ",
-                quote(value.substr(0, max_shown))));
+  refuse(fmt::format("expected {}{}, not {}", expected, expected.starts_with("a duration") ? duration_hint() : "",
+                     quote(value.substr(0, max_shown))));
 }
 
 }  // namespace
@@ -48,12 +48,12 @@ void RpcConf::load(const std::filesystem::path& file) {
   const std::string text = settings::read_small_file(file, "the properties file", max_file_size);
   if (text.find('\0') != std::string::npos) {
     throw RpcError(ErrorCode::invalid_argument,
-                   concat(quote(file.native()), " is binary or UTF-16; save it as UTF-8 text"));
+                   fmt::format("{} is binary or UTF-16; save it as UTF-8 text", quote(file.native())));
   }
   const settings::Properties properties(text);
   RpcConf loaded = *this;
   const auto load_key = [&](const std::string& key, const settings::Properties::Entry& entry) {
-    const std::string place = concat(printable(file.native()), ':', entry.line, ": ");
+    const std::string place = fmt::format("{}:{}: ", printable(file.native()), entry.line);
     std::string value = entry.escaped_value;
     try {
       if (settings::find(key) != nullptr) value = properties.value(key);
@@ -88,7 +88,8 @@ std::string RpcConf::to_properties() const {
 std::chrono::nanoseconds parse_duration(std::string_view text) {
   const auto duration = settings::parse_duration(text);
   if (!duration)
-    throw RpcError(ErrorCode::invalid_argument, concat("expected a duration", duration_hint(), ", not ", quote(text)));
+    throw RpcError(ErrorCode::invalid_argument,
+                   fmt::format("expected a duration{}, not {}", duration_hint(), quote(text)));
   return *duration;
 }
 

@@ -102,7 +102,7 @@ std::string Properties::expand(const std::string& key, std::size_t& steps_left) 
     const std::size_t close = rest.find('}', open);
     if (close == std::string_view::npos) break;
     if (steps_left-- == 0)
-      refuse(concat("its ${...} references go round in a circle, or number over ", max_references));
+      refuse(fmt::format("its ${{...}} references go round in a circle, or number over {}", max_references));
     const std::string name(rest.substr(open + 2, close - open - 2));
     const char* variable = name.starts_with("env:") ? std::getenv(&name[4]) : nullptr;  // NOLINT(concurrency-mt-unsafe)
     expanded += rest.substr(0, open);
@@ -113,12 +113,13 @@ std::string Properties::expand(const std::string& key, std::size_t& steps_left) 
     }
     rest.remove_prefix(close + 1);
   }
-  if (expanded.size() + rest.size() > max_value_size) refuse(concat("the value has over ", max_value_size, " bytes"));
+  if (expanded.size() + rest.size() > max_value_size)
+    refuse(fmt::format("the value has over {} bytes", max_value_size));
   return expanded += rest;
 }
 
 std::string property_line(std::string_view key, std::string_view value) {
-  std::string line = concat(key, '=');
+  std::string line = fmt::format("{}=", key);
   for (const char c : value) {
     const std::size_t letter = escaped_characters.find(c);
     if (c == '\\' || letter != std::string_view::npos) line += '\\';

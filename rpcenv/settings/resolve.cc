@@ -20,15 +20,15 @@ using namespace std::chrono_literals;
 constexpr std::size_t min_secret_size = 16;
 constexpr std::size_t max_secret_size = 4096;
 
-template <typename... Parts>
-[[noreturn]] void refuse(const Parts&... parts) {
-  throw RpcError(ErrorCode::invalid_argument, concat(parts...));
+template <typename... Values>
+[[noreturn]] void refuse(fmt::format_string<Values...> text, Values&&... values) {
+  throw RpcError(ErrorCode::invalid_argument, fmt::format(text, std::forward<Values>(values)...));
 }
 
 // Members that were set in code meet the same limits as text, and take the same spelling.
 void check_each(RpcConf& conf) {
   if (conf.name.size() > max_name_size)
-    refuse("an env's name has at most ", max_name_size, " bytes, not ", conf.name.size());
+    refuse("an env's name has at most {} bytes, not {}", max_name_size, conf.name.size());
   for (const settings::Setting& setting : settings::table()) {
     if (const auto value = setting.field.print(conf)) {
       if (!setting.field.parse(conf, *value)) conf.set(setting.key, *value);  // Which throws, with the usual words.
@@ -89,8 +89,8 @@ void resolve_secret(RpcConf& conf) {
   conf.secret_file = conf.driver_secret_file = conf.executor_secret_file = {};
   if (conf.secret.empty() && file.empty()) return;
   if (conf.secret.size() < min_secret_size || conf.secret.size() > max_secret_size) {
-    refuse("the secret", file.empty() ? "" : " in " + quote(file), " must have ", min_secret_size, " to ",
-           max_secret_size, " bytes; run `rpcenv secret` to make one");
+    refuse("the secret{} must have {} to {} bytes; run `rpcenv secret` to make one",
+           file.empty() ? "" : " in " + quote(file), min_secret_size, max_secret_size);
   }
   conf.authenticate = true;
 }
@@ -102,13 +102,13 @@ void resolve_certificates(RpcConf& conf) {
   };
   const auto given = std::ranges::find_if(settings::table(), is_set);
   if (given != settings::table().end() && conf.ssl_enabled == false) {
-    refuse(given->key, " is set, and spark.ssl.rpc.enabled is false; remove one of them");
+    refuse("{} is set, and spark.ssl.rpc.enabled is false; remove one of them", given->key);
   }
   conf.ssl_enabled = conf.ssl_enabled.value_or(given != settings::table().end());
   if (!*conf.ssl_enabled) return;
   if (!conf.secret.empty()) {
-    refuse("there is both a secret (spark.authenticate.secret) and certificates (",
-           given != settings::table().end() ? given->key : "spark.ssl.rpc.enabled", "); use one or the other");
+    refuse("there is both a secret (spark.authenticate.secret) and certificates ({}); use one or the other",
+           given != settings::table().end() ? given->key : "spark.ssl.rpc.enabled");
   }
   const bool has_key = !conf.ssl_private_key.empty();
   if (has_key == conf.ssl_cert_chain.empty() || (!has_key && !conf.client_mode)) {
@@ -124,11 +124,11 @@ void check_requests_for_security(RpcConf& conf) {
       "; run `rpcenv secret`, and name a file that holds its output in spark.authenticate.secret.file (the program "
       "also "
       "reads RPCENV_SECRET)";
-  if (conf.authenticate && conf.secret.empty()) refuse("spark.authenticate is true, and there is no secret", advice);
+  if (conf.authenticate && conf.secret.empty()) refuse("spark.authenticate is true, and there is no secret{}", advice);
   // Once met, they add nothing to spark.authenticate or spark.ssl.rpc.enabled.
   const auto check = [&](std::optional<bool>& is_asked, std::string_view key) {
     if (std::exchange(is_asked, std::nullopt) != true || !conf.secret.empty() || *conf.ssl_enabled) return;
-    refuse(key, " is true, and there is neither a secret nor certificates", advice);
+    refuse("{} is true, and there is neither a secret nor certificates{}", key, advice);
   };
   check(conf.crypto_enabled, "spark.network.crypto.enabled");
   check(conf.sasl_encryption, "spark.authenticate.enableSaslEncryption");

@@ -42,19 +42,20 @@ Field text_field(std::string RpcConf::*member, std::string expected, Accept acce
 
 Field duration(Member<Duration> member, Duration least, Duration most) {
   const auto days = std::chrono::floor<std::chrono::days>(most).count();
-  const std::string top = days > 0 ? concat(days, 'd') : print_duration(most);
-  return make_field(member, concat("a duration from ", print_duration(least), " to ", top),
+  const std::string top = days > 0 ? fmt::format("{}d", days) : print_duration(most);
+  return make_field(member, fmt::format("a duration from {} to {}", print_duration(least), top),
                     within(parse_duration, least, most), print_duration);
 }
 
 Field integer(Member<int> member, int least, int most, std::string_view unit) {
-  return make_field(member, concat("a whole number", unit.empty() ? "" : " of ", unit, " from ", least, " to ", most),
+  return make_field(member,
+                    fmt::format("a whole number{}{} from {} to {}", unit.empty() ? "" : " of ", unit, least, most),
                     within(parse_integer, least, most), [](int value) { return std::to_string(value); });
 }
 
 Field size(Member<std::size_t> member, std::size_t least, std::size_t most) {
   const auto print = [](std::size_t bytes) { return print_size(static_cast<std::int64_t>(bytes)); };
-  return make_field(member, concat("a size from ", print(least), " to ", print(most)),
+  return make_field(member, fmt::format("a size from {} to {}", print(least), print(most)),
                     within(parse_size, static_cast<std::int64_t>(least), static_cast<std::int64_t>(most)), print);
 }
 
@@ -75,7 +76,7 @@ Field host(std::string RpcConf::*member) {
 }
 
 Field name(std::string RpcConf::*member) {
-  return text_field(member, concat("text of up to ", max_name_size, " bytes"), [](std::string_view text) {
+  return text_field(member, fmt::format("text of up to {} bytes", max_name_size), [](std::string_view text) {
     return text.size() <= max_name_size ? std::optional(text) : std::nullopt;
   });
 }

@@ -93,7 +93,7 @@ TimePoint EndpointMeter::look(bool is_full, const std::function<void(const std::
       next = std::min(next, due);
     } else {
       slot.warned_of = since;
-      warn(concat("has been running ", slot.what.load(), " for ", describe(time - since)));
+      warn(fmt::format("has been running {} for {}", slot.what.load(), describe(time - since)));
     }
   }
   return next;
@@ -111,8 +111,9 @@ TimePoint EndpointMeter::look_at_inbox(bool is_full, TimePoint time,
   if (taken >= mark_.message) mark_ = {taken + std::max<std::uint64_t>(queued, 1), time};
   if (const TimePoint due = after(mark_.time, slow_time_); due > time) return due;
   if (is_full && !std::exchange(mark_.was_warned_of, true)) {
-    warn(concat("has a full inbox (spark.rpc.inbox.maxSize) with ", queued, " messages queued, and one has waited for ",
-                describe(time - mark_.time), " or more"));
+    warn(fmt::format(
+        "has a full inbox (spark.rpc.inbox.maxSize) with {} messages queued, and one has waited for {} or more", queued,
+        describe(time - mark_.time)));
   }
   return mark_.was_warned_of ? never : after(time, slow_time_);
 }

@@ -33,9 +33,9 @@ class Exposition {
 
   /// Begins a family, which is a counter if its name says so.
   void family(std::string_view name, std::string_view help, std::string_view type = {}) {
-    name_ = concat("rpcenv_", name);
+    name_ = fmt::format("rpcenv_{}", name);
     if (type.empty()) type = name.ends_with("_total") ? "counter" : "gauge";
-    text += concat("# HELP ", name_, ' ', help, "\n# TYPE ", name_, ' ', type, '\n');
+    text += fmt::format("# HELP {} {}\n# TYPE {} {}\n", name_, help, name_, type);
   }
 
   void sample(const std::string& labels, auto value, const std::string& suffix = {}) {

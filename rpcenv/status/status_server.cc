@@ -61,8 +61,8 @@ class StatusServer::Visits {
         thread_("rpcenv-status", 1, {}),
         server_(thread_, {host, port, 0, 0, "spark.rpc.status.host", "change spark.rpc.status.port"}, {}) {
     if (!server_.is_on_loopback()) {
-      warnings.log(concat("the status page on port ", server_.port(),
-                          " is open to the network, with no secret (spark.rpc.status.host)"));
+      warnings.log(fmt::format(
+          "the status page on port {} is open to the network, with no secret (spark.rpc.status.host)", server_.port()));
     }
     server_.start([this](const IoContextPtr& /*io*/, Socket socket) { begin(std::move(socket)); },
                   [](const std::string& /*shortage*/) { return false; });

@@ -134,7 +134,7 @@ TEST(Settings, ThePageIsWhatTheTableSays) {
   for (const auto& [key, field, fallback, meaning] : rpcenv::settings::table()) {
     const auto value = field.print(RpcConf());
     const std::string usual = value ? '`' + *value + '`' : std::string(fallback.empty() ? "none" : fallback);
-    rows += rpcenv::concat("| `", key, "` | ", usual, " | ", field.expected, " | ", meaning, " |\n");
+    rows += fmt::format("| `{}` | {} | {} | {} |\n", key, usual, field.expected, meaning);
   }
   const std::string path = RPCENV_SOURCE_DIR "/docs/configuration.md";
   const std::string page = read_file(path);

@@ -53,7 +53,7 @@ class World {
   /// Callbacks run under locks, so they note a fault and `throw_if_broken` throws it.
   template <typename... Parts>
   void check(bool holds, const Parts&... parts) {
-    if (!holds && fault_.empty()) fault_ = concat(parts...);
+    if (!holds && fault_.empty()) (fault_.append(fmt::format("{}", parts)), ...);
   }
   void throw_if_broken() const;
 
