@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <map>
 
-#include <rpcenv/rpc_error.h>
+#include "serialization/error_codes.h"
 
 namespace rpcenv::detail {
 
@@ -24,7 +24,7 @@ class ErrorCounts {
   }
 
  private:
-  std::array<std::atomic<std::uint64_t>, static_cast<std::size_t>(ErrorCode::env_stopped) + 1> counts_{};
+  std::array<std::atomic<std::uint64_t>, error_code_names.size()> counts_{};
 };
 
 }  // namespace rpcenv::detail

@@ -4,6 +4,7 @@
 
 #include "serialization/body_reader.h"
 #include "serialization/capnp_text.h"
+#include "serialization/error_codes.h"
 #include "serialization/frame.capnp.h"
 #include "serialization/text.h"
 
@@ -29,7 +30,7 @@ RpcError decode_failure(const Body& reply) {
   const auto failure = root_of(reply).as<wire::Failure>();
   const auto code = static_cast<ErrorCode>(failure.getCode());
   const auto ran = static_cast<Ran>(failure.getRan());
-  return {code <= ErrorCode::env_stopped ? code : ErrorCode::unknown, std::string(view(failure.getText())),
+  return {code <= last_error_code ? code : ErrorCode::unknown, std::string(view(failure.getText())),
           ran <= Ran::yes ? ran : Ran::maybe, failure.getApplicationCode()};
 }
 

@@ -1,10 +1,11 @@
-#include <array>
+
 #include <ostream>
 
 #include <kj/exception.h>
 
 #include <rpcenv/rpc_error.h>
 
+#include "serialization/error_codes.h"
 #include "serialization/text.h"
 
 namespace rpcenv {
@@ -35,14 +36,8 @@ RpcError RpcError::within(std::string_view context) const {
 }
 
 std::string_view to_string(ErrorCode code) noexcept {
-  static constexpr std::array names = {"unknown",      "invalid_argument", "would_deadlock",   "too_large",
-                                       "bad_message",  "no_handler",       "refused",          "handler_failed",
-                                       "no_reply",     "not_found",        "endpoint_stopped", "peer_stopped",
-                                       "disconnected", "timeout",          "overloaded",       "unreachable",
-                                       "peer_lost",    "io_error",         "cancelled",        "env_stopped"};
-  static_assert(names.size() == static_cast<std::size_t>(ErrorCode::env_stopped) + 1);
   const auto index = static_cast<std::size_t>(code);
-  return names[index < names.size() ? index : 0];
+  return error_code_names[index < error_code_names.size() ? index : 0];
 }
 
 std::string_view to_string(Ran ran) noexcept {

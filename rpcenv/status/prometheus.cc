@@ -7,6 +7,7 @@
 #include <rpcenv/stats.h>
 
 #include "serialization/clock.h"
+#include "serialization/error_codes.h"
 #include "serialization/text.h"
 
 namespace rpcenv {
@@ -50,7 +51,7 @@ class Exposition {
   void by_reason(std::string_view name, std::string_view help, std::map<ErrorCode, std::uint64_t> counts) {
     family(name, help);
     // Each from 0, or its first rise would not show.
-    for (int number = 0; number <= static_cast<int>(ErrorCode::env_stopped); ++number) {
+    for (int number = 0; number <= static_cast<int>(last_error_code); ++number) {
       const auto code = static_cast<ErrorCode>(number);
       sample(label("reason", to_string(code)), counts[code]);
     }

@@ -9,6 +9,7 @@
 
 #include "serialization/capnp_text.h"
 #include "serialization/clock.h"
+#include "serialization/error_codes.h"
 #include "serialization/text.h"
 
 namespace rpcenv {
@@ -127,7 +128,7 @@ T read(const capnp::DynamicValue::Reader& in) {
     value = from_text(read<PeerText>(in));
   } else if constexpr (Is<T, ErrorCounts>) {
     for (const auto& [reason, count] : read<std::vector<ErrorCount>>(in)) {
-      value[enumerator_named(reason, ErrorCode::env_stopped)] += count;
+      value[enumerator_named(reason, last_error_code)] += count;
     }
   } else if constexpr (std::ranges::range<T>) {
     for (const auto element : in.as<capnp::DynamicList>()) value.push_back(read<typename T::value_type>(element));
