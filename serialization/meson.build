@@ -15,6 +15,7 @@ library_sources += files(
   'names.cc',
   'peer.cc',
   'poller.cc',
+  'refusals.cc',
   'rpc_address.cc',
   'rpc_error.cc',
   'text.cc',

@@ -24,6 +24,10 @@ void AnyMessage::require_type(std::uint64_t expected) const {
 }
 
 Message<Bytes> make_bytes(std::string_view method, std::string_view data) {
+  // Cap'n Proto would cut a size to 32 bits before it checks it.
+  if (const std::size_t size = std::max(method.size(), data.size()); size >= std::size_t{1} << 29U) {
+    throw RpcError(ErrorCode::too_large, fmt::format("Bytes holds less than 512 MiB, not {} bytes", size));
+  }
   return make_message<Bytes>([&](Bytes::Builder bytes) {
     if (!method.empty()) copy_text(method, bytes.initMethod(method.size()));
     bytes.setData({reinterpret_cast<const kj::byte*>(data.data()), data.size()});

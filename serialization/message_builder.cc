@@ -8,6 +8,7 @@
 
 #include "serialization/body.h"
 #include "serialization/body_reader.h"
+#include "serialization/refusals.h"
 #include "serialization/text.h"
 
 namespace rpcenv {
@@ -25,7 +26,19 @@ ByteView bytes_of(kj::ArrayPtr<const capnp::word> segment) {
 
 }  // namespace
 
-kj::ArrayPtr<capnp::word> AnyMessageBuilder::Arena::allocateSegment(unsigned minimum_words) {
+void detail::rethrow_from_builder() try { throw; } catch (const kj::Exception& error) {
+  // Cap'n Proto tells these apart from other faults only by their words.
+  const std::string_view cause = error.getDescription().cStr();
+  for (const std::string_view sign : {"integer overflow", "too big", "too many elements", "segment size"}) {
+    if (cause.find(sign) == std::string_view::npos) continue;
+    throw RpcError(ErrorCode::too_large,
+                   "cannot build the message: a text or data field holds less than 512 MiB, and a list fewer than "
+                   "2^29 elements and less than 4 GiB");
+  }
+  throw;
+}
+
+kj::ArrayPtr<capnp::word> AnyMessageBuilder::Arena::allocateSegment(unsigned minimum_words) try {
   if (allocated_words == 0) {
     allocated_words = first.size() / word_size;
     return {reinterpret_cast<capnp::word*>(first.data()), allocated_words};
@@ -38,6 +51,8 @@ kj::ArrayPtr<capnp::word> AnyMessageBuilder::Arena::allocateSegment(unsigned min
   owners.push_back(std::shared_ptr<void>(segment, std::free));
   allocated_words += words;
   return {segment, words};
+} catch (const std::bad_alloc&) {
+  rethrow_as_rpc_error("build the message");
 }
 
 capnp::Orphan<capnp::Data> AnyMessageBuilder::borrow(std::span<const std::byte> bytes,
@@ -56,7 +71,7 @@ capnp::Orphan<capnp::Data> AnyMessageBuilder::borrow(std::span<const std::byte> 
   return orphanage.referenceExternalData(data);
 }
 
-AnyMessage AnyMessageBuilder::finish(std::uint64_t type_id) {
+AnyMessage AnyMessageBuilder::finish(std::uint64_t type_id) try {
   if (std::exchange(finished_, true)) throw RpcError(ErrorCode::invalid_argument, "this message is already finished");
   if (arena_.allocated_words == 0) arena_.getRoot<capnp::AnyPointer>();
   const auto segments = arena_.getSegmentsForOutput();
@@ -84,6 +99,8 @@ AnyMessage AnyMessageBuilder::finish(std::uint64_t type_id) {
     out += segments[i].size() * word_size;
   }
   return AnyMessage(std::move(body));
+} catch (const std::bad_alloc&) {
+  rethrow_as_rpc_error("build the message");
 }
 
 }  // namespace rpcenv

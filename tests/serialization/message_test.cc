@@ -1,6 +1,7 @@
 #include <cstring>
 
 #include <gtest/gtest.h>
+#include <kj/debug.h>
 
 #include <rpcenv/message_builder.h>
 
@@ -26,6 +27,24 @@ TEST(Message, MayBeReadForEver) {
   const auto built = rpcenv::make_message<Number>([](Number::Builder number) { number.initPadding(1U << 20U); });
   const auto received = from_network<Number>(bytes_of(*built.body()));
   for (int i = 0; i < 1000; ++i) ASSERT_EQ(built->getPadding().size() + received->getPadding().size(), 2U << 20U);
+}
+
+TEST(Message, ThatIsTooLargeToBuildIsTooLarge) {
+  constexpr unsigned too_many = 600U << 20U;
+  const std::unique_ptr<char, void (*)(void*)> untouched(static_cast<char*>(std::calloc(too_many + 1, 1)), std::free);
+  const std::vector<std::function<void(rpcenv::Bytes::Builder)>> fills = {
+      [](auto bytes) { bytes.initData(too_many); }, [](auto bytes) { bytes.initMethod(too_many); },
+      [&](auto bytes) {
+        bytes.setMethod({untouched.get(), too_many});
+      },
+      [](rpcenv::Bytes::Builder bytes) {
+        capnp::AnyStruct::Builder(kj::mv(bytes)).getPointerSection()[0].initAs<capnp::List<int>>(too_many);
+      }};
+  for (const auto& fill : fills) {
+    EXPECT_TRUE(fails([&] { rpcenv::make_message<rpcenv::Bytes>(fill); }, rpcenv::ErrorCode::too_large, {"512 MiB"}));
+  }
+  EXPECT_TRUE(fails([&] { rpcenv::make_bytes("", {untouched.get(), too_many}); }, rpcenv::ErrorCode::too_large));
+  EXPECT_THROW(rpcenv::make_message<rpcenv::Bytes>([](auto) { KJ_FAIL_REQUIRE("the user's own"); }), kj::Exception);
 }
 
 TEST(Message, KnowsItsTypeAndItsEmptyState) {

@@ -118,7 +118,7 @@ using Reply = typename CheckedReply<T>::type;
 
 }  // namespace detail
 
-/// A message with no schema, for the handler of `method`. `data` is copied.
+/// A message with no schema, for the handler of `method`. `data` is copied. Throws `too_large` from 512 MiB.
 Message<Bytes> make_bytes(std::string_view method, std::string_view data);
 
 /// The data of `message`, valid while any copy of the message lives.

@@ -14,6 +14,12 @@
 
 namespace rpcenv {
 
+namespace detail {
+/// Call it while handling what the building of a message threw. Throws that again, or `too_large` in its place if a
+/// field was past Cap'n Proto's limits.
+[[noreturn]] void rethrow_from_builder();
+}  // namespace detail
+
 /// Builds one message whose type is known only at run time. For one thread at a time.
 class AnyMessageBuilder {
  public:
@@ -65,11 +71,14 @@ class MessageBuilder : private AnyMessageBuilder {
 };
 
 /// The message that `fill`, called at once with a `T::Builder`, leaves behind.
+/// Throws `too_large` for a text, data field or list with 2^29 elements or more, and `io_error` if memory is refused.
 template <typename T, std::invocable<typename T::Builder> Fill>
-Message<T> make_message(Fill&& fill) {
+Message<T> make_message(Fill&& fill) try {
   MessageBuilder<T> builder;
   std::forward<Fill>(fill)(*builder);
   return builder.finish();
+} catch (const kj::Exception&) {
+  detail::rethrow_from_builder();
 }
 
 /// A message with every field at its default.

@@ -10,7 +10,7 @@
 namespace rpcenv {
 
 /// Why an operation failed, sorted by what the caller can do next. The numbers cross the wire, and later releases may
-/// add codes.
+/// append codes.
 enum class ErrorCode : std::uint16_t {
   unknown = 0,  ///< Not one of ours, or a code from a later release.
 
@@ -37,7 +37,7 @@ enum class ErrorCode : std::uint16_t {
   overloaded = 14,   ///< A limit on queued bytes was reached.
   unreachable = 15,  ///< No connection could be made.
   peer_lost = 16,    ///< The connection broke, fell silent, or broke the protocol.
-  io_error = 17,     ///< The system refused a port, a file or a thread, or a file changed while it was read.
+  io_error = 17,     ///< The system refused a port, a file, a thread or memory, or a file changed while read.
 
   // This side gave up.
   cancelled = 18,    ///< The ask was cancelled, or the endpoint that made it has stopped.
