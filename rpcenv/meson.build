@@ -8,6 +8,7 @@ library_sources += [
   configure_file(input: 'version.cc.in', output: 'version.cc', configuration: {'VERSION': meson.project_version()}),
 ]
 library_sources += files(
+  'build_check.cc',
   'call.cc',
   'callback_inbox.cc',
   'caller.cc',

@@ -64,4 +64,14 @@ find "$prefix/include" -name '*.h' -printf '#include <%P>\n' | while read -r lin
 void answer(rpcenv::RpcCallContext<Register> call) { call.reply(rpcenv::make_message<Launch>()); }
 END
 if ! grep -q 'wrong type for this reply' errors || (($(wc -l <errors) > 12)); then fail "a wrong reply type gives: $(cat errors)"; fi
+
+# Another Boost, as far as its version goes, and macros that change Asio's layouts.
+mkdir -p other/boost
+printf '#define BOOST_VERSION 109900\n' >other/boost/version.hpp
+read -ra libraries < <(PKG_CONFIG_PATH=$prefix/lib/pkgconfig pkg-config --libs rpcenv)
+for difference in -Iother -DBOOST_ASIO_{ENABLE_HANDLER_TRACKING,DISABLE_THREADS,DISABLE_EPOLL,USE_TS_EXECUTOR_AS_DEFAULT}; do
+  g++ -std=c++20 -O1 -ffunction-sections -Wl,--gc-sections "$difference" "${flags[@]}" "$source/tools/examples/hello.cc" \
+    "${libraries[@]}" -o mixed 2>errors && fail "a program with $difference links"
+  grep -q boost_version_and_asio_macros errors || fail "$difference gives: $(head errors)"
+done
 echo 'install: ok' >&2

@@ -8,6 +8,7 @@
 #include <boost/asio/execution/context.hpp>
 #include <boost/asio/execution_context.hpp>
 
+#include <rpcenv/detail/build_check.h>
 #include <rpcenv/detail/work.h>
 
 namespace rpcenv {

@@ -16,6 +16,7 @@
 #include <boost/asio/use_future.hpp>
 
 #include <rpcenv/detail/body_ptr.h>
+#include <rpcenv/detail/build_check.h>
 #include <rpcenv/detail/work.h>
 
 namespace rpcenv::detail {
