@@ -7,8 +7,9 @@
 namespace rpcenv {
 
 Peer::Peer() {
-  static const auto none = std::make_shared<const detail::PeerFacts>();
-  facts_ = none;
+  // Never destroyed, since an env in a global may need it after other statics have gone.
+  static const auto* const none = new detail::PeerFacts;
+  facts_ = {std::shared_ptr<void>(), none};
 }
 
 Peer::Peer(PeerId peer_id, detail::PeerFacts facts)

@@ -17,41 +17,43 @@ void WriteBatch::append(const BodyPtr& body, std::size_t offset, std::size_t len
 
 std::size_t WriteBatch::peek(std::span<ByteView> pieces) const {
   std::size_t count = 0;
-  std::size_t from = next_copied_;
   const auto add = [&](ByteView piece) {
     if (!piece.empty() && count < pieces.size()) pieces[count++] = piece;
   };
-  for (std::size_t i = next_reference_; i < references_.size() && count < pieces.size(); ++i) {
-    add(ByteView(copied_).subspan(from, references_[i].copied_end - from));
-    add(references_[i].bytes);
-    from = references_[i].copied_end;
+  for (Cursor at = cursor_; count < pieces.size(); at = {references_[at.reference].copied_end, at.reference + 1}) {
+    const bool is_last = at.reference == references_.size();
+    add(ByteView(copied_).first(is_last ? copied_size_ : references_[at.reference].copied_end).subspan(at.copied));
+    if (is_last) break;
+    add(references_[at.reference].bytes.subspan(at.in_reference));
   }
-  add(ByteView(copied_).first(copied_size_).subspan(from));
   return count;
 }
 
 void WriteBatch::consume(std::size_t bytes) {
   size_ -= bytes;
-  if (size_ == 0) {
-    references_.clear();
-    copied_size_ = next_copied_ = next_reference_ = 0;
-    return;
-  }
-  for (; next_reference_ < references_.size(); ++next_reference_) {
-    Reference& reference = references_[next_reference_];
-    const std::size_t copied = std::min(bytes, reference.copied_end - next_copied_);
-    const std::size_t referenced = std::min(bytes - copied, reference.bytes.size());
-    next_copied_ += copied;
-    reference.bytes = reference.bytes.subspan(referenced);
+  cursor_.consumed += bytes;
+  for (; cursor_.reference < references_.size(); ++cursor_.reference, cursor_.in_reference = 0) {
+    const Reference& reference = references_[cursor_.reference];
+    const std::size_t copied = std::min(bytes, reference.copied_end - cursor_.copied);
+    const std::size_t referenced = std::min(bytes - copied, reference.bytes.size() - cursor_.in_reference);
+    cursor_.copied += copied;
+    cursor_.in_reference += referenced;
     bytes -= copied + referenced;
-    if (!reference.bytes.empty()) return;
-    reference.owner.reset();
+    if (cursor_.in_reference < reference.bytes.size()) return;
   }
-  next_copied_ += bytes;
+  cursor_.copied += bytes;
+}
+
+void WriteBatch::rewind() { size_ += std::exchange(cursor_, {}).consumed; }
+
+void WriteBatch::clear() {
+  references_.clear();
+  copied_size_ = size_ = 0;
+  cursor_ = {};
 }
 
 void WriteBatch::shrink() {
-  if (empty()) *this = {};
+  if (empty() && cursor_.consumed == 0) *this = {};
 }
 
 }  // namespace rpcenv

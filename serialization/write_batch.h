@@ -11,7 +11,7 @@
 namespace rpcenv {
 
 /// Bytes on their way to one socket. Small pieces are copied together, and large ones are written from their message.
-/// For one thread at a time.
+/// It keeps all of them until it is cleared. For one thread at a time.
 class WriteBatch {
  public:
   /// The bytes not yet consumed.
@@ -32,7 +32,10 @@ class WriteBatch {
   std::size_t peek(std::span<ByteView> pieces) const;
   void consume(std::size_t bytes);
 
-  /// Gives back the memory of an empty batch.
+  /// Undoes every `consume`.
+  void rewind();
+  void clear();
+  /// Gives back the memory of a batch that is clear.
   void shrink();
 
  private:
@@ -43,11 +46,18 @@ class WriteBatch {
     BodyPtr owner;
   };
 
+  // How far it has been consumed.
+  struct Cursor {
+    std::size_t copied = 0;
+    std::size_t reference = 0;
+    std::size_t in_reference = 0;
+    std::size_t consumed = 0;
+  };
+
   std::vector<std::byte> copied_;
   std::size_t copied_size_ = 0;
   std::vector<Reference> references_;
-  std::size_t next_copied_ = 0;
-  std::size_t next_reference_ = 0;
+  Cursor cursor_;
   std::size_t size_ = 0;
 };
 

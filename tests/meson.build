@@ -19,7 +19,13 @@ suites = {
     'serialization/poller_test.cc',
   ),
   'dispatcher': files('dispatcher/inbox_test.cc'),
-  'transport': files('transport/listening_test.cc', 'transport/resolving_test.cc', 'transport/security_test.cc', 'transport/strangers_test.cc'),
+  'transport': files(
+    'transport/listening_test.cc',
+    'transport/resolving_test.cc',
+    'transport/security_test.cc',
+    'transport/strangers_test.cc',
+    'transport/tls_test.cc',
+  ),
   'simulation': files('simulation/node.cc', 'simulation/simulation_test.cc', 'simulation/world.cc'),
   'rpcenv': files(
     'rpcenv/asio_test.cc',

@@ -10,9 +10,9 @@ class Channel {
   virtual ~Channel() = default;
 
   /// There are bytes to write: call `Session::take` until it gives none. It is not called again before that.
-  virtual void flush(Flush how) = 0;
+  virtual void flush(Flush how) noexcept = 0;
   /// Close now, whatever is unwritten.
-  virtual void abort() = 0;
+  virtual void abort() noexcept = 0;
   /// Zero if it is not known.
   virtual Duration round_trip() { return {}; }
 };

@@ -25,6 +25,7 @@ constexpr Duration idle_after = 1s;
 // With this much of a body to come, it is read straight into its place.
 constexpr std::size_t direct_read = std::size_t{16} << 10U;
 constexpr std::size_t max_pieces = 64;
+constexpr std::size_t tls_record_size = std::size_t{16} << 10U;
 
 // After a farewell: how long to wait for the peer to close, once its host has all our bytes, and at most.
 constexpr Duration linger_once_delivered = 200ms;
@@ -39,6 +40,12 @@ TimePoint with_others(TimePoint due) {
   return after(due, grid - due.time_since_epoch() % grid);
 }
 
+RpcError cause_of(error_code error) {
+  return {ErrorCode::peer_lost, error == asio::error::eof ? "the connection closed" : error.message()};
+}
+
+RpcError no_memory() { return {ErrorCode::peer_lost, "this process has no memory for it"}; }
+
 }  // namespace
 
 void Connection::start(const IoContextPtr& io, Socket socket, PeerTable& table, TlsContext* tls,
@@ -47,39 +54,51 @@ void Connection::start(const IoContextPtr& io, Socket socket, PeerTable& table, 
   asio::dispatch(*io, [connection, &table, tls, dialled] {
     error_code ignored;
     connection->socket_.non_blocking(true, ignored);
-    if (tls != nullptr) connection->tls_ = std::make_unique<TlsStream>(connection->socket_, *tls, dialled);
     connection->session_ = table.attach(connection, dialled, remote_address(connection->socket_));
-    connection->begin();
+    connection->run_or_close([&] { connection->begin(tls); });
   });
 }
 
-// The caller holds the write mutex. While the socket is open its thread is sure to run the step.
+// Every step on the I/O thread goes through here, since one that threw would leave the socket unread.
 template <typename Step>
-void Connection::post(Step step) {
-  if (!closed_) asio::post(*io_, [self = shared_from_this(), step] { std::invoke(step, *self); });
+void Connection::run_or_close(Step step) {
+  try {
+    step();
+  } catch (const RpcError& fault) {
+    close(fault);
+  } catch (const std::bad_alloc&) {
+    close(no_memory());
+  }
 }
 
-void Connection::begin() {
+// The caller holds the mutex. While the socket is open its thread is sure to run the step.
+template <typename Step>
+void Connection::post(Step step) noexcept try {
+  if (closed_) return;
+  asio::post(*io_, [self = shared_from_this(), step] { self->run_or_close([&] { std::invoke(step, *self); }); });
+} catch (const std::bad_alloc&) {
+  ::shutdown(socket_.native_handle(), SHUT_RDWR);  // The reader finds the end, and closes.
+}
+
+void Connection::begin(TlsContext* tls) {
   read_buffer_.resize(least_read_buffer);
   arm_timer();
-  if (!tls_) {
-    write();
-    return read();
+  if (tls != nullptr) {
+    tls_ = std::make_unique<TlsStream>(*tls, session_->dialled());
+    is_in_tls_handshake_ = true;
+    decrypt({});
   }
-  tls_->handshake([this, self = shared_from_this()](error_code error) {
-    if (error || closed_) return close(error);
-    session_->secured(tls_->security(), tls_->verified_subject());
-    write();
-    read();
-  });
+  write();
+  read();
 }
 
 void Connection::read() {
-  BodySpace body = session_->body_space();
+  BodySpace body = tls_ ? BodySpace() : session_->body_space();
   if (body.bytes.size() < direct_read) body = {};
-  auto done = [self = shared_from_this(), owner = std::move(body.owner), space = body.bytes.size()](
-                  error_code error, std::size_t bytes) { self->on_read(error, bytes, space); };
-  if (tls_) return tls_->read_some(body.bytes.empty() ? read_buffer_ : body.bytes, std::move(done));
+  auto done = [self = shared_from_this(), owner = std::move(body.owner), space = body.bytes.size()](error_code error,
+                                                                                                    std::size_t bytes) {
+    self->run_or_close([&] { self->on_read(error, bytes, space); });
+  };
   if (body.bytes.empty()) return socket_.async_read_some(asio::buffer(read_buffer_), std::move(done));
   // Little beyond the body, since another large one is likely to follow.
   const std::array places = {asio::buffer(body.bytes.data(), body.bytes.size()),
@@ -88,13 +107,13 @@ void Connection::read() {
 }
 
 void Connection::on_read(error_code error, std::size_t bytes, std::size_t body_space) {
-  if (error || closed_) return close(error);
+  if (error || closed_) return close(cause_of(error));
   const std::size_t placed = std::min(bytes, body_space);
-  const std::size_t buffered = bytes - placed;
-  session_->receive(ByteView(read_buffer_).first(buffered), placed);
+  const ByteView buffered = ByteView(read_buffer_).first(bytes - placed);
+  tls_ ? decrypt(buffered) : session_->receive(buffered, placed);
 
-  if (buffered == read_buffer_.size() && session_->is_open()) {
-    read_buffer_.resize(std::min(4 * buffered, most_read_buffer));
+  if (buffered.size() == read_buffer_.size() && session_->is_open()) {
+    read_buffer_.resize(std::min(4 * buffered.size(), most_read_buffer));
     last_busy_read_ = now();
   } else if (read_buffer_.size() > least_read_buffer && now() - last_busy_read_ > idle_after) {
     read_buffer_ = std::vector<std::byte>(least_read_buffer);
@@ -103,80 +122,107 @@ void Connection::on_read(error_code error, std::size_t bytes, std::size_t body_s
   read();
 }
 
-void Connection::flush(Flush how) {
-  const std::lock_guard lock(write_mutex_);
-  if (how == Flush::posted || tls_) return post(&Connection::write);
-  if (closed_) return;
-  Wrote wrote = write_batch();
-  if (wrote == Wrote::batch) wrote = refill();
-  if (wrote == Wrote::the_last) return post(&Connection::half_close);
-  if (wrote != Wrote::everything) post(&Connection::write);
+void Connection::decrypt(ByteView input) {
+  if (is_in_tls_handshake_) {
+    std::unique_lock lock(mutex_);
+    is_in_tls_handshake_ = !tls_->handshake(input);
+    lock.unlock();
+    if (!is_in_tls_handshake_) session_->secured(tls_->security(), tls_->verified_subject());
+    write();
+    if (is_in_tls_handshake_) return;
+  }
+  alignas(8) std::array<std::byte, tls_record_size> plain;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+  // The first round tells the session that the peer is alive, even if this is only part of a record.
+  for (bool is_first = true;; is_first = false) {
+    const BodySpace body = session_->body_space();
+    const bool is_in_place = body.bytes.size() >= direct_read;
+    std::unique_lock lock(mutex_);
+    const std::size_t size = tls_->decrypt(input, is_in_place ? body.bytes : plain);
+    lock.unlock();
+    if (size > 0 || is_first)
+      is_in_place ? session_->receive({}, size) : session_->receive(ByteView(plain).first(size));
+    if (size == 0) return;
+  }
 }
 
-void Connection::abort() {
-  const std::lock_guard lock(write_mutex_);
-  post([](Connection& connection) { connection.close(asio::error::operation_aborted); });
+void Connection::flush(Flush how) noexcept {
+  const std::lock_guard lock(mutex_);
+  if (how == Flush::posted) return post(&Connection::write);
+  if (closed_) return;
+  try {
+    if (write_batch() != Wrote::everything) post(&Connection::write);
+  } catch (...) {
+    post([](Connection& connection) { connection.close(no_memory()); });
+  }
+}
+
+void Connection::abort() noexcept {
+  const std::lock_guard lock(mutex_);
+  post([](Connection& connection) { connection.close(cause_of(asio::error::operation_aborted)); });
 }
 
 Duration Connection::round_trip() {
-  const std::lock_guard lock(write_mutex_);
+  const std::lock_guard lock(mutex_);
   return closed_ ? Duration::zero() : round_trip_of(socket_.native_handle());
 }
 
-Connection::Wrote Connection::refill() {
-  const bool has_ended = session_->has_written_all();
-  if (!batch_.empty() || session_->take(batch_)) return Wrote::batch;
-  return has_ended ? Wrote::the_last : Wrote::everything;
+// Writes one batch, and takes the next if there is one.
+Connection::Wrote Connection::write_batch() {
+  const bool is_under_way = !batch_.empty() || (tls_ && !tls_->unwritten().empty());
+  Wrote wrote = is_under_way ? Wrote::batch : refill();
+  if (wrote == Wrote::batch) wrote = write_out();
+  return wrote == Wrote::batch ? refill() : wrote;
 }
 
-Connection::Wrote Connection::write_batch() {
-  if (const Wrote wrote = refill(); wrote != Wrote::batch) return wrote;
-  while (!batch_.empty()) {
-    std::array<ByteView, max_pieces> pieces;
-    std::array<iovec, max_pieces>
-        vectors;  // NOLINT(cppcoreguidelines-pro-type-member-init): filled as far as it is used
-    msghdr message{};
-    message.msg_iov = vectors.data();
-    message.msg_iovlen = batch_.peek(pieces);
-    for (std::size_t i = 0; i < message.msg_iovlen; ++i) {
-      vectors[i] = {const_cast<std::byte*>(pieces[i].data()), pieces[i].size()};
-    }
-    const ssize_t sent = ::sendmsg(socket_.native_handle(), &message, MSG_NOSIGNAL | MSG_DONTWAIT);
-    if (sent >= 0) {
-      batch_.consume(static_cast<std::size_t>(sent));
-    } else if (errno != EINTR) {
-      return errno == EAGAIN || errno == ENOBUFS ? Wrote::until_blocked : Wrote::until_failed;
-    }
-  }
+Connection::Wrote Connection::refill() {
+  if (is_in_tls_handshake_) return Wrote::everything;
+  const bool has_ended = session_->has_written_all();
+  if (session_->take(batch_)) return Wrote::batch;
+  if (!has_ended) return Wrote::everything;
+  if (!tls_ || !tls_->is_open()) return Wrote::the_last;
+  tls_->close();
   return Wrote::batch;
+}
+
+Connection::Wrote Connection::write_out() {
+  for (std::array<ByteView, max_pieces> pieces;;) {
+    if (tls_ && tls_->unwritten().empty() && !batch_.empty()) tls_->encrypt(batch_);
+    if (tls_) pieces[0] = tls_->unwritten();
+    const std::size_t count = tls_ ? (pieces[0].empty() ? 0 : 1) : batch_.peek(pieces);
+    if (count == 0) return Wrote::batch;
+    const std::optional<std::size_t> sent = send(std::span(pieces).first(count));
+    if (!sent) return errno == EAGAIN || errno == ENOBUFS ? Wrote::until_blocked : Wrote::until_failed;
+    if (!tls_) batch_.consume(*sent);
+    bytes_written_ += tls_ ? tls_->on_written(*sent) : *sent;
+  }
+}
+
+// Nothing if it fails, and then `errno` says why.
+std::optional<std::size_t> Connection::send(std::span<const ByteView> pieces) {
+  std::array<iovec, max_pieces> vectors;  // NOLINT(cppcoreguidelines-pro-type-member-init): filled as far as it is used
+  for (std::size_t i = 0; i < pieces.size(); ++i)
+    vectors[i] = {const_cast<std::byte*>(pieces[i].data()), pieces[i].size()};
+  msghdr message{};
+  message.msg_iov = vectors.data();
+  message.msg_iovlen = pieces.size();
+  const ssize_t sent = TEMP_FAILURE_RETRY(::sendmsg(socket_.native_handle(), &message, MSG_NOSIGNAL | MSG_DONTWAIT));
+  return sent < 0 ? std::nullopt : std::optional(static_cast<std::size_t>(sent));
 }
 
 // A failed write leaves the rest to the reader, which may yet find the peer's last messages and its reason.
 void Connection::write() {
-  if (closed_) return;
-  if (tls_) return write_tls();
-  std::unique_lock lock(write_mutex_);
-  Wrote wrote = write_batch();
-  if (wrote == Wrote::batch) wrote = refill();
-  if (wrote == Wrote::batch) return post(&Connection::write);  // Reads and other connections get their turn.
+  if (closed_ || waits_to_write_) return;
+  std::unique_lock lock(mutex_);
+  const Wrote wrote = write_batch();
+  if (wrote == Wrote::batch) post(&Connection::write);  // Reads and other connections get their turn first.
   lock.unlock();
   if (wrote == Wrote::the_last) half_close();
-  if (wrote == Wrote::until_blocked) {
-    socket_.async_wait(Socket::wait_write, [self = shared_from_this()](error_code) { self->write(); });
-  }
-}
-
-void Connection::write_tls() {
-  const Wrote wrote = refill();
-  if (wrote == Wrote::the_last) half_close();
-  if (wrote != Wrote::batch) return;
-  std::array<ByteView, max_pieces> pieces;
-  tls_->write_some(std::span(pieces).first(batch_.peek(pieces)),
-                   [self = shared_from_this()](error_code error, std::size_t bytes) {
-                     if (error) return;
-                     self->batch_.consume(bytes);
-                     self->write();
-                   });
+  if (wrote != Wrote::until_blocked) return;
+  waits_to_write_ = true;
+  socket_.async_wait(Socket::wait_write, [self = shared_from_this()](error_code) {
+    self->waits_to_write_ = false;
+    self->run_or_close([&] { self->write(); });
+  });
 }
 
 // Closing with bytes unread would reset the connection, and the peer might lose what was flushed.
@@ -194,19 +240,23 @@ void Connection::arm_timer() {
   timer_due_ = due;
   timer_.expires_at(with_others(due));
   timer_.async_wait([self = shared_from_this()](error_code error) {
-    if (!error) self->on_timer();
+    if (!error) self->run_or_close([&] { self->on_timer(); });
   });
 }
 
 void Connection::on_timer() {
   timer_due_ = never;
   if (closed_) return;
-  if (has_lingered_enough(now())) return close(asio::error::timed_out);
+  if (has_lingered_enough(now())) return close(cause_of(asio::error::timed_out));
   // Bytes that wait are read before the peer is judged: the timer comes round again after them.
   error_code ignored;
   tick_deferred_ = !tick_deferred_ && socket_.available(ignored) > 0;
   if (!tick_deferred_) session_->tick();
-  if (const std::lock_guard lock(write_mutex_); !tls_) batch_.shrink();
+  {
+    const std::lock_guard lock(mutex_);
+    batch_.shrink();
+    if (tls_) tls_->shrink();
+  }
   arm_timer();
 }
 
@@ -219,18 +269,19 @@ bool Connection::has_lingered_enough(TimePoint time) {
   return time >= linger_until_;
 }
 
-void Connection::close(error_code error) {
+void Connection::close(const RpcError& why) {
   {
-    const std::lock_guard lock(write_mutex_);
+    const std::lock_guard lock(mutex_);
     if (std::exchange(closed_, true)) return;
-    error_code ignored;
-    socket_.close(ignored);
+    if (tls_) {
+      // An alert or close_notify, if the socket takes it at once.
+      if (tls_->unwritten().empty()) tls_->close();
+      bytes_written_ += tls_->on_written(send(std::array{tls_->unwritten()}).value_or(0));
+    }
+    close_for_all(socket_);
   }
   timer_.cancel();
-  const auto tls_failure = tls_ ? tls_->explain(error) : std::nullopt;
-  const bool is_end = error == asio::error::eof || error.category() != boost::system::system_category();
-  session_->on_closed(
-      tls_failure.value_or(RpcError(ErrorCode::peer_lost, is_end ? "the connection closed" : error.message())));
+  session_->on_closed(why);
 }
 
 }  // namespace rpcenv

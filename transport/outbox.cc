@@ -189,6 +189,7 @@ void Outbox::set_short(Lane& lane, bool is_short) {
 }
 
 bool Outbox::take(WriteBatch& batch) {
+  batch.clear();
   Change change(*this);
   fill_batch(change);
   const auto is_empty = [](const auto& entry) { return entry.second.empty(); };

@@ -59,7 +59,7 @@ class Outbox {
   bool awaits(CallId call) const;
   bool is_cancelled(CallId call) const;
 
-  /// Swaps the next batch into `batch`, which is empty. False if there is none, which ends the flush.
+  /// Swaps the next batch into `batch`, which has been written. False if there is none, which ends the flush.
   bool take(WriteBatch& batch);
   TimePoint last_taken() const;
   /// Whether the peer has left more unread than one that reads at all would.

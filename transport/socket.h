@@ -1,6 +1,9 @@
 // Sockets that child processes do not inherit, as Asio's own would be.
 #pragma once
 
+#include <sys/socket.h>
+#include <unistd.h>
+
 #include <optional>
 #include <vector>
 
@@ -26,6 +29,16 @@ template <typename Owner>
 void adopt(Owner& owner, const tcp& protocol, int descriptor, error_code& error) {
   owner.assign(protocol, descriptor, error);
   if (error) ::close(descriptor);
+}
+
+/// Closes an Asio socket or acceptor, and ends its connection even if a forked child has a copy of the descriptor.
+template <typename Owner>
+void close_for_all(Owner& owner) {
+  if (!owner.is_open()) return;
+  error_code ignored;
+  const int descriptor = owner.release(ignored);  // Unlike `close`, this takes it out of epoll.
+  ::shutdown(descriptor, SHUT_RDWR);
+  ::close(descriptor);
 }
 
 /// Blocks if `host` is a name.

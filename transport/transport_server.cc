@@ -79,8 +79,7 @@ void TransportServer::start(Serve serve, OnShortage on_shortage) {
 
 void TransportServer::stop() {
   asio::post(acceptor_.get_executor(), [this] {
-    error_code ignored;
-    acceptor_.close(ignored);
+    close_for_all(acceptor_);
     pause_.cancel();
   });
 }

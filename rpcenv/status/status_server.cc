@@ -156,8 +156,7 @@ class StatusServer::Visits {
   }
 
   void end(const VisitPtr& visit) {
-    error_code ignored;
-    visit->socket.close(ignored);
+    close_for_all(visit->socket);
     visit->timer.cancel();
     visits_.remove(visit);
   }

@@ -59,8 +59,8 @@ struct Outside final : TransportListener, Network, Channel {
   void dial(const RpcAddress& /*address*/) override {}
   void wake_at(TimePoint /*time*/) override {}
   void on_drained() override {}
-  void flush(Flush /*how*/) override {}
-  void abort() override {}
+  void flush(Flush /*how*/) noexcept override {}
+  void abort() noexcept override {}
 
   std::deque<Arrival> inbox;
   TimePoint time = TimePoint() + 1h;

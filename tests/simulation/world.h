@@ -24,8 +24,8 @@ struct Broken : std::runtime_error {
 
 /// One end of a connection.
 struct Socket final : Channel {
-  void flush(Flush /*how*/) override { is_flushing = true; }
-  void abort() override { is_aborted = true; }
+  void flush(Flush /*how*/) noexcept override { is_flushing = true; }
+  void abort() noexcept override { is_aborted = true; }
 
   const void* owner = nullptr;
   std::shared_ptr<Session> session;  // Null once closed.

@@ -94,6 +94,16 @@ TEST(Certificates, RenewalNeedsNoRestartAndABadOneKeepsTheOld) {
   EXPECT_EQ(pair.client.stats().peers.at(0).peer.subject(), "CN=node");
 }
 
+TEST(Certificates, AnIssuingAuthorityCanBeTrustedAlone) {
+  const auto of = [](const std::string& issuer) {
+    RpcConf conf = demanding(with_certificate({}, "of-" + issuer));
+    conf.ssl_trusted_certificates = certificates() / "issuer.pem";
+    return conf;
+  };
+  EXPECT_EQ(ask_text(Pair(of("issuer"), of("issuer")).look_up(), "echo", "x"), "x");
+  expect_refusal(of("issuer"), of("other-issuer"), {"does not accept"}, {"issuer"});
+}
+
 TEST(Certificates, AnEncryptedKeyNeedsItsPassword) {
   const Folder folder;
   ASSERT_EQ(run(folder, "openssl pkey -aes128 -passout pass:sesame -out locked.key -in " + certificates() / "node.key")
