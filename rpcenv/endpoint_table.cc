@@ -37,7 +37,7 @@ RpcEndpointRef EndpointTable::add(const std::shared_ptr<EnvCore>& env, const std
   RpcEndpointRef ref(std::make_shared<RefState>(env, name, here.id, here.address, here.address, ++last_registration_));
   dispatcher_.register_endpoint(name, {hosted.inbox().shared_from_this(), entry.endpoint}, std::move(loop),
                                 hosted.on_registered(std::move(endpoint), ref));
-  entry.budget->set_limit(inbox_limit_);
+  entry.budget->on_registered(here.inbox_limit);
   entries_.emplace(last_registration_, std::move(entry));
   ++unfinished_[static_cast<std::size_t>(owner)];
   if (owner == Owner::user) observer_(ref);
@@ -53,7 +53,7 @@ void EndpointTable::stop(Entry& entry) {
   if (!entry.budget) return;
   dispatcher_.unregister(entry.endpoint->name());
   entry.endpoint->on_unregistered();
-  std::exchange(entry.budget, nullptr)->set_limit(0);
+  std::exchange(entry.budget, nullptr)->on_unregistered();
 }
 
 void EndpointTable::on_finished(const RpcEndpointRef& ref) {
@@ -92,7 +92,7 @@ std::vector<EndpointStats> EndpointTable::stats() const {
     stats.own_threads = entry->endpoint->own_threads();
     stats.is_full = usage.waiting_senders > 0;
     stats.is_stopping = !entry->budget;
-    stats.byte_limit = inbox_limit_;
+    stats.byte_limit = transport_.options.inbox_limit;
     stats.lent_bytes = usage.lent;
     stats.waiting_senders = usage.waiting_senders;
     stats.failures = entry->endpoint->failures();

@@ -33,8 +33,7 @@ class EndpointTable {
   /// Is told each endpoint's ref when it is registered, and again when it has stopped.
   using Observer = std::function<void(const RpcEndpointRef&)>;
 
-  EndpointTable(Dispatcher& dispatcher, TransportContext& transport, std::size_t inbox_limit)
-      : dispatcher_(dispatcher), transport_(transport), inbox_limit_(inbox_limit) {}
+  EndpointTable(Dispatcher& dispatcher, TransportContext& transport) : dispatcher_(dispatcher), transport_(transport) {}
 
   /// Before any user's endpoint is added.
   void set_observer(Observer observer) { observer_ = std::move(observer); }
@@ -73,7 +72,7 @@ class EndpointTable {
 
   Dispatcher& dispatcher_;
   TransportContext& transport_;
-  const std::size_t inbox_limit_;
+
   Observer observer_;
 
   mutable std::mutex mutex_;

@@ -35,6 +35,7 @@ Transport::Options transport_options(const RpcConf& conf) {
                    .cluster = conf.cluster_name,
                    .release = std::string(version()),
                    .max_message_size = static_cast<std::size_t>(conf.max_message_size_mib) << 20U,
+                   .inbox_limit = conf.max_inbox_size,
                    .outbox_limit = conf.max_outbox_size,
                    .reply_limit = conf.max_replies_size,
                    .max_peers = static_cast<std::size_t>(conf.max_peers),
@@ -68,7 +69,7 @@ EnvCore::EnvCore(RpcConf resolved)
       mailroom_(std::make_shared<Mailroom>(
           conf_.name, Dispatcher::Options{static_cast<std::size_t>(*conf_.dispatcher_threads), conf_.poll_time})),
       transport_(transport_options(conf_), mailroom_),
-      endpoints_(mailroom_->dispatcher, transport_.context(), conf_.max_inbox_size),
+      endpoints_(mailroom_->dispatcher, transport_.context()),
       caller_(conf_, *mailroom_, transport_.peers(), transport_.timer_thread()),
       files_(transport_.peers().self().address(), [this] { start_file_reader(); }),
       slow_warnings_(conf_.name),

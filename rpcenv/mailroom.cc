@@ -126,6 +126,7 @@ void Mailroom::on_requests(std::span<Arrival> requests) {
   std::size_t bytes = 0;
   for (Arrival& request : requests) {
     bytes += request.receipt.cost();
+    request.receipt.mark_queued();
     messages.push(std::make_unique<RequestMessage>(std::move(request), time));
   }
   if (endpoint->inbox().post(messages)) return endpoint->meter().on_queued(requests.size(), bytes, time);

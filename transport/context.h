@@ -27,6 +27,7 @@ struct TransportOptions {
   std::size_t max_message_size = 0;
   std::size_t window = std::size_t{256} << 10U;
   std::size_t batch_size = std::size_t{256} << 10U;
+  std::size_t inbox_limit = 0;
   std::size_t outbox_limit = 0;
   std::size_t reply_limit = 0;
   std::size_t max_peers = 0;
@@ -66,11 +67,14 @@ struct TransportContext {
   TransportContext(TransportOptions chosen, std::shared_ptr<TransportListener> told, std::function<TimePoint()> clock)
       : options(std::move(chosen)), listener(std::move(told)), now(std::move(clock)) {}
 
-  std::shared_ptr<LaneBudget> budget(std::string_view lane) { return budgets.find_or_make(lane, lane); }
+  std::shared_ptr<LaneBudget> budget(std::string_view lane) {
+    return budgets.find_or_make(lane, lane, unregistered_budget);
+  }
 
   const TransportOptions options;
   const std::shared_ptr<TransportListener> listener;
   const std::function<TimePoint()> now;
+  const std::shared_ptr<SharedBudget> unregistered_budget = std::make_shared<SharedBudget>(options.inbox_limit);
   WeakRegistry<LaneBudget> budgets;
   alignas(64) std::atomic<std::uint64_t> bytes_sent = 0;  // Apart from what every message reads.
   std::atomic<std::uint64_t> bytes_received = 0;

@@ -12,11 +12,17 @@ class LaneBudget::Transaction {
   Transaction& operator=(const Transaction&) = delete;
 
   ~Transaction() {
-    while (!budget_.waiting_.empty() && can_lend(budget_.waiting_.front().wanted_)) lend(budget_.waiting_.front());
+    const std::size_t lacking = lend_to_those_who_wait();
+    const bool wants_share = lacking > 0 && !std::exchange(budget_.awaits_share_, true);
+    const std::size_t needed = budget_.limit_ == 0 ? std::min(budget_.share_, budget_.lent_) : 0;
+    const std::size_t spare = budget_.share_ - needed;
+    budget_.share_ = needed;
     lock_.unlock();
     for (const auto& [sender, bytes] : grants_) {
       if (const auto link = sender.lock()) link->grant(budget_.lane_, bytes);
     }
+    if (spare > 0) budget_.unregistered_->give_back(spare);
+    if (wants_share) budget_.unregistered_->want(budget_, lacking);
   }
 
   bool can_lend(std::size_t bytes) const { return budget_.lent_ == 0 || budget_.lent_ + bytes <= budget_.limit_; }
@@ -41,6 +47,17 @@ class LaneBudget::Transaction {
   }
 
  private:
+  // Returns the share that the next loan needs, if the name is not registered.
+  std::size_t lend_to_those_who_wait() {
+    while (!budget_.waiting_.empty()) {
+      Account& next = budget_.waiting_.front();
+      if (!can_lend(next.wanted_)) break;
+      if (budget_.limit_ == 0 && budget_.share_ < next.wanted_) return next.wanted_;
+      lend(next);
+    }
+    return 0;
+  }
+
   void lend(Account& account) {
     if (account.loan_ == 0) budget_.borrowers_.push_back(account);
     account.loan_ += account.wanted_;
@@ -61,14 +78,43 @@ class LaneBudget::Transaction {
   std::vector<std::pair<std::weak_ptr<Link>, std::size_t>> grants_;
 };
 
-void LaneBudget::set_limit(std::size_t bytes) {
+void LaneBudget::on_registered(std::size_t limit) {
   const Transaction transaction(*this);
-  limit_ = bytes;
+  limit_ = limit;
+}
+
+void LaneBudget::on_unregistered() {
+  Transaction transaction(*this);
+  limit_ = 0;
+  for (Account& account : accounts_) {
+    account.written_off_ = account.queued_.load();
+    account.owed_ += account.written_off_ - std::exchange(account.dequeued_, account.written_off_);
+    transaction.repay_from_owed(account);
+    transaction.refund(account);
+  }
+}
+
+void LaneBudget::on_share(std::size_t bytes) {
+  const Transaction transaction(*this);
+  share_ += bytes;
+  awaits_share_ = false;
 }
 
 LaneBudget::Usage LaneBudget::usage() const {
   const std::lock_guard lock(mutex_);
-  return {limit_, lent_, waiting_.size()};
+  return {lent_, waiting_.size()};
+}
+
+Account::Account(std::shared_ptr<LaneBudget> budget, Link& link, std::size_t window)
+    : budget_(std::move(budget)), link_(link), window_(window), credit_(window) {
+  const std::lock_guard lock(budget_->mutex_);
+  budget_->accounts_.push_back(*this);
+}
+
+Account::~Account() {
+  close();
+  const std::lock_guard lock(budget_->mutex_);
+  budget_->accounts_.erase(budget_->accounts_.iterator_to(*this));
 }
 
 bool Account::charge(std::size_t cost) {
@@ -77,10 +123,20 @@ bool Account::charge(std::size_t cost) {
   return true;
 }
 
-void Account::release(std::size_t cost) {
+std::uint64_t Account::queue(std::size_t cost) {
+  const std::uint64_t position = queued_.load(std::memory_order_relaxed) + cost;
+  queued_.store(position, std::memory_order_release);
+  return position;
+}
+
+void Account::release(std::size_t cost, std::uint64_t position) {
   LaneBudget::Transaction transaction(*budget_);
+  if (position != 0) {
+    if (position <= written_off_) return;
+    dequeued_ += cost;
+  }
   owed_ += cost;
-  if (closed_ || !budget_->waiting_.empty()) transaction.repay_from_owed(*this);
+  if (closed_ || budget_->limit_ == 0 || !budget_->waiting_.empty()) transaction.repay_from_owed(*this);
   if (owed_ >= window_ / 4) transaction.refund(*this);
 }
 

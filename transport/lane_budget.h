@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -13,6 +14,7 @@
 #include <boost/intrusive/list.hpp>
 
 #include "transport/link.h"
+#include "transport/shared_budget.h"
 
 namespace rpcenv {
 
@@ -20,22 +22,23 @@ class LaneBudget;
 
 /// The bytes that one sender may have on one lane: its window and its loan. At any time each of them is the sender's
 /// credit, or is held by a message, or is owed for a message that has left. Any thread may call it.
-class Account {
+class Account : public std::enable_shared_from_this<Account> {
  public:
   /// `link` must outlive the account.
-  Account(std::shared_ptr<LaneBudget> budget, Link& link, std::size_t window)
-      : budget_(std::move(budget)), link_(link), window_(window), credit_(window) {}
+  Account(std::shared_ptr<LaneBudget> budget, Link& link, std::size_t window);
   Account(const Account&) = delete;
   Account& operator=(const Account&) = delete;
-  ~Account() { close(); }
+  ~Account();
 
   Link& link() const { return link_; }
   const std::string& lane() const;
 
   /// The sender spends credit on a message. False if it has too little. For one thread at a time.
   [[nodiscard]] bool charge(std::size_t cost);
-  /// That message has left.
-  void release(std::size_t cost);
+  /// A message enters its endpoint's inbox. Returns its position, for `release`. For the thread that charges.
+  std::uint64_t queue(std::size_t cost);
+  /// That message has left. `position` is 0 if it was never queued.
+  void release(std::size_t cost, std::uint64_t position);
   /// The sender asks for a loan, in place of any that it still waits for.
   void want(std::size_t bytes);
   /// The sender hands back credit. False if it has not so much above its window.
@@ -56,12 +59,16 @@ class Account {
   const std::size_t window_;
   // One thread charges and another releases, so each has its own cache line.
   alignas(64) std::atomic<std::size_t> credit_;
+  std::atomic<std::uint64_t> queued_ = 0;  // The bytes of all messages so far that entered an inbox.
 
   // Guarded by the budget's mutex.
   alignas(64) std::size_t loan_ = 0;
   std::size_t owed_ = 0;
   std::size_t wanted_ = 0;
+  std::uint64_t dequeued_ = 0;     // How many of `queued_` have been released or written off.
+  std::uint64_t written_off_ = 0;  // The last position that was.
   bool closed_ = false;
+  Hook among_all_;
   Hook among_borrowers_;
   Hook among_waiting_;
 };
@@ -75,11 +82,15 @@ class Receipt {
   Receipt& operator=(Receipt&& other) noexcept {
     std::swap(account_, other.account_);
     std::swap(cost_, other.cost_);
+    std::swap(position_, other.position_);
     return *this;
   }
   ~Receipt() {
-    if (account_) account_->release(cost_);
+    if (account_) account_->release(cost_, position_);
   }
+
+  /// Just before its message is put in an inbox.
+  void mark_queued() { position_ = account_->queue(cost_); }
 
   explicit operator bool() const { return account_ != nullptr; }
   Link& link() const { return account_->link(); }
@@ -89,22 +100,27 @@ class Receipt {
  private:
   std::shared_ptr<Account> account_;
   std::size_t cost_ = 0;
+  std::uint64_t position_ = 0;
 };
 
 /// Lends one inbox's byte limit to its senders: first come first served, and always when nothing is lent.
+/// While its name is not registered it has no limit of its own, and makes one loan at a time from `unregistered`.
 /// Any thread may call it. `mutex_` guards its accounts too, and no link is called under it.
-class LaneBudget {
+class LaneBudget final : public SharedBudget::Member {
  public:
   struct Usage {
-    std::size_t limit;
     std::size_t lent;
     std::size_t waiting_senders;
   };
 
-  explicit LaneBudget(std::string_view lane) : lane_(lane) {}
+  LaneBudget(std::string_view lane, std::shared_ptr<SharedBudget> unregistered)
+      : lane_(lane), unregistered_(std::move(unregistered)) {}
+  ~LaneBudget() override { unregistered_->forget(*this); }
 
-  /// It starts at 0, the limit of a name that is not registered.
-  void set_limit(std::size_t bytes);
+  void on_registered(std::size_t limit);
+  /// Once the inbox takes no more. Its backlog is refunded at once, so that it holds up neither the refusals for this
+  /// name nor the next endpoint to have it.
+  void on_unregistered();
   Usage usage() const;
 
  private:
@@ -113,10 +129,16 @@ class LaneBudget {
   template <Account::Hook Account::*hook>
   using Accounts = boost::intrusive::list<Account, boost::intrusive::member_hook<Account, Account::Hook, hook>>;
 
+  void on_share(std::size_t bytes) override;
+
   const std::string lane_;
+  const std::shared_ptr<SharedBudget> unregistered_;
   alignas(64) mutable std::mutex mutex_;
-  std::size_t limit_ = 0;
+  std::size_t limit_ = 0;  // 0 while the name is not registered.
   std::size_t lent_ = 0;
+  std::size_t share_ = 0;  // Of `unregistered_`.
+  bool awaits_share_ = false;
+  Accounts<&Account::among_all_> accounts_;
   Accounts<&Account::among_borrowers_> borrowers_;
   Accounts<&Account::among_waiting_> waiting_;
 };

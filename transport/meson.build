@@ -12,6 +12,7 @@ library_sources += files(
   'peer_table.cc',
   'round_trip.cc',
   'session.cc',
+  'shared_budget.cc',
   'socket.cc',
   'tls_context.cc',
   'tls_stream.cc',

@@ -36,6 +36,7 @@ void Node::start(std::shared_ptr<Node> self) {
                                  .max_message_size = 80'000,
                                  .window = window,
                                  .batch_size = std::size_t{512} << world_.below(4),
+                                 .inbox_limit = inbox_limit_,
                                  .outbox_limit = 2000 + world_.below(20'000),
                                  .reply_limit = 200'000,
                                  .max_peers = 100,
@@ -70,7 +71,9 @@ void Node::crash(bool silently) {
 
 void Node::set_registered(std::size_t lane, bool is_registered) {
   inboxes_.at(lane).is_registered = is_registered;
-  inboxes_.at(lane).budget->set_limit(is_registered ? inbox_limit_ : 0);
+  if (is_registered) return inboxes_.at(lane).budget->on_registered(inbox_limit_);
+  inboxes_.at(lane).backlog = inboxes_.at(lane).messages.size();
+  inboxes_.at(lane).budget->on_unregistered();
 }
 
 void Node::send(const RoutePtr& route, std::size_t stream, Outgoing::Kind kind, Duration timeout, bool wait_for_peer) {
@@ -120,6 +123,7 @@ bool Node::step(const std::function<Node*(const RpcAddress&)>& find, bool handle
     if (world_.one_in(2)) continue;
     Arrival request = std::move(inbox.messages.front());
     inbox.messages.pop_front();
+    if (inbox.backlog > 0) --inbox.backlog;
     handle(std::move(request));
   }
   if (world_.now() < next_tick()) return is_busy;
@@ -165,6 +169,7 @@ void Node::on_request(Link& link, Arrival request) {
 
   Inbox& inbox = inboxes_.at(request.receipt.lane() == lanes[0] ? 0 : 1);
   if (!inbox.is_registered) return handle(std::move(request));
+  request.receipt.mark_queued();
   inbox.messages.push_back(std::move(request));
   check_memory(inbox);
 }
@@ -172,7 +177,8 @@ void Node::on_request(Link& link, Arrival request) {
 void Node::check_memory(const Inbox& inbox) {
   std::size_t held = 0;
   std::set<const Link*> senders;
-  for (const Arrival& message : inbox.messages) {
+  for (std::size_t i = inbox.backlog; i < inbox.messages.size(); ++i) {
+    const Arrival& message = inbox.messages[i];
     held += message.body->size() + message_overhead;
     senders.insert(&message.receipt.link());
   }

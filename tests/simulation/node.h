@@ -73,6 +73,7 @@ class Node final : public TransportListener, private Network {
     std::shared_ptr<LaneBudget> budget;
     bool is_registered = true;
     std::deque<Arrival> messages;
+    std::size_t backlog = 0;  // How many of those are for an endpoint that has stopped.
   };
 
   void dial(const RpcAddress& address) override { dials_.push_back(address); }
