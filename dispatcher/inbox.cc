@@ -28,6 +28,12 @@ bool Inbox::post_until(State refusing, MessageQueue& messages) {
   return true;
 }
 
+void Inbox::resume(std::uint64_t sender) {
+  std::unique_lock lock(mutex_);
+  resumed_.push_back(sender);
+  schedule_and_unlock(lock);
+}
+
 bool Inbox::stop(std::unique_ptr<InboxMessage> after_backlog) {
   return advance(State::stopped, std::move(after_backlog));
 }
@@ -51,7 +57,9 @@ std::shared_ptr<MessageLoop> Inbox::loop() const {
 }
 
 bool Inbox::has_runnable() const {
-  return loop_ && !queue_.empty() && !running_alone_ && (workers_ == 0 || !runs_alone(queue_.front()));
+  if (!loop_ || running_alone_) return false;
+  if (!resumed_.empty() || (state_ != State::open && !held_.empty())) return true;
+  return !queue_.empty() && (workers_ == 0 || !runs_alone(queue_.front()));
 }
 
 void Inbox::schedule_and_unlock(std::unique_lock<std::mutex>& lock) {
@@ -68,14 +76,14 @@ void Inbox::process() {
   scheduled_ = false;
   for (bool my_turn = true; my_turn && has_runnable();) {
     MessageQueue taken;
-    running_alone_ = runs_alone(queue_.front());
-    // A concurrent inbox gives out one message at a time, since any of them may block.
-    is_serial() ? taken.append(queue_) : taken.push(queue_.pop());
-    const bool more_behind = !queue_.empty();
+    const bool may_hold = take(taken);
+    if (taken.empty()) continue;
+    running_alone_ = runs_alone(taken.front());
+    const bool more_behind = !queue_.empty() || !resumed_.empty();
     ++workers_;
     schedule_and_unlock(lock);
 
-    my_turn = run(taken, more_behind, began);
+    my_turn = run(taken, may_hold, more_behind, began);
 
     lock.lock();
     --workers_;
@@ -86,11 +94,30 @@ void Inbox::process() {
   schedule_and_unlock(lock);
 }
 
-bool Inbox::run(MessageQueue& taken, bool more_behind, TimePoint turn_began) {
+// Takes what to run next, which may be nothing. Returns whether those messages may yet turn out to be held.
+bool Inbox::take(MessageQueue& taken) {
+  const bool is_open = state_ == State::open;
+  if (!is_open) resumed_.clear();
+  if (is_open ? !resumed_.empty() : !held_.empty()) {
+    if (auto message = is_open ? held_.next_of(resumed_, *this) : held_.next_of_any()) taken.push(std::move(message));
+    return false;
+  }
+  if (!has_runnable()) return false;
+  if (is_serial()) {
+    taken.append(queue_);
+    return is_open;
+  }
+  // A concurrent inbox gives out one message at a time, since any of them may block.
+  if (auto message = queue_.pop(); !is_open || !held_.take_if_held(message, *this)) taken.push(std::move(message));
+  return false;
+}
+
+bool Inbox::run(MessageQueue& taken, bool may_hold, bool more_behind, TimePoint turn_began) {
   while (!taken.empty()) {
     try {
-      const auto message = taken.pop();
+      auto message = taken.pop();
       taken.look_ahead();
+      if (may_hold && held_.take_if_held(message, *this)) continue;
       message->run(*recipient_, more_behind || !taken.empty());
     } catch (...) {
       recipient_->report(std::current_exception());

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <list>
 #include <memory>
 #include <mutex>
 
+#include "dispatcher/held_messages.h"
 #include "dispatcher/inbox_message.h"
 #include "serialization/clock.h"
 
@@ -28,7 +30,11 @@ class Inbox : public std::enable_shared_from_this<Inbox> {
   /// The same for the recipient's own work, which is taken until the inbox is closed.
   [[nodiscard]] bool post_work(MessageQueue& work) { return post_until(State::closed, work); }
 
-  /// Takes no more messages, and runs `after_backlog` behind those that it has. False if it was stopped before.
+  /// The held messages of `sender` get another chance.
+  void resume(std::uint64_t sender);
+
+  /// Takes no more messages, and runs `after_backlog` behind those that it has, held ones too. False if it was stopped
+  /// before.
   bool stop(std::unique_ptr<InboxMessage> after_backlog);
   /// Takes nothing more, and runs `on_stop` last. An inbox that never started destroys what it holds instead.
   void close(std::unique_ptr<InboxMessage> on_stop);
@@ -49,11 +55,14 @@ class Inbox : public std::enable_shared_from_this<Inbox> {
   bool runs_alone(const InboxMessage& message) const { return is_serial() || message.runs_alone(); }
   bool has_runnable() const;
   void schedule_and_unlock(std::unique_lock<std::mutex>& lock);
-  bool run(MessageQueue& taken, bool more_behind, TimePoint turn_began);
+  bool take(MessageQueue& taken);
+  bool run(MessageQueue& taken, bool may_hold, bool more_behind, TimePoint turn_began);
 
   const Concurrency concurrency_;
   mutable std::mutex mutex_;
   MessageQueue queue_;
+  HeldMessages held_;  // The worker of a serial inbox also uses it without the mutex.
+  std::list<std::uint64_t> resumed_;
   std::shared_ptr<MessageLoop> loop_;
   std::shared_ptr<Recipient> recipient_;  // Held from the start until the last message has run.
   State state_ = State::open;

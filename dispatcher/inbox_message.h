@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <exception>
 #include <memory>
 #include <utility>
@@ -10,6 +11,8 @@
 #include "serialization/block_pool.h"
 
 namespace rpcenv {
+
+class Inbox;
 
 /// Whoever an inbox's messages are for. The dispatcher only passes it along.
 class Recipient {
@@ -33,6 +36,11 @@ class InboxMessage : public Pooled {
 
   /// Whether nothing may run beside it, even in a concurrent inbox.
   virtual bool runs_alone() const { return false; }
+
+  /// Who sent it, or 0. It never passes a message of the same sender that is held.
+  virtual std::uint64_t sender() const { return 0; }
+  /// Asked when its turn comes. If true it is held, until someone calls `inbox.resume(sender())`.
+  virtual bool must_wait(Inbox& /*inbox*/) const { return false; }
 
   /// It is the next to run: a chance to fetch what it will read.
   virtual void prepare() const {}

@@ -4,28 +4,53 @@
 
 #include <rpcenv/rpc_call_context.h>
 
+#include "rpcenv/env_core.h"
 #include "rpcenv/handler_scope.h"
+#include "rpcenv/hosted_endpoint.h"
 #include "serialization/failure.h"
 
 namespace rpcenv::detail {
+
+namespace {
+
+const BodyPtr& body_of(const AnyMessage& reply) {
+  if (!reply) throw RpcError(ErrorCode::invalid_argument, "an empty Message cannot be a reply");
+  return reply.body();
+}
+
+}  // namespace
 
 Call::~Call() {
   if (!answered_) fail({ErrorCode::no_reply, "its handler dropped the call context without an answer", Ran::yes});
 }
 
 void Call::answer(BodyPtr reply) {
-  if (!answered_.exchange(true)) link_->reply(id_, std::move(reply), HandlerScope::take_flush());
+  if (!answered_.exchange(true))
+    link_->reply(id_, std::move(reply), HandlerScope::take_flush(), mode_.load(std::memory_order_relaxed));
 }
 
 void Call::fail(const RpcError& error) { answer(encode_failure(error)); }
+
+bool Call::answer_when_room(BodyPtr reply, CallId ticket) {
+  if (answered_.exchange(true)) return false;
+  link_->reply_when_room(id_, std::move(reply), ticket, HandlerScope::take_flush());
+  return true;
+}
+
+bool Call::withdraw_answer(const RpcError& error) {
+  if (!link_->withdraw_reply(id_)) return false;
+  link_->reply(id_, encode_failure(error), Flush::posted);
+  return true;
+}
 
 Duration Call::time_left() const {
   return deadline_ == never ? Duration::max() : std::max<Duration>(deadline_ - now(), Duration::zero());
 }
 
-void CallContext::answer(const AnyMessage& reply) const {
-  if (!reply) throw RpcError(ErrorCode::invalid_argument, "an empty Message cannot be a reply");
-  call_->answer(reply.body());
+void CallContext::answer(const AnyMessage& reply) const { call_->answer(body_of(reply)); }
+
+void CallContext::start_answer(const AnyMessage& reply, CompletionPtr completion) const {
+  call_->endpoint().env().start_reply(call_, body_of(reply), std::move(completion));
 }
 
 void CallContext::send_failure(std::string_view text, std::int64_t application_code) const {

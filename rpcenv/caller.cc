@@ -1,5 +1,6 @@
 #include "rpcenv/caller.h"
 
+#include "rpcenv/call.h"
 #include "rpcenv/handler_scope.h"
 #include "rpcenv/hosted_endpoint.h"
 #include "rpcenv/waiter.h"
@@ -11,6 +12,8 @@ constexpr std::string_view env_has_stopped = "this env has shut down";
 
 Ran ran_at(Stage stage) { return stage == Stage::reply ? Ran::maybe : Ran::no; }
 
+Call& call_answered_along(const Route& route) { return *static_cast<const ReplyRoute&>(route).call; }
+
 }  // namespace
 
 bool Caller::try_send(const RoutePtr& route, const BodyPtr& body) try {
@@ -20,7 +23,6 @@ bool Caller::try_send(const RoutePtr& route, const BodyPtr& body) try {
 }
 
 CallId Caller::start(CallRequest request, CompletionPtr completion, Flush flush) {
-  const bool is_send = request.kind == CallKind::send;
   const auto own_timeout = request.options.timeout();
   const Duration timeout =
       own_timeout.value_or(request.kind == CallKind::look_up ? *conf_.lookup_timeout : *conf_.ask_timeout);
@@ -43,23 +45,37 @@ CallId Caller::start(CallRequest request, CompletionPtr completion, Flush flush)
   }
 
   const TimePoint deadline = after(began, timeout);
-  const auto [id, needs_earlier_wake] = mailroom_.pending.add(std::move(call), deadline);
+  // The stop of the endpoint that was asked ends a reply, unless another's handler makes it.
+  const bool is_reply = request.kind == CallKind::reply;
+  const HostedEndpoint* ender = call.owner || !is_reply ? owner : &call_answered_along(*request.route).endpoint();
+  const auto [id, needs_earlier_wake] = mailroom_.pending.add(std::move(call), deadline, ender ? ender->id() : 0);
   if (canceller) canceller->call = id;
-  Outgoing message{.body = std::move(request.body),
-                   .kind = is_send ? Outgoing::Kind::waiting_send : Outgoing::Kind::ask,
-                   .wait_for_peer = request.options.waits_for_peer(),
-                   .call = id,
-                   .deadline = deadline};
   try {
-    // Looked at once the call is pending, so that either this or the shutdown fails it.
-    if (!is_send && mailroom_.is_stopping()) throw RpcError(ErrorCode::env_stopped, std::string(env_has_stopped));
-    peers_.send(request.route, std::move(message), flush);
+    is_reply ? hand_over_reply(request, id) : hand_over(request, id, deadline, flush);
   } catch (const RpcError& error) {
     mailroom_.on_undelivered({}, {.body = {}, .call = id}, error);
   }
   if (auto ending = mailroom_.pending.on_queued(id)) end(id, *ending);
   if (needs_earlier_wake) alarm_.wake_at(deadline);
   return id;
+}
+
+void Caller::hand_over(CallRequest& request, CallId id, TimePoint deadline, Flush flush) {
+  const bool is_send = request.kind == CallKind::send;
+  // Looked at once the call is pending, so that either this or the shutdown fails it.
+  if (!is_send && mailroom_.is_stopping()) throw RpcError(ErrorCode::env_stopped, std::string(env_has_stopped));
+  peers_.send(request.route,
+              {.body = std::move(request.body),
+               .kind = is_send ? Outgoing::Kind::waiting_send : Outgoing::Kind::ask,
+               .wait_for_peer = request.options.waits_for_peer(),
+               .call = id,
+               .deadline = deadline},
+              flush);
+}
+
+// As with any later answer to an ask, nothing happens to one that is not the first.
+void Caller::hand_over_reply(CallRequest& request, CallId id) {
+  if (!call_answered_along(*request.route).answer_when_room(std::move(request.body), id)) mailroom_.on_admitted(id);
 }
 
 BodyPtr Caller::await(CallRequest request) {
@@ -93,12 +109,13 @@ void Caller::check_may_block(CallKind kind, const Route& route) const {
 }
 
 void Caller::fail_calls_of(const HostedEndpoint& endpoint) {
-  end_all([&](const PendingCall& call) { return call.owner.get() == &endpoint; }, Ending::owner_stopped);
+  const auto ends_with_it = [](const PendingCall& call) { return call.owner || call.kind == CallKind::reply; };
+  for (const CallId id : mailroom_.pending.find_group(endpoint.id(), ends_with_it)) end(id, Ending::owner_stopped);
 }
 
 void Caller::fail_remote_asks() {
   const PeerId self = peers_.self().id;
-  end_all([&](const PendingCall& call) { return call.kind != CallKind::send && call.route->peer != self; },
+  end_all([&](const PendingCall& call) { return call.awaits_reply() && call.route->peer != self; },
           Ending::env_stopped);
 }
 
@@ -107,7 +124,7 @@ void Caller::fail_all() {
 }
 
 void Caller::fail_asks() {
-  end_all([](const PendingCall& call) { return call.kind != CallKind::send; }, Ending::env_stopped);
+  end_all([](const PendingCall& call) { return call.awaits_reply(); }, Ending::env_stopped);
 }
 
 void Caller::expire() {
@@ -124,9 +141,9 @@ void Caller::end_all(Predicate matches, Ending ending) {
 void Caller::end(CallId id, Ending ending) {
   auto call = mailroom_.pending.take_to_end(id, ending);
   if (!call) return;
-  const PeerTable::Withdrawal reached = peers_.withdraw(*call->route, id);
-  // A send that is no longer in line has got its place meanwhile.
-  if (call->kind == CallKind::send && reached.stage == Stage::reply) return mailroom_.succeed(*std::move(call));
+  const PeerTable::Withdrawal reached = withdraw(*call, id, ending);
+  // A send or reply that is no longer in line has got its place meanwhile.
+  if (!call->awaits_reply() && reached.stage == Stage::reply) return mailroom_.succeed(*std::move(call));
   const Ran ran = ran_at(reached.stage);
   const RpcError why = [&]() -> RpcError {
     switch (ending) {
@@ -141,6 +158,15 @@ void Caller::end(CallId id, Ending ending) {
     }
   }();
   mailroom_.fail(*std::move(call), why);
+}
+
+PeerTable::Withdrawal Caller::withdraw(const PendingCall& call, CallId id, Ending ending) {
+  if (call.kind != CallKind::reply) return peers_.withdraw(*call.route, id);
+  const RpcError for_asker =
+      ending == Ending::cancelled
+          ? RpcError(ErrorCode::no_reply, "its handler gave up waiting for room for the reply", Ran::yes)
+          : RpcError(ErrorCode::endpoint_stopped, "the endpoint stopped while the reply waited for room", Ran::yes);
+  return {call_answered_along(*call.route).withdraw_answer(for_asker) ? Stage::outbox : Stage::reply, {}};
 }
 
 RpcError Caller::timed_out(const PendingCall& call, const PeerTable::Withdrawal& reached) const {

@@ -38,16 +38,19 @@ class Caller {
   void cancel(CallId call) { end(call, Ending::cancelled); }
   void fail_calls_of(const HostedEndpoint& endpoint);
 
-  /// For a shutdown. Only `fail_all` takes the place of a send that waits.
+  /// For a shutdown. Only `fail_all` also fails the sends and replies that wait for room.
   void fail_remote_asks();
   void fail_all();
   void fail_asks();
   void stop_timer() { alarm_.stop(); }
 
  private:
+  void hand_over(CallRequest& request, CallId id, TimePoint deadline, Flush flush);
+  void hand_over_reply(CallRequest& request, CallId id);
   template <typename Predicate>
   void end_all(Predicate matches, Ending ending);
   void end(CallId id, Ending ending);
+  PeerTable::Withdrawal withdraw(const PendingCall& call, CallId id, Ending ending);
   void expire();
   RpcError timed_out(const PendingCall& call, const PeerTable::Withdrawal& reached) const;
 

@@ -5,7 +5,7 @@
 
 #include "rpcenv/hosted_endpoint.h"
 #include "rpcenv/ref_state.h"
-#include "rpcenv/verifier.h"
+#include "rpcenv/reserved_names.h"
 #include "serialization/names.h"
 
 namespace rpcenv::detail {

@@ -2,6 +2,7 @@
 
 #include <random>
 
+#include "rpcenv/call.h"
 #include "rpcenv/file_reader.h"
 #include "rpcenv/handler_scope.h"
 #include "rpcenv/status/snapshot.h"
@@ -97,6 +98,11 @@ void EnvCore::start_status_server(std::uint16_t port) {
 void EnvCore::start(CallRequest request, CompletionPtr completion) {
   if (completion->canceller) completion->canceller->env = weak_from_this();
   caller_.start(std::move(request), std::move(completion), HandlerScope::take_flush());
+}
+
+void EnvCore::start_reply(const std::shared_ptr<Call>& call, BodyPtr reply, CompletionPtr completion) {
+  const auto route = std::make_shared<ReplyRoute>(call, call->sender());
+  start({CallKind::reply, route, std::move(reply), 0, Duration::max()}, std::move(completion));
 }
 
 void Canceller::cancel() const {

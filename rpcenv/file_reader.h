@@ -3,7 +3,8 @@
 
 #include <cstddef>
 #include <memory>
-#include <string_view>
+
+#include "rpcenv/reserved_names.h"
 
 namespace rpcenv {
 class RpcEndpoint;
@@ -14,7 +15,6 @@ namespace rpcenv::detail {
 
 class ServedFiles;
 
-inline constexpr std::string_view file_reader_name = "rpcenv.files";
 /// Below the least message size limit.
 inline constexpr std::size_t file_piece_size = std::size_t{512} << 10U;
 

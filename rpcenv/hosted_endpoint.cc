@@ -5,10 +5,13 @@
 
 #include "rpcenv/call.h"
 #include "rpcenv/env_core.h"
+#include "rpcenv/reserved_names.h"
 #include "rpcenv/work_message.h"
 
 namespace rpcenv::detail {
 namespace {
+
+constinit std::atomic<std::uint64_t> last_id = 0;
 
 RpcError handler_threw(const std::exception_ptr& thrown) {
   return {ErrorCode::handler_failed, RpcError::from(thrown).what(), Ran::yes};
@@ -27,7 +30,8 @@ bool is_cancellation(const std::exception_ptr& thrown) try {
 }  // namespace
 
 HostedEndpoint::HostedEndpoint(std::shared_ptr<EnvCore> env, bool is_serial, std::size_t own_threads)
-    : env_(std::move(env)),
+    : id_(++last_id),
+      env_(std::move(env)),
       inbox_(std::make_shared<Inbox>(is_serial ? Inbox::Concurrency::serial : Inbox::Concurrency::concurrent)),
       own_threads_(own_threads),
       meter_(env_->watchdog(), env_->conf().slow_handler_time) {}
@@ -70,6 +74,7 @@ std::unique_ptr<InboxMessage> HostedEndpoint::on_registered(std::shared_ptr<RpcE
                                                             const RpcEndpointRef& self) {
   const std::lock_guard lock(mutex_);
   name_ = self.name();
+  asks_are_held_ = name_ != verifier_name;
   self_ = self;
   endpoint_ = std::move(endpoint);
   phase_ = Phase::registered;
@@ -99,12 +104,13 @@ void HostedEndpoint::start() {
 }
 
 void HostedEndpoint::on_unregistered() {
+  asks_are_held_ = false;
   inbox_->stop(make_message_of<Alone::yes>(this, [this] { unwind(); }));
 }
 
 void HostedEndpoint::unwind() {
   const auto last_hold = std::exchange(hold_, nullptr);
-  if (!was_held_) return;
+
   env_->caller().fail_calls_of(*this);
   coroutines_.cancel_all();
 }
@@ -124,10 +130,7 @@ void HostedEndpoint::finish() {
   env_->endpoints().on_finished(stopped);
 }
 
-std::shared_ptr<HostedEndpoint> HostedEndpoint::hold() {
-  if (!was_held_.load(std::memory_order_relaxed)) was_held_ = true;
-  return hold_ ? hold_ : shared_from_this();
-}
+std::shared_ptr<HostedEndpoint> HostedEndpoint::hold() { return hold_ ? hold_ : shared_from_this(); }
 
 Handler* HostedEndpoint::find_handler(Arrival& request) {
   const bool is_ask = request.call != 0;
@@ -156,8 +159,11 @@ void HostedEndpoint::handle(Arrival& request, TimePoint arrived) {
   if (handler == nullptr) return;
   activity.rename(handler->name);
   Link& link = request.receipt.link();
-  const auto call = request.call == 0 ? nullptr : std::make_shared<Call>(link, request.call, request.deadline);
+  const auto call =
+      request.call == 0 ? nullptr : std::make_shared<Call>(shared_from_this(), link, request.call, request.deadline);
   if (call && call->is_cancelled()) return call->fail({ErrorCode::timeout, "its deadline passed in the inbox"});
+  // The hold on a peer's asks, and the number of threads, bound the replies that handlers make before they return.
+  if (call && asks_are_held_) call->set_mode(ReplyMode::assured);
   try {
     Coroutine coroutine = handler->handle(std::move(request.body), link.peer(), call);
     if (coroutine.valid()) spawn(std::move(coroutine), call, std::move(request.receipt));
@@ -165,6 +171,7 @@ void HostedEndpoint::handle(Arrival& request, TimePoint arrived) {
     if (call) call->fail(handler_threw(std::current_exception()));
     report(std::current_exception());
   }
+  if (call) call->set_mode(ReplyMode::droppable);
 }
 
 void HostedEndpoint::spawn(Coroutine coroutine, std::shared_ptr<Call> call, Receipt receipt) {

@@ -30,6 +30,8 @@ class HostedEndpoint final : public Recipient, public std::enable_shared_from_th
   // Any thread may call these.
   EnvCore& env() const { return *env_; }
   Inbox& inbox() const { return *inbox_; }
+  /// Unique in the process, and never 0.
+  std::uint64_t id() const { return id_; }
   /// Once it is registered.
   const std::string& name() const { return name_; }
   std::size_t own_threads() const { return own_threads_; }
@@ -66,12 +68,13 @@ class HostedEndpoint final : public Recipient, public std::enable_shared_from_th
   void unwind();
   void finish();
 
+  const std::uint64_t id_;
   const std::shared_ptr<EnvCore> env_;
   const std::shared_ptr<Inbox> inbox_;
   const std::size_t own_threads_;
   std::atomic<Phase> phase_ = Phase::made;
   std::atomic<std::uint64_t> failures_ = 0;
-  std::atomic<bool> was_held_ = false;
+  std::atomic<bool> asks_are_held_ = false;  // While their asker has too many replies unread.
   EndpointMeter meter_;
 
   mutable std::mutex mutex_;

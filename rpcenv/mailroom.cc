@@ -1,6 +1,7 @@
 #include "rpcenv/mailroom.h"
 
 #include "rpcenv/hosted_endpoint.h"
+#include "rpcenv/reserved_names.h"
 #include "rpcenv/work_message.h"
 #include "serialization/failure.h"
 
@@ -18,6 +19,14 @@ class RequestMessage final : public InboxMessage {
     auto& endpoint = static_cast<HostedEndpoint&>(recipient);
     const HandlerScope scope(&endpoint, more_waiting);
     endpoint.handle(request_, arrived_);
+  }
+  std::uint64_t sender() const override { return static_cast<std::uint64_t>(request_.receipt.link().peer().id); }
+  bool must_wait(Inbox& inbox) const override {
+    Link& link = request_.receipt.link();
+    if (request_.call == 0 || !link.has_reply_backlog() || request_.receipt.lane() == verifier_name) return false;
+    return link.hold(request_.receipt.lane(), [weak = inbox.weak_from_this(), peer = sender()] {
+      if (const auto held = weak.lock()) held->resume(peer);
+    });
   }
   void prepare() const override { prefetch(request_.body.get(), 128); }
   Arrival take() { return std::move(request_); }
@@ -184,7 +193,7 @@ void Mailroom::fail(PendingCall call, const RpcError& why) {
 }
 
 void Mailroom::fail(PendingCall call, const RpcError& why, Batch& batch) {
-  failed_asks.add(why.code());
+  if (call.kind != CallKind::reply) failed_asks.add(why.code());
   std::exception_ptr error = failure_of(call.kind, *call.route, why);
   complete(std::move(call), std::move(error), nullptr, batch);
 }
@@ -219,27 +228,27 @@ void Mailroom::discard(MessageQueue& work) {
 }
 
 template <typename Event>
-void Mailroom::broadcast(const char* name, Event event) {
+void Mailroom::broadcast(const char* name, const Peer& peer, Event event) {
   for (const auto& [inbox, recipient] : dispatcher.registrations()) {
     auto& endpoint = static_cast<HostedEndpoint&>(*recipient);
     const auto tell = [&endpoint, event] {
       if (RpcEndpoint* started = endpoint.if_started()) event(*started);
     };
-    MessageQueue one(make_message_of(&endpoint, tell, name));
+    MessageQueue one(make_message_of(&endpoint, tell, name, peer.id));
     std::ignore = inbox->post(one);
   }
 }
 
 void Mailroom::on_connected(const Peer& peer) {
   warnings.note(fmt::format("connected to {}", to_string(peer)));
-  broadcast("on_connected", [peer](RpcEndpoint& endpoint) { endpoint.on_connected(peer); });
+  broadcast("on_connected", peer, [peer](RpcEndpoint& endpoint) { endpoint.on_connected(peer); });
 }
 
 void Mailroom::on_disconnected(const Peer& peer, const RpcError& why) {
   warnings.note(why.what());
   if (why.code() == ErrorCode::peer_lost)
-    broadcast("on_network_error", [peer, why](RpcEndpoint& endpoint) { endpoint.on_network_error(peer, why); });
-  broadcast("on_disconnected", [peer, why](RpcEndpoint& endpoint) { endpoint.on_disconnected(peer, why); });
+    broadcast("on_network_error", peer, [peer, why](RpcEndpoint& endpoint) { endpoint.on_network_error(peer, why); });
+  broadcast("on_disconnected", peer, [peer, why](RpcEndpoint& endpoint) { endpoint.on_disconnected(peer, why); });
 }
 
 void Mailroom::close() {

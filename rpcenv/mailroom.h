@@ -61,7 +61,7 @@ class Mailroom final : public TransportListener {
   void fail(PendingCall call, const RpcError& why, Batch& batch);
   void complete(PendingCall call, std::exception_ptr error, BodyPtr reply, Batch& batch);
   template <typename Event>
-  void broadcast(const char* name, Event event);
+  void broadcast(const char* name, const Peer& peer, Event event);
 
   const std::shared_ptr<MessageLoop> internal_loop_;
   CallbackInbox callbacks_;

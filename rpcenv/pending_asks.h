@@ -7,6 +7,8 @@
 #include <utility>
 #include <vector>
 
+#include <boost/unordered/unordered_flat_map.hpp>
+
 #include "serialization/clock.h"
 #include "serialization/frames.h"
 
@@ -29,7 +31,8 @@ class PendingAsks {
     TimePoint next;
   };
 
-  Added add(Ask ask, TimePoint deadline) {
+  /// `group`, unless it is 0, lets `find_group` find the ask without a search.
+  Added add(Ask ask, TimePoint deadline, std::uint64_t group = 0) {
     const std::lock_guard lock(mutex_);
     if (free_.empty()) {
       free_.push_back(static_cast<std::uint32_t>(slots_.size()));
@@ -40,6 +43,7 @@ class PendingAsks {
     slots_[index].ask.emplace(std::move(ask));
     slots_[index].is_queued = false;
     slots_[index].ending.reset();
+    join(group, index);
     heap_.push_back({deadline, index});
     restore_order(heap_.size() - 1);
     const bool is_earlier = deadline < wake_;
@@ -91,6 +95,17 @@ class PendingAsks {
     return calls;
   }
 
+  template <typename Predicate>
+  std::vector<CallId> find_group(std::uint64_t group, Predicate matches) const {
+    const std::lock_guard lock(mutex_);
+    std::vector<CallId> calls;
+    const auto last = groups_.find(group);
+    for (std::uint32_t at = last == groups_.end() ? none : last->second; at != none; at = slots_[at].earlier) {
+      if (matches(*slots_[at].ask)) calls.push_back(id_of(at));
+    }
+    return {calls.rbegin(), calls.rend()};
+  }
+
   template <typename Visit>
   void for_each(Visit visit) const {
     const std::lock_guard lock(mutex_);
@@ -103,12 +118,17 @@ class PendingAsks {
   }
 
  private:
+  static constexpr std::uint32_t none = UINT32_MAX;
+
   struct Slot {
     std::optional<Ask> ask;
     std::uint32_t generation = 1;
     bool is_queued = false;
     std::optional<Ending> ending;
     std::size_t place = 0;  // In the heap.
+    std::uint64_t group = 0;
+    std::uint32_t earlier = none;  // Its neighbours in that group.
+    std::uint32_t later = none;
   };
   struct Deadline {
     TimePoint time;
@@ -122,7 +142,28 @@ class PendingAsks {
     return index < slots_.size() && id_of(index) == call && slots_[index].ask ? &slots_[index] : nullptr;
   }
 
+  void join(std::uint64_t group, std::uint32_t index) {
+    Slot& slot = slots_[index];
+    slot.group = group;
+    if (group == 0) return;
+    slot.later = none;
+    slot.earlier = std::exchange(groups_.try_emplace(group, none).first->second, index);
+    if (slot.earlier != none) slots_[slot.earlier].later = index;
+  }
+
+  void leave_group(const Slot& slot) {
+    if (slot.earlier != none) slots_[slot.earlier].later = slot.later;
+    if (slot.later != none) {
+      slots_[slot.later].earlier = slot.earlier;
+    } else if (slot.earlier != none) {
+      groups_.at(slot.group) = slot.earlier;
+    } else {
+      groups_.erase(slot.group);
+    }
+  }
+
   std::optional<Ask> remove(Slot& slot) {
+    if (slot.group != 0) leave_group(slot);
     if (++slot.generation == 0) slot.generation = 1;
     free_.push_back(heap_[slot.place].slot);
     heap_[slot.place] = heap_.back();
@@ -163,6 +204,7 @@ class PendingAsks {
   std::vector<Slot> slots_;
   std::vector<std::uint32_t> free_;
   std::vector<Deadline> heap_;
+  boost::unordered_flat_map<std::uint64_t, std::uint32_t> groups_;  // The last slot of each.
   TimePoint wake_ = never;
 };
 

@@ -15,6 +15,8 @@ std::string describe_env(const Route& route) {
 std::string describe(const Route& route) { return fmt::format("{} {}", quote(route.lane), describe_env(route)); }
 
 std::exception_ptr failure_of(CallKind kind, const Route& route, const RpcError& error) {
+  if (kind == CallKind::reply)
+    return std::make_exception_ptr(error.within("reply to the asker " + describe_env(route)));
   if (kind == CallKind::look_up) return std::make_exception_ptr(error.within("asking the env " + describe_env(route)));
   return std::make_exception_ptr(error.within((kind == CallKind::ask ? "ask to " : "send to ") + describe(route)));
 }

@@ -10,15 +10,18 @@
 
 namespace rpcenv::detail {
 
+class Call;
 class HostedEndpoint;
 
 /// A look-up stands for every question to an env itself: it has its own timeout, and errors name no endpoint.
-enum class CallKind : std::uint8_t { ask, send, look_up };
+enum class CallKind : std::uint8_t { ask, send, look_up, reply };
 
-/// An ask, or a send that waits for its place, at the end that made it.
+/// An ask, or a send or reply that waits for room, at the end that made it.
 struct PendingCall {
+  bool awaits_reply() const { return kind == CallKind::ask || kind == CallKind::look_up; }
+
   CallKind kind;
-  RoutePtr route;
+  RoutePtr route;            ///< For a reply, a `ReplyRoute`.
   std::uint64_t reply_type;  ///< 0 for any.
   CompletionPtr completion;
   /// The endpoint whose handler made the call, if its stop is to end the call. Its `on_stop` waits for this pointer.
@@ -26,6 +29,14 @@ struct PendingCall {
   TimePoint began;
   Duration timeout;
   bool has_own_timeout;
+};
+
+/// The way of a reply: back to whoever made `call`.
+struct ReplyRoute : Route {
+  ReplyRoute(std::shared_ptr<Call> answered, const Peer& asker)
+      : Route({}, asker.id, asker.address()), call(std::move(answered)) {}
+
+  const std::shared_ptr<Call> call;
 };
 
 /// Such as "'scheduler' at 10.0.0.7:7077".

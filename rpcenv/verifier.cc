@@ -72,7 +72,7 @@ class Verifier final : public ThreadSafeRpcEndpoint {
       if (PeerId{request->getPeer()} != env().self().id) {
         return Call::of(call).fail({ErrorCode::peer_lost, "its process has been restarted"});
       }
-      if (core_.endpoints().has_finished(request->getRegistration())) return call.reply();
+      if (core_.endpoints().has_finished(request->getRegistration())) return tell_of_stop(call);
       watches_.add(request->getRegistration(), std::move(call));
     });
     receive_and_reply<wire::Echo>(
@@ -89,11 +89,16 @@ class Verifier final : public ThreadSafeRpcEndpoint {
   void on_change(const RpcEndpointRef& ref) {
     const std::uint64_t registration = RefState::of(ref)->registration;
     look_ups_.answer(ref.name(), [&](const auto& call) { reply_with(ref, call); });
-    if (core_.endpoints().has_finished(registration))
-      watches_.answer(registration, [](const auto& call) { call.reply(); });
+    if (core_.endpoints().has_finished(registration)) watches_.answer(registration, tell_of_stop);
   }
 
  private:
+  // The watcher hears of the stop only after the endpoint's last replies.
+  static void tell_of_stop(const RpcCallContext<wire::Watch>& call) {
+    Call::of(call).set_mode(ReplyMode::after_others);
+    call.reply();
+  }
+
   static void reply_with(const RpcEndpointRef& ref, const RpcCallContext<wire::LookUp>& call) {
     call.reply([&](wire::LookUp::Reply::Builder reply) { ref.write_to(reply.initRef()); });
   }

@@ -7,12 +7,9 @@
 #include <rpcenv/rpc_env.h>
 
 #include "rpcenv/caller.h"
+#include "rpcenv/reserved_names.h"
 
 namespace rpcenv::detail {
-
-inline constexpr std::string_view verifier_name = "endpoint-verifier";
-
-inline bool is_reserved_name(std::string_view name) { return name == verifier_name || name.starts_with("rpcenv."); }
 
 /// Registers it on the env's internal loop, where no user's handler can hold it up.
 void start_verifier(RpcEnv& handle, const std::shared_ptr<EnvCore>& env);

@@ -12,12 +12,13 @@ namespace rpcenv::detail {
 enum class Alone : bool { no, yes };
 
 /// An inbox message that calls `function` on behalf of `endpoint`, which may be null. Statistics call it `what`.
+/// It keeps its place among the messages of `sender`.
 template <Alone alone = Alone::no, typename Function>
 std::unique_ptr<InboxMessage> make_message_of(HostedEndpoint* endpoint, Function function,
-                                              const char* what = "callback") {
+                                              const char* what = "callback", PeerId sender = {}) {
   struct WorkMessage final : InboxMessage {
-    WorkMessage(HostedEndpoint* whose, Function&& given, const char* called)
-        : owner(whose), name(called), call(std::move(given)) {}
+    WorkMessage(HostedEndpoint* whose, Function&& given, const char* called, PeerId from)
+        : owner(whose), name(called), peer(from), call(std::move(given)) {}
 
     void run(Recipient& /*recipient*/, bool more_waiting) override {
       const HandlerScope scope(owner, more_waiting);
@@ -27,11 +28,14 @@ std::unique_ptr<InboxMessage> make_message_of(HostedEndpoint* endpoint, Function
     }
     bool runs_alone() const override { return alone == Alone::yes; }
 
+    std::uint64_t sender() const override { return static_cast<std::uint64_t>(peer); }
+
     HostedEndpoint* owner;
     const char* name;
+    PeerId peer;
     Function call;
   };
-  return std::make_unique<WorkMessage>(endpoint, std::move(function), what);
+  return std::make_unique<WorkMessage>(endpoint, std::move(function), what, sender);
 }
 
 }  // namespace rpcenv::detail

@@ -51,8 +51,19 @@ struct Frame {
       lane @23 :Text;
       bytes @24 :UInt64;
     }
+
+    # With the feature interleavedReplies, in place of a fragment with no lane.
+    replyFragment :group {
+      call @25 :UInt64;
+    }
+    abortReply :group {
+      call @26 :UInt64;     # The half-sent reply to this cancelled call will not be finished.
+    }
   }
 }
+
+# The bits of Hello.features. A side uses a feature only if both have it.
+const interleavedReplies :UInt64 = 1;
 
 struct Hello {
   protocol @0 :UInt16;

@@ -121,6 +121,10 @@ decltype(Frame::kind) read_kind(wire::Frame::Reader frame) {
       return read_amount<frames::Credit>(frame.getCredit());
     case wire::Frame::RETURN:
       return read_amount<frames::Return>(frame.getReturn());
+    case wire::Frame::REPLY_FRAGMENT:
+      return frames::ReplyFragment{frame.getReplyFragment().getCall()};
+    case wire::Frame::ABORT_REPLY:
+      return frames::AbortReply{frame.getAbortReply().getCall()};
   }
   return frames::Unknown{};
 }

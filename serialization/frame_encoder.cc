@@ -64,6 +64,8 @@ void fill(Builder out, const frames::Cancel& frame) { out.initCancel().setCall(f
 void fill(Builder out, const frames::Want& frame) { set_amount(out.initWant(), frame); }
 void fill(Builder out, const frames::Credit& frame) { set_amount(out.initCredit(), frame); }
 void fill(Builder out, const frames::Return& frame) { set_amount(out.initReturn(), frame); }
+void fill(Builder out, const frames::ReplyFragment& frame) { out.initReplyFragment().setCall(frame.call); }
+void fill(Builder out, const frames::AbortReply& frame) { out.initAbortReply().setCall(frame.call); }
 
 void encode_message(MessageFrame::Kind kind, const frames::Request& fields, std::size_t body_size, WriteBatch& out) {
   const std::string_view lane = fields.lane;

@@ -16,6 +16,12 @@ inline constexpr std::string_view wire_magic = "\x89RPCENV\n";
 inline constexpr std::uint16_t protocol_version = 1;
 inline constexpr std::size_t max_frame_size = 4096;
 
+/// The bits of `Hello::features`.
+namespace features {
+inline constexpr std::uint64_t interleaved_replies = 1;
+inline constexpr std::uint64_t all = interleaved_replies;
+}  // namespace features
+
 enum class CloseReason : std::uint16_t { shutdown, duplicate, disconnected, refused, protocol_error, busy };
 
 namespace frames {
@@ -77,6 +83,12 @@ struct Return {
   std::string_view lane;
   std::uint64_t bytes;
 };
+struct ReplyFragment {
+  CallId call;
+};
+struct AbortReply {
+  CallId call;
+};
 /// A kind from a later release.
 struct Unknown {};
 
@@ -85,7 +97,7 @@ struct Unknown {};
 struct Frame {
   std::variant<frames::Unknown, frames::Hello, frames::Join, frames::Use, frames::Close, frames::Ping, frames::Request,
                frames::Reply, frames::Fragment, frames::Abort, frames::Cancel, frames::Want, frames::Credit,
-               frames::Return>
+               frames::Return, frames::ReplyFragment, frames::AbortReply>
       kind;
   std::size_t body_size = 0;
 };

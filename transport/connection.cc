@@ -146,7 +146,7 @@ void Connection::decrypt(ByteView input) {
 }
 
 void Connection::flush(Flush how) noexcept {
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
   if (how == Flush::posted) return post(&Connection::write);
   if (closed_) return;
   try {
@@ -154,6 +154,8 @@ void Connection::flush(Flush how) noexcept {
   } catch (...) {
     post([](Connection& connection) { connection.close(no_memory()); });
   }
+  lock.unlock();
+  session_->announce();
 }
 
 void Connection::abort() noexcept {
@@ -216,6 +218,7 @@ void Connection::write() {
   const Wrote wrote = write_batch();
   if (wrote == Wrote::batch) post(&Connection::write);  // Reads and other connections get their turn first.
   lock.unlock();
+  session_->announce();
   if (wrote == Wrote::the_last) half_close();
   if (wrote != Wrote::until_blocked) return;
   waits_to_write_ = true;

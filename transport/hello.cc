@@ -9,8 +9,6 @@
 namespace rpcenv {
 namespace {
 
-constexpr std::uint64_t known_features = 0;
-
 void check_compatible(const frames::Hello& hello, const TransportOptions& options) {
   const auto refuse = [&](std::string_view verb, const auto& theirs, const auto& ours, std::string_view advice) {
     throw RpcError(ErrorCode::refused, fmt::format("{}{}{}, and {}{}{}{}", quote(hello.name), verb, theirs,
@@ -20,7 +18,7 @@ void check_compatible(const frames::Hello& hello, const TransportOptions& option
     refuse(" speaks protocol ", fmt::format("{} (rpcenv {})", hello.protocol, printable(hello.release)),
            fmt::format("{} (rpcenv {})", protocol_version, options.release), "");
   }
-  if (const std::uint64_t lacking = hello.required_features & ~known_features) {
+  if (const std::uint64_t lacking = hello.required_features & ~features::all) {
     throw RpcError(ErrorCode::refused,
                    fmt::format("{} (rpcenv {}) requires features 0x{}, which {} (rpcenv {}) lacks", quote(hello.name),
                                printable(hello.release), hexadecimal(lacking), quote(options.name), options.release));
@@ -35,7 +33,7 @@ void check_compatible(const frames::Hello& hello, const TransportOptions& option
 frames::Hello make_hello(const TransportOptions& options) {
   const auto interval = std::chrono::duration_cast<std::chrono::milliseconds>(options.liveness_timeout / 3);
   return {
-      .features = known_features,
+      .features = features::all,
       .cluster = options.cluster,
       .id = static_cast<std::uint64_t>(options.id),
       .name = options.name,

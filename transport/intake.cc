@@ -16,14 +16,14 @@ template <typename... Values>
   throw RpcError(ErrorCode::bad_message, fmt::format(text, std::forward<Values>(values)...));
 }
 
-// An account, with what it keeps alive while any of its messages remains.
-struct SeatedAccount {
-  SeatedAccount(std::shared_ptr<LaneBudget> budget, Link& to, std::size_t window, std::shared_ptr<const void> held)
-      : link(to.shared_from_this()), seat(std::move(held)), account(std::move(budget), to, window) {}
-
+// What an account keeps alive while any of its messages remains.
+struct Seat {
   std::shared_ptr<Link> link;
-  std::shared_ptr<const void> seat;
-  Account account;
+  std::shared_ptr<const void> among_peers;
+};
+struct SeatedAccount : private Seat, Account {
+  SeatedAccount(std::shared_ptr<LaneBudget> budget, Link& to, std::size_t window, std::shared_ptr<const void> held)
+      : Seat{to.shared_from_this(), std::move(held)}, Account(std::move(budget), to, window) {}
 };
 
 }  // namespace
@@ -42,6 +42,7 @@ void Intake::close() {
   lanes_.clear();
   last_lane_ = nullptr;
   receiving_ = nullptr;
+  replies_.clear();
   reply_ = {};
   whole_reply_ = {};
   seat_.reset();
@@ -67,7 +68,7 @@ std::optional<Frame> Intake::read_frames(ByteView& input) {
   for (Frame frame;;) {
     if (in_body_) {
       if (!decoder_.read_body(input)) return std::nullopt;
-      if (receiving_ != nullptr && receiving_->missing == 0) arrivals_.push_back(std::move(receiving_->arrival));
+      if (receiving_ != nullptr && receiving_->missing == 0) finish(*receiving_);
       receiving_ = nullptr;
       in_body_ = false;
     }
@@ -84,11 +85,14 @@ bool Intake::handle(const Frame& frame) {
                  [&](const frames::Request& request) { begin_request(request, frame.body_size); },
                  [&](const frames::Reply& reply) { begin_reply(reply, frame.body_size); },
                  [&](const frames::Fragment& fragment) {
-                   Assembly& assembly = fragment.lane.empty() ? reply_ : lane_named(fragment.lane).assembly;
-                   if (assembly.missing == 0) broken("a fragment belongs to no message");
-                   last_transfer_ = time_;
-                   receive_into(assembly, frame.body_size);
+                   continue_with(fragment.lane.empty() ? reply_ : lane_named(fragment.lane).assembly, frame.body_size);
                  },
+                 [&](const frames::ReplyFragment& fragment) {
+                   last_transfer_ = time_;
+                   const auto found = replies_.find(fragment.call);
+                   if (found != replies_.end()) continue_with(found->second, frame.body_size);
+                 },
+                 [&](const frames::AbortReply& abort) { replies_.erase(abort.call); },
                  [&](const frames::Abort& abort) { lane_named(abort.lane).assembly = {}; },
                  [&](const frames::Cancel& cancel) {
                    note_arrivals();
@@ -148,11 +152,28 @@ void Intake::begin_request(const frames::Request& request, std::size_t body_size
 void Intake::begin_reply(const frames::Reply& reply, std::size_t body_size) {
   // A small reply passes a large one, so it is whole in its frame and needs only this frame's place.
   const bool whole = body_size == reply.size;
-  Assembly& assembly = whole ? whole_reply_ : reply_;
+  const bool wanted = reply.size <= ReplyQueue::small_reply || outbox_.awaits(reply.call);
+  if (!whole && interleaves_ && !outbox_.awaits(reply.call)) {
+    check_size(reply.size, {});
+    arrivals_.emplace_back();  // It counts as late, and its fragments are skipped.
+    return;
+  }
+  Assembly& assembly = whole ? whole_reply_ : interleaves_ ? replies_[reply.call] : reply_;
   check_size(reply.size, assembly);
   assembly.arrival.call = reply.call;
-  begin(assembly, reply.type, reply.size, reply.size <= Outbox::small_message || outbox_.awaits(reply.call));
+  begin(assembly, reply.type, reply.size, wanted);
   receive_into(assembly, body_size);
+}
+
+void Intake::continue_with(Assembly& assembly, std::size_t bytes) {
+  if (assembly.missing == 0) broken("a fragment belongs to no message");
+  last_transfer_ = time_;
+  receive_into(assembly, bytes);
+}
+
+void Intake::finish(Assembly& assembly) {
+  const Arrival& arrival = arrivals_.emplace_back(std::move(assembly.arrival));
+  if (!replies_.empty() && !arrival.receipt) replies_.erase(arrival.call);
 }
 
 void Intake::begin(Assembly& assembly, std::uint64_t type, std::size_t size, bool wanted) {
@@ -182,9 +203,9 @@ Intake::Lane& Intake::lane_named(std::string_view name) {
     const std::size_t limit = context_.options.max_lanes;
     if (lanes_.size() >= limit) settle_lanes();
     if (lanes_.size() >= limit) broken("it has messages queued for over {} endpoints (spark.rpc.maxLanes)", limit);
-    const auto seated = std::make_shared<SeatedAccount>(context_.budget(name), link_, context_.options.window, seat_);
+    auto account = std::make_shared<SeatedAccount>(context_.budget(name), link_, context_.options.window, seat_);
     found = lanes_.try_emplace(std::string(name)).first;
-    found->second.account = {seated, &seated->account};
+    found->second.account = std::move(account);
   }
   last_lane_ = &found->second;
   return *last_lane_;
@@ -212,6 +233,8 @@ BodySpace Intake::body_space() const {
 void Intake::settle() {
   const std::lock_guard lock(mutex_);
   settle_lanes();
+  std::erase_if(replies_,
+                [this](const auto& entry) { return &entry.second != receiving_ && !outbox_.awaits(entry.first); });
   arrivals_.shrink_to_fit();
 }
 

@@ -28,6 +28,7 @@ class Intake {
  public:
   Intake(TransportContext& context, Link& link, Outbox& outbox) : context_(context), link_(link), outbox_(outbox) {}
 
+  void on_hello(const frames::Hello& hello) { interleaves_ = (hello.features & features::interleaved_replies) != 0; }
   /// Lets messages through. Each of them keeps `seat` until it leaves.
   void open(std::shared_ptr<const void> seat);
   /// Ignores all further bytes.
@@ -63,6 +64,8 @@ class Intake {
   bool handle(const Frame& frame);
   void begin_request(const frames::Request& request, std::size_t body_size);
   void begin_reply(const frames::Reply& reply, std::size_t body_size);
+  void continue_with(Assembly& assembly, std::size_t bytes);
+  void finish(Assembly& assembly);
   void begin(Assembly& assembly, std::uint64_t type, std::size_t size, bool wanted);
   void receive_into(Assembly& assembly, std::size_t bytes);
   void check_size(std::size_t size, const Assembly& assembly) const;
@@ -83,7 +86,9 @@ class Intake {
   Assembly* receiving_ = nullptr;  // Null in a body that is skipped.
   std::unordered_map<std::string, Lane, TextHash, std::equal_to<>> lanes_;
   Lane* last_lane_ = nullptr;
-  Assembly reply_;
+  bool interleaves_ = false;
+  std::unordered_map<CallId, Assembly> replies_;  // The large ones under way that are awaited, if they interleave.
+  Assembly reply_;                                // The one under way, if they do not.
   Assembly whole_reply_;
   std::vector<Arrival> arrivals_;
   std::size_t noted_ = 0;

@@ -40,17 +40,36 @@ class LaneBudget::Transaction {
     repay(account, bytes);
   }
 
-  void refund(Account& account) { grant(account, std::exchange(account.owed_, 0)); }
+  void refund(Account& account) {
+    is_held(account) ? repay_from_owed(account) : grant(account, std::exchange(account.owed_, 0));
+  }
+
+  void start_waiting(Account& account) {
+    if (account.wanted_ > 0 && !account.among_waiting_.is_linked()) budget_.waiting_.push_back(account);
+  }
 
   void stop_waiting(Account& account) {
-    if (std::exchange(account.wanted_, 0) > 0) budget_.waiting_.erase(budget_.waiting_.iterator_to(account));
+    account.wanted_ = 0;
+    if (account.among_waiting_.is_linked()) budget_.waiting_.erase(budget_.waiting_.iterator_to(account));
   }
 
  private:
+  // Withheld refunds are what bounds the replies of a name whose asks are never made to wait.
+  bool is_held(Account& account) const {
+    if (account.is_held_ || account.closed_ || !account.link_.has_reply_backlog()) return account.is_held_;
+    return account.is_held_ = account.link_.hold(budget_.lane_, [weak = account.weak_from_this()] {
+      if (const auto held = weak.lock()) held->resume();
+    });
+  }
+
   // Returns the share that the next loan needs, if the name is not registered.
   std::size_t lend_to_those_who_wait() {
     while (!budget_.waiting_.empty()) {
       Account& next = budget_.waiting_.front();
+      if (is_held(next)) {
+        budget_.waiting_.pop_front();
+        continue;
+      }
       if (!can_lend(next.wanted_)) break;
       if (budget_.limit_ == 0 && budget_.share_ < next.wanted_) return next.wanted_;
       lend(next);
@@ -149,7 +168,15 @@ void Account::want(std::size_t bytes) {
       transaction.repay_from_owed(*next++);
     }
   }
-  if (std::exchange(wanted_, bytes) == 0) budget_->waiting_.push_back(*this);
+  wanted_ = bytes;
+  transaction.start_waiting(*this);
+  transaction.refund(*this);
+}
+
+void Account::resume() {
+  LaneBudget::Transaction transaction(*budget_);
+  is_held_ = false;
+  transaction.start_waiting(*this);
   transaction.refund(*this);
 }
 

@@ -48,6 +48,9 @@ class Account : public std::enable_shared_from_this<Account> {
   /// The sender has gone. Its messages repay the rest of its loan as they leave.
   void close();
 
+  /// From the link, once the lane is no longer held.
+  void resume();
+
   bool has_unspent_loan() const { return credit_.load() > window_; }
 
  private:
@@ -67,6 +70,7 @@ class Account : public std::enable_shared_from_this<Account> {
   std::size_t wanted_ = 0;
   std::uint64_t dequeued_ = 0;     // How many of `queued_` have been released or written off.
   std::uint64_t written_off_ = 0;  // The last position that was.
+  bool is_held_ = false;           // Its replies are past their limit, so it gets no credit.
   bool closed_ = false;
   Hook among_all_;
   Hook among_borrowers_;
@@ -105,7 +109,8 @@ class Receipt {
 
 /// Lends one inbox's byte limit to its senders: first come first served, and always when nothing is lent.
 /// While its name is not registered it has no limit of its own, and makes one loan at a time from `unregistered`.
-/// Any thread may call it. `mutex_` guards its accounts too, and no link is called under it.
+/// Any thread may call it. `mutex_` guards its accounts too, and a link is only asked
+/// under it whether it holds the lane.
 class LaneBudget final : public SharedBudget::Member {
  public:
   struct Usage {

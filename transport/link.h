@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string_view>
 
@@ -33,6 +34,7 @@ struct Outgoing {
   bool wait_for_peer = false;
   CallId call = 0;
   TimePoint deadline = never;
+  std::uint64_t after_reply = 0;  ///< The outbox sets it: the last small reply that must be written first.
 };
 
 /// Who writes to the socket. A caller with nothing else to do saves a wake-up by writing itself; any other leaves it
@@ -40,6 +42,13 @@ struct Outgoing {
 enum class Flush : std::uint8_t { posted, now };
 
 enum class Offer : std::uint8_t { taken, full, closed };
+
+/// How a reply is treated on its way out.
+enum class ReplyMode : std::uint8_t {
+  droppable,     ///< It becomes `overloaded` if far too many replies wait for its asker.
+  assured,       ///< It never does. For a handler that was let start because there was room.
+  after_others,  ///< It follows every small reply that was made before it, whatever the endpoint.
+};
 
 /// How far a request had come when it was withdrawn.
 enum class Stage : std::uint8_t { resolve, connect, handshake, outbox, reply };
@@ -60,7 +69,16 @@ class Link : public std::enable_shared_from_this<Link> {
   virtual Stage withdraw(std::string_view lane, CallId call) = 0;
 
   /// Answers an ask that came over this link. Every such ask is answered, once.
-  virtual void reply(CallId call, BodyPtr body, Flush flush) = 0;
+  virtual void reply(CallId call, BodyPtr body, Flush flush, ReplyMode mode = ReplyMode::droppable) = 0;
+  /// The same once there is room for it. The listener then hears that `ticket` is admitted, or else is undelivered.
+  virtual void reply_when_room(CallId call, BodyPtr body, CallId ticket, Flush flush) = 0;
+  /// Takes back a reply that still waits for room, which leaves its ask to be answered. False if it is too late.
+  virtual bool withdraw_reply(CallId /*call*/) { return false; }
+  /// Whether any replies are past their limit. It takes no lock, so ask it before `hold`.
+  virtual bool has_reply_backlog() const { return false; }
+  /// Whether `lane` has replies in that backlog, so that its asks must wait. If so, `resume` is called once they need
+  /// not, from any thread and perhaps under the transport's locks.
+  virtual bool hold(std::string_view /*lane*/, const std::function<void()>& /*resume*/) { return false; }
   virtual bool is_cancelled(CallId call) const = 0;
   /// Lets the far end send `bytes` more on `lane`.
   virtual void grant(std::string_view lane, std::size_t bytes) = 0;

@@ -34,7 +34,7 @@ Stage LocalLink::withdraw(std::string_view /*lane*/, CallId call) {
   return Stage::outbox;
 }
 
-void LocalLink::reply(CallId call, BodyPtr body, Flush /*flush*/) {
+void LocalLink::reply(CallId call, BodyPtr body, Flush /*flush*/, ReplyMode /*mode*/) {
   {
     const std::lock_guard lock(mutex_);
     open_calls_.close(call);
@@ -43,6 +43,14 @@ void LocalLink::reply(CallId call, BodyPtr body, Flush /*flush*/) {
   if (body->size() > limit) body = encode_failure(too_large("reply", body->size(), limit, "this env"));
   Arrival arrival{.body = std::move(body), .call = call};
   context_->listener->on_arrivals(*this, {&arrival, 1});
+}
+
+void LocalLink::reply_when_room(CallId call, BodyPtr body, CallId ticket, Flush flush) {
+  const std::size_t size = body->size();
+  const std::size_t limit = context_->options.max_message_size;
+  reply(call, std::move(body), flush, ReplyMode::assured);
+  if (size <= limit) return context_->listener->on_admitted(ticket);
+  context_->listener->on_undelivered({}, {.body = {}, .call = ticket}, too_large("reply", size, limit, "this env"));
 }
 
 bool LocalLink::is_cancelled(CallId call) const {

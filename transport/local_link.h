@@ -19,7 +19,8 @@ class LocalLink final : public Link {
   const Peer& peer() const override { return self_; }
   Offer offer(std::string_view lane, Outgoing& message, Flush flush) override;
   Stage withdraw(std::string_view lane, CallId call) override;
-  void reply(CallId call, BodyPtr body, Flush flush) override;
+  void reply(CallId call, BodyPtr body, Flush flush, ReplyMode mode) override;
+  void reply_when_room(CallId call, BodyPtr body, CallId ticket, Flush flush) override;
   bool is_cancelled(CallId call) const override;
   void grant(std::string_view lane, std::size_t bytes) override;
 
@@ -33,7 +34,7 @@ class LocalLink final : public Link {
   mutable std::recursive_mutex mutex_;
   OutboxLane lane_;
   OutboxLane::Admitted admitted_;
-  OpenCalls open_calls_;
+  OpenCalls<> open_calls_;
   bool pumping_ = false;
   std::shared_ptr<Link> while_queued_;  // This link, so that queued messages outlive their refs.
 };

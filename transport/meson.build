@@ -10,6 +10,7 @@ library_sources += files(
   'outbox.cc',
   'outbox_lane.cc',
   'peer_table.cc',
+  'reply_queue.cc',
   'round_trip.cc',
   'session.cc',
   'shared_budget.cc',

@@ -2,6 +2,8 @@
 
 #include <atomic>
 #include <cstddef>
+#include <utility>
+#include <variant>
 
 #include <boost/unordered/unordered_flat_map.hpp>
 
@@ -9,27 +11,36 @@
 
 namespace rpcenv {
 
-/// The asks that came over one link and are not yet answered, and which of them their asker has withdrawn.
-/// For one thread at a time, except `any_cancelled`.
+/// The asks that came over one link and are not yet answered, each with a `Note` of the link's, and which of them their
+/// asker has withdrawn. For one thread at a time, except `any_cancelled`.
+template <typename Note = std::monostate>
 class OpenCalls {
  public:
-  void open(CallId call) { calls_.emplace(call, false); }
+  /// False if it is open already.
+  bool open(CallId call, Note note = {}) { return calls_.emplace(call, Entry{note}).second; }
+
+  /// Null if it is not open. Valid until the next `open` or `close`.
+  Note* find(CallId call) {
+    const auto found = calls_.find(call);
+    return found == calls_.end() ? nullptr : &found->second.note;
+  }
 
   void cancel(CallId call) {
     const auto found = calls_.find(call);
-    if (found != calls_.end() && !std::exchange(found->second, true)) ++cancelled_;
+    if (found != calls_.end() && !std::exchange(found->second.is_cancelled, true)) ++cancelled_;
   }
 
   void close(CallId call) {
     const auto found = calls_.find(call);
     if (found == calls_.end()) return;
-    if (found->second) --cancelled_;
+    if (found->second.is_cancelled) --cancelled_;
     calls_.erase(found);
   }
 
   bool is_cancelled(CallId call) const {
+    if (!any_cancelled()) return false;
     const auto found = calls_.find(call);
-    return found != calls_.end() && found->second;
+    return found != calls_.end() && found->second.is_cancelled;
   }
 
   /// Spares the usual caller a lock.
@@ -40,7 +51,12 @@ class OpenCalls {
   }
 
  private:
-  boost::unordered_flat_map<CallId, bool> calls_;
+  struct Entry {
+    Note note;
+    bool is_cancelled = false;
+  };
+
+  boost::unordered_flat_map<CallId, Entry> calls_;
   std::atomic<std::size_t> cancelled_ = 0;
 };
 

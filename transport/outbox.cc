@@ -3,15 +3,13 @@
 #include <algorithm>
 #include <utility>
 
-#include "serialization/failure.h"
 #include "serialization/frame_encoder.h"
 
 namespace rpcenv {
 namespace {
 
 constexpr std::size_t max_unread_control = std::size_t{1} << 20U;
-// Room for the refusals that take the place of replies past the limit.
-constexpr std::size_t max_unread_refusals = std::size_t{16} << 20U;
+constexpr std::size_t small_request = std::size_t{64} << 10U;
 
 std::chrono::microseconds time_left(TimePoint deadline, const TransportContext& context) {
   if (deadline == never) return {};
@@ -20,7 +18,7 @@ std::chrono::microseconds time_left(TimePoint deadline, const TransportContext& 
 
 }  // namespace
 
-/// Holds the lock. At its end it unlocks, starts a flush if one is due, and tells the senders that got a place.
+/// Holds the lock. At its end it unlocks, passes on the news, and starts a flush if one is due.
 class Outbox::Change {
  public:
   explicit Change(Outbox& outbox, Flush flush = Flush::posted) : outbox_(outbox), flush_(flush), lock_(outbox.mutex_) {}
@@ -28,32 +26,46 @@ class Outbox::Change {
   Change& operator=(const Change&) = delete;
 
   ~Change() {
-    const bool has_work = !outbox_.batch_.empty() || !outbox_.turns_.empty() || must_flush;
+    const bool has_work = !outbox_.batch_.empty() || !outbox_.turns_.empty() || !outbox_.replies_.empty() || must_flush;
     const bool starts_flush = has_work && !std::exchange(outbox_.flushing_, true);
-    lock_.unlock();
-    for (const CallId call : admitted) outbox_.context_.listener->on_admitted(call);
+    outbox_.news_.empty() ? lock_.unlock() : unlock_and_tell();
     if (!starts_flush) return;
     if (const auto channel = outbox_.channel_.lock()) channel->flush(flush_);
   }
 
-  OutboxLane::Admitted admitted;
   bool must_flush = false;
 
  private:
+  void unlock_and_tell() {
+    const ReplyQueue::News news = std::exchange(outbox_.news_, {});
+    lock_.unlock();
+    TransportListener& listener = *outbox_.context_.listener;
+    for (const CallId ticket : news.admitted) listener.on_admitted(ticket);
+    for (const CallId ticket : news.abandoned) {
+      listener.on_undelivered({}, {.body = {}, .call = ticket},
+                              {ErrorCode::cancelled, "the asker no longer waits for it"});
+    }
+    for (const auto& resume : news.resumed) resume();
+  }
+
   Outbox& outbox_;
   Flush flush_;
   std::unique_lock<std::mutex> lock_;
 };
 
 Outbox::Outbox(TransportContext& context, std::weak_ptr<Channel> channel, const frames::Hello& hello)
-    : context_(context), channel_(std::move(channel)), last_taken_(context.now()) {
+    : context_(context),
+      channel_(std::move(channel)),
+      last_taken_(context.now()),
+      replies_(context.options.reply_limit, context.options.batch_size, batch_, news_) {
   encode_magic(batch_);
   encode({hello}, batch_);
 }
 
-void Outbox::set_window(std::size_t window) {
+void Outbox::on_hello(const frames::Hello& hello) {
   const std::lock_guard lock(mutex_);
-  window_ = window;
+  window_ = hello.window;
+  if ((hello.features & features::interleaved_replies) != 0) replies_.allow_interleaving();
 }
 
 Outbox::Lane& Outbox::lane_named(std::string_view name) {
@@ -68,18 +80,18 @@ Outbox::Lane& Outbox::lane_named(std::string_view name) {
 }
 
 Offer Outbox::offer(std::string_view name, Outgoing& message, Flush flush) {
-  Change change(*this, flush);
+  const Change change(*this, flush);
   if (closed_) return Offer::closed;
   Lane& lane = lane_named(name);
   const std::size_t size = message.body->size();
-  const bool fits_batch =
-      size <= std::min(small_message, context_.options.batch_size) && batch_.size() < context_.options.batch_size;
-  if (fits_batch && !lane.transfer.body && lane.pay_at_once(message.cost())) {
-    if (message.kind == Outgoing::Kind::waiting_send) change.admitted.push_back(message.call);
+  message.after_reply = replies_.mark();
+  const bool fits_batch = size <= std::min(small_request, context_.options.batch_size) && has_room();
+  if (fits_batch && message.after_reply == 0 && !lane.transfer.body && lane.pay_at_once(message.cost())) {
+    if (message.kind == Outgoing::Kind::waiting_send) news_.admitted.push_back(message.call);
     write_request(lane, std::move(message), size);
     return Offer::taken;
   }
-  if (!lane.push(message, change.admitted)) return Offer::full;
+  if (!lane.push(message, news_.admitted)) return Offer::full;
   reconsider(lane);
   return Offer::taken;
 }
@@ -92,7 +104,7 @@ Stage Outbox::withdraw(std::string_view name, CallId call) {
   if (lane.transfer.body && lane.transfer.call == call) {
     lane.transfer = {};
     write_control({frames::Abort{name}});
-  } else if (!lane.withdraw(call, change.admitted)) {
+  } else if (!lane.withdraw(call, news_.admitted)) {
     if (written) write_control({frames::Cancel{call}});
     return Stage::reply;
   }
@@ -101,28 +113,24 @@ Stage Outbox::withdraw(std::string_view name, CallId call) {
   return Stage::outbox;
 }
 
-void Outbox::reply(CallId call, BodyPtr body, Flush flush) {
+void Outbox::reply(CallId call, BodyPtr body, Flush flush, ReplyMode mode) {
   const Change change(*this, flush);
-  if (closed_) return;
-  open_calls_.close(call);
-  const std::size_t limit = context_.options.reply_limit;
-  if (unsent_reply_bytes() > 0 && unsent_reply_bytes() + body->size() > limit) {
-    body = encode_failure({ErrorCode::overloaded,
-                           fmt::format("its env dropped the reply, as {} bytes of replies wait for the asker to read "
-                                       "them and the limit is {} (spark.rpc.replies.maxSize)",
-                                       unsent_reply_bytes(), limit),
-                           Ran::yes});
-  }
-  const std::size_t size = body->size();
-  if (size <= small_message) {
-    encode(frames::Reply{call, body->type(), size}, size, batch_);
-    batch_.append(body, 0, size);
-    batched_reply_bytes_ += size + message_overhead;
-    return;
-  }
-  if (large_replies_.empty()) turns_.push_back(nullptr);
-  large_replies_.push_back({std::move(body), call});
-  queued_reply_bytes_ += size;
+  if (!closed_) replies_.add(call, std::move(body), mode);
+}
+
+void Outbox::reply_when_room(CallId call, BodyPtr body, CallId ticket, Flush flush) {
+  const Change change(*this, flush);
+  closed_ ? news_.abandoned.push_back(ticket) : replies_.add_when_room(call, std::move(body), ticket);
+}
+
+bool Outbox::withdraw_reply(CallId call) {
+  const std::lock_guard lock(mutex_);
+  return replies_.withdraw(call);
+}
+
+bool Outbox::hold(std::string_view name, const std::function<void()>& resume) {
+  const std::lock_guard lock(mutex_);
+  return !closed_ && replies_.hold(name, resume);
 }
 
 void Outbox::send_control(const Frame& frame) {
@@ -136,12 +144,12 @@ void Outbox::add_credit(std::string_view name, std::size_t bytes) {
   Lane& lane = lane_named(name);
   lane.add_credit(bytes);
   reconsider(lane);
-  if (lane.has_excess()) borrowers_.insert(&lane);
+  if (lane.has_excess() && !std::exchange(lane.is_borrower, true)) borrowers_.push_back(&lane);
 }
 
 void Outbox::cancel(CallId call) {
-  const std::lock_guard lock(mutex_);
-  open_calls_.cancel(call);
+  const Change change(*this);
+  replies_.cancel(call);
 }
 
 void Outbox::note(std::span<Arrival> arrivals) {
@@ -150,7 +158,7 @@ void Outbox::note(std::span<Arrival> arrivals) {
   for (Arrival& arrival : arrivals) {
     if (arrival.call == 0) continue;
     if (arrival.receipt) {
-      open_calls_.open(arrival.call);
+      replies_.open(arrival.call, arrival.receipt.lane());
     } else if (awaited_.erase(arrival.call) == 0) {
       arrival.call = 0;
     }
@@ -164,22 +172,26 @@ bool Outbox::awaits(CallId call) const {
 
 bool Outbox::is_cancelled(CallId call) const {
   if (closed_) return true;
-  if (!open_calls_.any_cancelled()) return false;
+  if (!replies_.any_cancelled()) return false;
   const std::lock_guard lock(mutex_);
-  return open_calls_.is_cancelled(call);
+  return replies_.is_cancelled(call);
 }
 
 // After any change to a lane: it gets a turn if it can write, and otherwise asks for what it lacks.
 void Outbox::reconsider(Lane& lane) {
-  const bool can_write = lane.transfer.body || lane.can_pop();
-  set_short(lane, !can_write && !lane.empty());
-  if (can_write) {
+  set_short(lane, !lane.transfer.body && lane.is_short_of_credit());
+  if (lane.is_short && has_room()) ask_for_credit(lane);
+  if (lane.transfer.body || can_begin(lane) || lane.must_ask_for_credit()) {
     if (!std::exchange(lane.has_turn, true)) turns_.push_back(&lane);
-  } else if (lane.is_short) {
-    // Credit that is too little to use may be just what another sender waits for.
-    if (const std::size_t excess = lane.take_excess()) write_control({frames::Return{lane.name, excess}});
-    if (const std::size_t want = lane.take_want()) write_control({frames::Want{lane.name, want}});
+  } else if (lane.can_pop() && !std::exchange(lane.is_behind_replies, true)) {
+    behind_replies_.push_back(&lane);
   }
+}
+
+void Outbox::ask_for_credit(Lane& lane) {
+  // Credit that is too little to use may be just what another sender waits for.
+  if (const std::size_t excess = lane.take_excess()) write_control({frames::Return{lane.name, excess}});
+  if (const std::size_t want = lane.take_want()) write_control({frames::Want{lane.name, want}});
 }
 
 void Outbox::set_short(Lane& lane, bool is_short) {
@@ -190,14 +202,16 @@ void Outbox::set_short(Lane& lane, bool is_short) {
 
 bool Outbox::take(WriteBatch& batch) {
   batch.clear();
-  Change change(*this);
-  fill_batch(change);
+  const std::lock_guard lock(mutex_);
+  fill_batch();
+  if (!news_.empty()) has_news_ = true;
   const auto is_empty = [](const auto& entry) { return entry.second.empty(); };
-  if (farewell_ && !closed_ && turns_.empty() && std::ranges::all_of(lanes_, is_empty)) {
-    write_control({*farewell_});
-    closed_ = true;
+  if (farewell_ && turns_.empty() && replies_.empty() && std::ranges::all_of(lanes_, is_empty)) {
+    write_control({frames::Close{farewell_->reason, farewell_->text}});
+    farewell_.reset();
+    closed_ = has_finished_ = true;
   }
-  taken_reply_bytes_ = std::exchange(batched_reply_bytes_, 0);
+  replies_.on_batch_taken();
   batched_control_bytes_ = 0;
   flushing_ = !batch_.empty();
   if (!flushing_) return false;
@@ -208,23 +222,29 @@ bool Outbox::take(WriteBatch& batch) {
   return true;
 }
 
-void Outbox::fill_batch(Change& change) {
-  // At least one turn, or a stream of small replies could starve the lanes.
-  for (bool first = true; !turns_.empty() && (first || batch_.size() < context_.options.batch_size);) {
+void Outbox::announce() {
+  if (has_news_.load() && has_news_.exchange(false)) const Change change(*this);
+}
+
+void Outbox::fill_batch() {
+  // At least one turn, or what goes straight into the batch could starve all that is queued.
+  for (bool first = true; first || has_room(); first = first && batch_.empty()) {
+    if (!replies_.empty() && !std::exchange(replies_have_turn_, true)) turns_.push_back(nullptr);
+    if (turns_.empty()) return;
     Lane* lane = turns_.front();
     turns_.pop_front();
-    lane == nullptr ? write_reply_turn() : write_turn(*lane, change);
-    first = first && batch_.empty();
+    lane == nullptr ? write_reply_turn() : write_turn(*lane);
   }
 }
 
-void Outbox::write_turn(Lane& lane, Change& change) {
+void Outbox::write_turn(Lane& lane) {
   const std::size_t batch_size = context_.options.batch_size;
   const std::size_t turn_end = batch_.size() + batch_size / 4;
-  if (lane.transfer.body) write_fragment(lane.name, lane.transfer);
-  while (!lane.transfer.body && lane.can_pop() && batch_.size() < turn_end) {
-    write_request(lane, lane.pop(change.admitted), batch_size);
+  if (lane.transfer.body) write_fragment(lane);
+  while (!lane.transfer.body && can_begin(lane) && batch_.size() < turn_end) {
+    write_request(lane, lane.pop(news_.admitted), batch_size);
   }
+  if (!lane.transfer.body && lane.is_short_of_credit()) ask_for_credit(lane);
   lane.has_turn = false;
   reconsider(lane);
 }
@@ -242,19 +262,18 @@ void Outbox::write_request(Lane& lane, Outgoing&& message, std::size_t room) {
 }
 
 void Outbox::write_reply_turn() {
-  Transfer& reply = large_replies_.front();
-  if (reply.offset == 0) encode({frames::Reply{reply.call, reply.body->type(), reply.body->size()}}, batch_);
-  const std::size_t length = std::min(reply.body->size() - reply.offset, context_.options.batch_size);
-  queued_reply_bytes_ -= length;
-  batched_reply_bytes_ += length;
-  write_fragment({}, reply);
-  if (!reply.body) large_replies_.pop_front();
-  if (!large_replies_.empty()) turns_.push_back(nullptr);
+  replies_have_turn_ = false;
+  replies_.write_turn();
+  for (Lane* lane : std::exchange(behind_replies_, {})) {
+    lane->is_behind_replies = false;
+    reconsider(*lane);
+  }
 }
 
-void Outbox::write_fragment(std::string_view lane, Transfer& transfer) {
+void Outbox::write_fragment(Lane& lane) {
+  Transfer& transfer = lane.transfer;
   const std::size_t length = std::min(transfer.body->size() - transfer.offset, context_.options.batch_size);
-  encode({frames::Fragment{lane}, length}, batch_);
+  encode({frames::Fragment{lane.name}, length}, batch_);
   batch_.append(transfer.body, transfer.offset, length);
   transfer.offset += length;
   if (transfer.offset == transfer.body->size()) transfer = {};
@@ -273,13 +292,12 @@ TimePoint Outbox::last_taken() const {
 
 bool Outbox::is_clogged() const {
   const std::lock_guard lock(mutex_);
-  return batched_control_bytes_ > max_unread_control ||
-         batched_reply_bytes_ > context_.options.reply_limit + max_unread_refusals;
+  return batched_control_bytes_ > max_unread_control;
 }
 
 Outbox::Load Outbox::load() const {
   const std::lock_guard lock(mutex_);
-  Load load{.unsent_reply_bytes = unsent_reply_bytes(),
+  Load load{.unsent_reply_bytes = replies_.unsent_bytes(),
             .lanes_short_of_credit = short_lanes_,
             .awaited_replies = awaited_.size(),
             .bytes_taken = bytes_taken_,
@@ -293,7 +311,8 @@ bool Outbox::return_idle_loans() {
   if (closed_) return false;
   std::erase_if(borrowers_, [this](Lane* lane) {
     if (const std::size_t idle = lane->take_idle_excess()) write_control({frames::Return{lane->name, idle}});
-    return !lane->has_excess();
+    lane->is_borrower = lane->has_excess();
+    return !lane->is_borrower;
   });
   return !borrowers_.empty();
 }
@@ -301,31 +320,41 @@ bool Outbox::return_idle_loans() {
 void Outbox::shrink() {
   const std::lock_guard lock(mutex_);
   last_lane_ = nullptr;
-  std::erase_if(borrowers_, [](const Lane* lane) { return !lane->has_excess(); });
-  std::erase_if(lanes_, [](const auto& entry) { return entry.second.is_as_new() && !entry.second.has_turn; });
+  std::erase_if(lanes_, [](const auto& entry) {
+    const Lane& lane = entry.second;
+    return lane.is_as_new() && !lane.has_turn && !lane.is_behind_replies && !lane.is_borrower;
+  });
   batch_.shrink();
-  open_calls_.shrink();
+  replies_.shrink();
   if (awaited_.empty()) awaited_.rehash(0);
 }
 
 void Outbox::drain(const frames::Close& farewell) {
   Change change(*this);
-  farewell_ = farewell;
-  change.must_flush = !closed_;
+  if (closed_) return;
+  farewell_ = {farewell.reason, std::string(farewell.text)};
+  change.must_flush = true;
 }
 
 void Outbox::close(const std::optional<frames::Close>& farewell, const RpcError& why) {
   decltype(lanes_) lanes;
   decltype(awaited_) awaited;
+  std::vector<CallId> tickets;
   {
-    const Change change(*this);
-    if (!closed_.exchange(true) && farewell) write_control({*farewell});
+    Change change(*this);
+    closed_ = true;
+    farewell_.reset();
+    change.must_flush = farewell && !has_finished_;
+    if (change.must_flush) farewell_ = {farewell->reason, std::string(farewell->text)};
+    has_finished_ = !farewell_;
+    tickets = replies_.close(farewell_.has_value());
     lanes.swap(lanes_);
     awaited.swap(awaited_);
     last_lane_ = nullptr;
     turns_.clear();
     borrowers_.clear();
-    large_replies_.clear();
+    behind_replies_.clear();
+    replies_have_turn_ = false;
     if (!farewell) batch_ = {};
   }
   TransportListener& listener = *context_.listener;
@@ -336,6 +365,7 @@ void Outbox::close(const std::optional<frames::Close>& farewell, const RpcError&
     }
     for (Outgoing& message : lane.clear()) listener.on_undelivered(name, std::move(message), why);
   }
+  for (const CallId ticket : tickets) listener.on_undelivered({}, {.body = {}, .call = ticket}, why);
   const RpcError unanswered(why.code(), why.what(), Ran::maybe);
   for (const CallId call : awaited) listener.on_undelivered({}, {.body = {}, .call = call}, unanswered);
 }

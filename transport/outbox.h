@@ -8,28 +8,25 @@
 #include <span>
 #include <string>
 #include <unordered_map>
-#include <unordered_set>
+#include <vector>
 
 #include <boost/unordered/unordered_flat_set.hpp>
 
 #include "serialization/write_batch.h"
 #include "transport/channel.h"
 #include "transport/context.h"
-#include "transport/open_calls.h"
 #include "transport/outbox_lane.h"
+#include "transport/reply_queue.h"
 
 namespace rpcenv {
 
-/// Everything that one connection has yet to write, and the asks that are open on it in either direction.
+/// Everything that one connection has yet to write, and the asks that it has written and awaits replies to.
 ///
-/// Control frames and small messages go straight into the next batch. Other requests wait in their lanes, which take
-/// turns with the large replies to fill each batch, a fragment at a time. Any thread may call it. `mutex_` guards the
-/// members, and nothing is called under it.
+/// Control frames and small messages go straight into the next batch while it has room. Other requests wait in their
+/// lanes, which take turns with the replies to fill each batch, a fragment at a time. Any thread may call it. `mutex_`
+/// guards the members, and nothing is called under it.
 class Outbox {
  public:
-  /// The most that a reply may have and still pass large ones.
-  static constexpr std::size_t small_message = std::size_t{64} << 10U;
-
   struct Load {
     std::size_t queued_bytes = 0;
     std::size_t unsent_reply_bytes = 0;
@@ -42,12 +39,17 @@ class Outbox {
   /// It begins with the magic bytes and `hello`, and with a flush under way.
   Outbox(TransportContext& context, std::weak_ptr<Channel> channel, const frames::Hello& hello);
 
-  /// Before any request: the credit with which the peer lets each lane start.
-  void set_window(std::size_t window);
+  /// Before any request or reply.
+  void on_hello(const frames::Hello& hello);
 
+  /// See `Link`.
   Offer offer(std::string_view name, Outgoing& message, Flush flush);
   Stage withdraw(std::string_view name, CallId call);
-  void reply(CallId call, BodyPtr body, Flush flush);
+  void reply(CallId call, BodyPtr body, Flush flush, ReplyMode mode);
+  void reply_when_room(CallId call, BodyPtr body, CallId ticket, Flush flush);
+  bool withdraw_reply(CallId call);
+  bool has_reply_backlog() const { return replies_.is_past_limit(); }
+  bool hold(std::string_view name, const std::function<void()>& resume);
   void send_control(const Frame& frame);
 
   /// These take note of what the peer sent.
@@ -61,6 +63,8 @@ class Outbox {
 
   /// Swaps the next batch into `batch`, which has been written. False if there is none, which ends the flush.
   bool take(WriteBatch& batch);
+  /// After `take`, with no lock held: tells those who waited for the room that it made.
+  void announce();
   TimePoint last_taken() const;
   /// Whether the peer has left more unread than one that reads at all would.
   bool is_clogged() const;
@@ -73,10 +77,11 @@ class Outbox {
 
   /// Ends with `farewell` once all that is queued has been written.
   void drain(const frames::Close& farewell);
-  /// Ends now, with `farewell` if there is one. Whatever is unsent or unanswered fails with `why`.
+  /// Ends now or, if there is a `farewell`, with the small replies and then that. Whatever else is unsent or unanswered
+  /// fails with `why`.
   void close(const std::optional<frames::Close>& farewell, const RpcError& why);
-  /// Whether it takes nothing more.
-  bool is_closed() const { return closed_.load(); }
+  /// Whether nothing more will be added to the next batch.
+  bool has_finished() const { return has_finished_.load(); }
 
  private:
   // A message that is being written in fragments.
@@ -91,19 +96,23 @@ class Outbox {
     Transfer transfer;
     bool has_turn = false;
     bool is_short = false;  // Of credit.
+    bool is_behind_replies = false;
+    bool is_borrower = false;
   };
   class Change;
 
   Lane& lane_named(std::string_view name);
+  bool has_room() const { return batch_.size() < context_.options.batch_size; }
+  bool can_begin(const Lane& lane) const { return lane.can_pop() && replies_.has_written(lane.front().after_reply); }
   void reconsider(Lane& lane);
+  void ask_for_credit(Lane& lane);
   void set_short(Lane& lane, bool is_short);
-  void fill_batch(Change& change);
-  void write_turn(Lane& lane, Change& change);
+  void fill_batch();
+  void write_turn(Lane& lane);
   void write_request(Lane& lane, Outgoing&& message, std::size_t room);
   void write_reply_turn();
-  void write_fragment(std::string_view lane, Transfer& transfer);
+  void write_fragment(Lane& lane);
   void write_control(const Frame& frame);
-  std::size_t unsent_reply_bytes() const { return queued_reply_bytes_ + batched_reply_bytes_ + taken_reply_bytes_; }
 
   TransportContext& context_;
   const std::weak_ptr<Channel> channel_;
@@ -114,24 +123,29 @@ class Outbox {
   TimePoint last_taken_;
   std::uint64_t bytes_taken_ = 0;
   std::size_t batched_control_bytes_ = 0;
-  std::optional<frames::Close> farewell_;
-  std::atomic<bool> closed_ = false;
+  ReplyQueue::News news_;
+  std::atomic<bool> has_news_ = false;
+  struct Farewell {
+    CloseReason reason;
+    std::string text;
+  };
+  std::optional<Farewell> farewell_;
+  std::atomic<bool> closed_ = false;  // It takes nothing more.
+  std::atomic<bool> has_finished_ = false;
 
   std::size_t window_ = 0;
   std::unordered_map<std::string, Lane, TextHash, std::equal_to<>> lanes_;
   Lane* last_lane_ = nullptr;
-  std::list<Lane*> turns_;  // Null is the turn of the large replies.
-  std::unordered_set<Lane*> borrowers_;
+  std::list<Lane*> turns_;  // Null is the turn of the replies.
+  std::vector<Lane*> behind_replies_;
+  std::vector<Lane*> borrowers_;
   std::size_t short_lanes_ = 0;
   TimePoint short_since_;
   Duration credit_wait_ = {};  // Before `short_since_`.
   boost::unordered_flat_set<CallId> awaited_;
 
-  OpenCalls open_calls_;
-  std::list<Transfer> large_replies_;
-  std::size_t queued_reply_bytes_ = 0;
-  std::size_t batched_reply_bytes_ = 0;
-  std::size_t taken_reply_bytes_ = 0;
+  ReplyQueue replies_;
+  bool replies_have_turn_ = false;
 };
 
 }  // namespace rpcenv

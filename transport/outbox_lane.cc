@@ -63,7 +63,7 @@ OutboxLane::Queue OutboxLane::clear() {
 }
 
 std::size_t OutboxLane::take_want() {
-  if (empty() || can_pop() || std::exchange(wanted_, true)) return 0;
+  if (!is_short_of_credit() || std::exchange(wanted_, true)) return 0;
   // All of the first message: wanting only the shortfall can deadlock. Small messages share one loan.
   return std::max(queue_.front().cost(), std::min(queued_bytes_, window_));
 }

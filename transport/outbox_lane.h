@@ -33,6 +33,8 @@ class OutboxLane {
   bool pay_at_once(std::size_t cost) { return empty() && pay(cost); }
   /// Leaves `message` and returns false if it is a plain send and has no place.
   bool push(Outgoing& message, Admitted& admitted);
+  const Outgoing& front() const { return queue_.front(); }
+  bool is_short_of_credit() const { return !empty() && front().cost() > credit_; }
   bool can_pop() const { return !empty() && queue_.front().cost() <= credit_; }
   /// Pays for the first message.
   Outgoing pop(Admitted& admitted);
@@ -40,6 +42,8 @@ class OutboxLane {
   Queue clear();
 
   void add_credit(std::size_t bytes) { credit_ += bytes; }
+  /// Whether `take_excess` or `take_want` has something to say for a lane that is short of credit.
+  bool must_ask_for_credit() const { return is_short_of_credit() && (has_excess() || !wanted_); }
   /// The loan to ask for, once for each message that the credit does not cover. Else 0.
   std::size_t take_want();
   /// Gives up all credit above the window.

@@ -95,7 +95,8 @@ void Session::on_hello(const frames::Hello& hello) {
   Peer peer = accept_hello(hello, context_->options, facts_);
   peer_max_message_size_ = hello.max_message_size;
   ping_interval_ = std::max<Duration>(hello.ping_interval, min_ping_interval);
-  outbox_.set_window(hello.window);
+  outbox_.on_hello(hello);
+  intake_.on_hello(hello);
   table_.on_hello(*this, std::move(peer));
 }
 
@@ -225,12 +226,23 @@ Offer Session::offer(std::string_view lane, Outgoing& message, Flush flush) {
   return outbox_.offer(lane, message, flush);
 }
 
-void Session::reply(CallId call, BodyPtr body, Flush flush) {
+void Session::reply(CallId call, BodyPtr body, Flush flush, ReplyMode mode) {
+  if (const auto fault = check_size(*body)) body = encode_failure(*fault);
+  outbox_.reply(call, std::move(body), flush, mode);
+}
+
+void Session::reply_when_room(CallId call, BodyPtr body, CallId ticket, Flush flush) {
+  const auto fault = check_size(*body);
+  if (!fault) return outbox_.reply_when_room(call, std::move(body), ticket, flush);
+  outbox_.reply(call, encode_failure(*fault), flush, ReplyMode::assured);
+  context_->listener->on_undelivered({}, {.body = {}, .call = ticket}, *fault);
+}
+
+std::optional<RpcError> Session::check_size(const Body& reply) const {
   const std::size_t own_limit = context_->options.max_message_size;
-  if (const std::size_t limit = std::min(own_limit, peer_max_message_size_); body->size() > limit) {
-    body = encode_failure(too_large("reply", body->size(), limit, limit == own_limit ? "its env" : "the asker's env"));
-  }
-  outbox_.reply(call, std::move(body), flush);
+  const std::size_t limit = std::min(own_limit, peer_max_message_size_);
+  if (reply.size() <= limit) return std::nullopt;
+  return too_large("reply", reply.size(), limit, limit == own_limit ? "its env" : "the asker's env");
 }
 
 }  // namespace rpcenv

@@ -28,10 +28,11 @@ class Session final : public Link {
   /// `already_placed` bytes were read into `body_space`, and `input` after them.
   void receive(ByteView input, std::size_t already_placed = 0);
   BodySpace body_space() const { return intake_.body_space(); }
-  /// From the thread that flushes. See `Outbox::take`.
+  /// From the thread that flushes. See `Outbox::take` and `Outbox::announce`.
   bool take(WriteBatch& batch) { return outbox_.take(batch); }
+  void announce() { outbox_.announce(); }
   /// Once this is true and `take` gives nothing, half-close and read to the end.
-  bool has_written_all() const { return outbox_.is_closed(); }
+  bool has_written_all() const { return outbox_.has_finished(); }
   /// When `tick` is due. It changes only in `receive` and `tick`.
   TimePoint next_tick() const;
   /// Read the socket first: the silence may have been ours.
@@ -60,13 +61,18 @@ class Session final : public Link {
   const Peer& peer() const override { return peer_; }
   Offer offer(std::string_view lane, Outgoing& message, Flush flush) override;
   Stage withdraw(std::string_view lane, CallId call) override { return outbox_.withdraw(lane, call); }
-  void reply(CallId call, BodyPtr body, Flush flush) override;
+  void reply(CallId call, BodyPtr body, Flush flush, ReplyMode mode) override;
+  void reply_when_room(CallId call, BodyPtr body, CallId ticket, Flush flush) override;
+  bool withdraw_reply(CallId call) override { return outbox_.withdraw_reply(call); }
+  bool has_reply_backlog() const override { return outbox_.has_reply_backlog(); }
+  bool hold(std::string_view lane, const std::function<void()>& resume) override { return outbox_.hold(lane, resume); }
   bool is_cancelled(CallId call) const override { return outbox_.is_cancelled(call); }
   void grant(std::string_view lane, std::size_t bytes) override { send({frames::Credit{lane, bytes}}); }
 
  private:
   enum class State : std::uint8_t { greeting, joining, open, ended };
 
+  std::optional<RpcError> check_size(const Body& reply) const;
   void handle(const Frame& frame);
   void on_hello(const frames::Hello& hello);
   void on_close(const frames::Close& close);

@@ -76,6 +76,8 @@ Frame any_frame(Choices& data) {
       {frames::Request{lane, call, 1, size, left}, body},
       {frames::Reply{call, 1, size}, body},
       {frames::Fragment{lane}, body},
+      {frames::ReplyFragment{call}, body},
+      {frames::AbortReply{call}},
       {frames::Abort{lane}},
       {frames::Cancel{call}},
       {frames::Want{lane, size}},
@@ -118,7 +120,8 @@ void fuzz(std::string_view input) {
   const auto session = table.attach(outside, std::nullopt, std::nullopt);
   const PeerId peer{data.one_of({9U, 1U, 5U})};
   session->receive(std::as_bytes(std::span(wire_magic)));
-  feed(*session, {frames::Hello{.id = static_cast<std::uint64_t>(peer),
+  feed(*session, {frames::Hello{.features = data.below(features::all + 1),
+                                .id = static_cast<std::uint64_t>(peer),
                                 .max_message_size = max_message,
                                 .window = static_cast<std::uint32_t>(data.below(8192))}});
   const auto route = std::make_shared<Route>("a", PeerId{9}, std::nullopt);
@@ -128,6 +131,7 @@ void fuzz(std::string_view input) {
     switch (data.below(10)) {
       case 0:
         session->take(written);
+        session->announce();
         break;
       case 1:
         outside->time += 10ms * data.below(256);
@@ -135,7 +139,7 @@ void fuzz(std::string_view input) {
         break;
       case 2:
         if (outside->inbox.empty()) break;
-        session->reply(outside->inbox.front().call, outside->inbox.front().body, Flush::posted);
+        session->reply(outside->inbox.front().call, outside->inbox.front().body, Flush::posted, ReplyMode::droppable);
         outside->inbox.pop_front();
         break;
       case 3:

@@ -55,8 +55,10 @@ bool World::write(Socket& socket) {
   const bool is_heard = other && !other->is_deaf && !other->input_has_ended;
   const bool has_ended = socket.session->has_written_all();
   const bool needs_batch = socket.batch.empty();
-  if (needs_batch && !socket.session->take(socket.batch)) {
-    socket.is_flushing = false;
+  const bool is_idle = needs_batch && !socket.session->take(socket.batch);
+  if (is_idle) socket.is_flushing = false;
+  socket.session->announce();
+  if (is_idle) {
     if (has_ended && is_heard) other->input_has_ended = true;
     return true;
   }

@@ -3,11 +3,13 @@
 #include <chrono>
 #include <concepts>
 #include <cstdint>
+#include <exception>
 #include <memory>
 #include <string_view>
 #include <type_traits>
 #include <utility>
 
+#include <rpcenv/detail/completion.h>
 #include <rpcenv/message_builder.h>
 #include <rpcenv/peer.h>
 
@@ -33,6 +35,7 @@ class CallContext {
 
  protected:
   void answer(const AnyMessage& reply) const;
+  void start_answer(const AnyMessage& reply, CompletionPtr completion) const;
 
  private:
   friend class Call;
@@ -50,8 +53,21 @@ class RpcCallContext : public detail::CallContext {
   using Reply = detail::Reply<T>;
   using CallContext::CallContext;
 
-  /// Never blocks. A reply past a limit reaches the asker as `too_large` or `overloaded`.
+  /// Never blocks. A reply past the message size limit reaches the asker as `too_large`. One that is made after its
+  /// handler has returned or suspended becomes `overloaded` if the asker has 8 times `spark.rpc.replies.maxSize`
+  /// unread.
   void reply(const Message<Reply>& message) const { answer(message); }
+
+  /// The same, but it waits while the asker has `spark.rpc.replies.maxSize` unread, and so is never `overloaded`.
+  /// Completes with `(std::exception_ptr)` once the reply is queued, as calls of an `RpcEndpointRef` do. It fails, and
+  /// the ask with it, if the ask ends first, the endpoint stops, or the token's cancellation slot is used.
+  template <boost::asio::completion_token_for<void(std::exception_ptr)> Token>
+  auto reply(Message<Reply> message, Token&& token) const {
+    auto start = [context = *this, message = std::move(message)](detail::CompletionPtr completion) {
+      context.start_answer(message, std::move(completion));
+    };
+    return detail::initiate<void(std::exception_ptr), Token>(token, std::move(start), detail::WithNothing());
+  }
 
   template <typename Other>
   void reply(const Message<Other>& /*message*/) const {
