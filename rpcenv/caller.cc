@@ -44,7 +44,7 @@ CallId Caller::start(CallRequest request, CompletionPtr completion, Flush flush)
     return 0;
   }
 
-  const TimePoint deadline = after(began, timeout);
+  const TimePoint deadline = request.has_deadline ? after(began, timeout) : never;
   // The stop of the endpoint that was asked ends a reply, unless another's handler makes it.
   const bool is_reply = request.kind == CallKind::reply;
   const HostedEndpoint* ender = call.owner || !is_reply ? owner : &call_answered_along(*request.route).endpoint();

@@ -18,6 +18,7 @@ struct CallRequest {
   BodyPtr body;
   std::uint64_t reply_type;
   AskOptions options;
+  bool has_deadline = true;  ///< If not, whoever makes the call applies its timeout, with `Caller::time_out`.
 };
 
 /// Makes an env's calls, and ends those that time out or are given up. Any thread may call it.
@@ -35,6 +36,7 @@ class Caller {
   /// Throws `would_deadlock` if nothing could answer the calling thread along `route`.
   void check_may_block(CallKind kind, const Route& route) const;
 
+  void time_out(CallId call) { end(call, Ending::expired); }
   void cancel(CallId call) { end(call, Ending::cancelled); }
   void fail_calls_of(const HostedEndpoint& endpoint);
 

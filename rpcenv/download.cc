@@ -1,6 +1,7 @@
 #include "rpcenv/download.h"
 
 #include <algorithm>
+#include <thread>
 
 #include <rpcenv/file_server.h>
 #include <rpcenv/message_builder.h>
@@ -54,17 +55,30 @@ Download::Piece Download::ask_for(std::uint64_t offset) {
   });
   auto waiter = std::make_shared<Waiter>();
   const CallId call = env_->caller().start(
-      {CallKind::ask, route_, std::move(request).body(), type_id<wire::ReadFile::Reply>(), options_},
+      {CallKind::ask, route_, std::move(request).body(), type_id<wire::ReadFile::Reply>(), options_, false},
       waiter->completion(), Flush::now);
   return {offset, call, std::move(waiter)};
+}
+
+// The pieces of all downloads from one env share a queue there, so the bytes of any of them are progress.
+void Download::wait_while_bytes_come(const Piece& piece) {
+  const Duration timeout = options_.timeout().value_or(*env_->conf().ask_timeout);
+  for (TimePoint progress = now();;) {
+    const TimePoint give_up = after(progress, timeout);
+    if (piece.waiter->wait_until(std::min(give_up, after(now(), timeout / 8)))) return;
+    const TimePoint last = env_->peers().last_reply_bytes(*route_, type_id<wire::ReadFile::Reply>());
+    if (last <= progress && now() >= give_up) return env_->caller().time_out(piece.call);
+    progress = std::max(progress, last);
+  }
 }
 
 BodyPtr Download::await(Piece piece) {
   const TimePoint give_up = after(now(), options_.timeout().value_or(*env_->conf().ask_timeout));
   for (;; piece = ask_for(piece.offset)) {
+    wait_while_bytes_come(piece);
     auto [error, reply] = piece.waiter->wait(env_->conf().poll_time);
     if (!error) return reply;
-    // Many downloads at once can pass the limit on unsent replies, and a read does no harm twice.
+    // Release 0.1.0 drops replies when many downloads run at once, and a read does no harm twice.
     if (RpcError::from(error).code() != ErrorCode::overloaded || now() >= give_up) std::rethrow_exception(error);
     std::this_thread::sleep_for(pause_when_overloaded);
   }

@@ -36,6 +36,7 @@ class Download {
   };
 
   Piece ask_for(std::uint64_t offset);
+  void wait_while_bytes_come(const Piece& piece);
   BodyPtr await(Piece piece);
   void take_next_piece();
 

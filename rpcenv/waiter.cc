@@ -24,6 +24,11 @@ CompletionPtr Waiter::completion() {
   return std::make_unique<Wake>(shared_from_this());
 }
 
+bool Waiter::wait_until(TimePoint limit) {
+  std::unique_lock lock(mutex_);
+  return decided_.wait_until(lock, limit, [this] { return is_decided_.load(); });
+}
+
 Waiter::Outcome Waiter::wait(Duration poll) {
   // What a poller learns is about its thread, whichever env that waits for.
   thread_local Poller poller(poll);

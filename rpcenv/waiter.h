@@ -24,6 +24,8 @@ class Waiter : public std::enable_shared_from_this<Waiter> {
   CompletionPtr completion();
   /// Polls for at most `poll` before it sleeps.
   Outcome wait(Duration poll);
+  /// Whether the call is decided by `limit`.
+  bool wait_until(TimePoint limit);
 
  private:
   std::mutex mutex_;

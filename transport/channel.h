@@ -13,6 +13,8 @@ class Channel {
   virtual void flush(Flush how) noexcept = 0;
   /// Close now, whatever is unwritten.
   virtual void abort() noexcept = 0;
+  /// How many of the bytes that it has taken have reached the peer's host.
+  virtual std::uint64_t bytes_delivered() = 0;
   /// Zero if it is not known.
   virtual Duration round_trip() { return {}; }
 };

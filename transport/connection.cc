@@ -27,7 +27,7 @@ constexpr std::size_t direct_read = std::size_t{16} << 10U;
 constexpr std::size_t max_pieces = 64;
 constexpr std::size_t tls_record_size = std::size_t{16} << 10U;
 
-// After a farewell: how long to wait for the peer to close, once its host has all our bytes, and at most.
+// After a farewell: how long to wait for the peer to close, once its host has all our bytes, and while it takes none.
 constexpr Duration linger_once_delivered = 200ms;
 constexpr Duration longest_linger = 2s;
 constexpr Duration linger_check = 50ms;
@@ -163,6 +163,14 @@ void Connection::abort() noexcept {
   post([](Connection& connection) { connection.close(cause_of(asio::error::operation_aborted)); });
 }
 
+// Under TLS it is a little too low until all is delivered.
+std::uint64_t Connection::bytes_delivered() {
+  const std::lock_guard lock(mutex_);
+  int unacknowledged = 0;
+  if (!closed_) ::ioctl(socket_.native_handle(), SIOCOUTQ, &unacknowledged);
+  return bytes_written_ - std::min(bytes_written_, static_cast<std::uint64_t>(unacknowledged));
+}
+
 Duration Connection::round_trip() {
   const std::lock_guard lock(mutex_);
   return closed_ ? Duration::zero() : round_trip_of(socket_.native_handle());
@@ -264,11 +272,12 @@ void Connection::on_timer() {
 }
 
 bool Connection::has_lingered_enough(TimePoint time) {
+  if (!half_closed_ && !session_->has_ended()) return false;
+  const std::uint64_t delivered = bytes_delivered();
+  if (std::exchange(delivered_in_linger_, delivered) < delivered) linger_until_ = never;
   if (session_->has_ended()) linger_until_ = std::min(linger_until_, time + longest_linger);
-  int unacknowledged = 0;
-  if (half_closed_ && ::ioctl(socket_.native_handle(), SIOCOUTQ, &unacknowledged) == 0 && unacknowledged == 0) {
+  if (half_closed_ && delivered == bytes_written_)
     linger_until_ = std::min(linger_until_, time + linger_once_delivered);
-  }
   return time >= linger_until_;
 }
 

@@ -32,6 +32,7 @@ class Connection final : public Channel, public std::enable_shared_from_this<Con
 
   void flush(Flush how) noexcept override;
   void abort() noexcept override;
+  std::uint64_t bytes_delivered() override;
   Duration round_trip() override;
 
  private:
@@ -79,6 +80,7 @@ class Connection final : public Channel, public std::enable_shared_from_this<Con
   bool tick_deferred_ = false;
   bool half_closed_ = false;
   TimePoint linger_until_ = never;
+  std::uint64_t delivered_in_linger_ = 0;
 };
 
 }  // namespace rpcenv

@@ -11,6 +11,9 @@ namespace {
 // More than any env lends, and far from overflow.
 constexpr std::uint64_t max_credit = std::uint64_t{1} << 40U;
 
+// So many bytes of small messages show that the peer is busy sending. Fewer may be only its heartbeats.
+constexpr std::size_t busy_bytes = std::size_t{16} << 10U;
+
 template <typename... Values>
 [[noreturn]] void broken(fmt::format_string<Values...> text, Values&&... values) {
   throw RpcError(ErrorCode::bad_message, fmt::format(text, std::forward<Values>(values)...));
@@ -53,6 +56,7 @@ std::optional<Frame> Intake::read(ByteView& input, std::size_t already_placed, T
   if (state_ == State::closed) return std::nullopt;
   time_ = time;
   if (in_body_) last_transfer_ = time;
+  if (receiving_ != nullptr) note_progress(*receiving_);
   if (already_placed > 0) decoder_.body_space_filled(already_placed);
   try {
     auto frame = read_frames(input);
@@ -167,8 +171,15 @@ void Intake::begin_reply(const frames::Reply& reply, std::size_t body_size) {
 
 void Intake::continue_with(Assembly& assembly, std::size_t bytes) {
   if (assembly.missing == 0) broken("a fragment belongs to no message");
-  last_transfer_ = time_;
+  note_progress(assembly);
   receive_into(assembly, bytes);
+}
+
+void Intake::note_progress(const Assembly& assembly) {
+  last_transfer_ = time_;
+  if (!assembly.arrival.body) return;
+  const auto watched = last_reply_bytes_.find(assembly.arrival.body->type());
+  if (watched != last_reply_bytes_.end()) watched->second = time_;
 }
 
 void Intake::finish(Assembly& assembly) {
@@ -178,6 +189,7 @@ void Intake::finish(Assembly& assembly) {
 
 void Intake::begin(Assembly& assembly, std::uint64_t type, std::size_t size, bool wanted) {
   assembly.missing = size;
+  message_bytes_ += size + message_overhead;
   assembly.space = {};
   if (!wanted) {
     assembly.arrival.call = 0;
@@ -243,14 +255,27 @@ void Intake::settle_lanes() {
   std::erase_if(lanes_, [](const auto& entry) { return entry.second.account->settle(); });
 }
 
-std::optional<std::string> Intake::find_stalled_lane(TimePoint time, Duration patience) {
+std::optional<std::string> Intake::find_stalled_lane(TimePoint time, Duration patience, Output output) {
   const std::lock_guard lock(mutex_);
+  if (message_bytes_ >= busy_bytes) {
+    message_bytes_ = 0;
+    last_transfer_ = time;
+  }
   for (auto& [name, lane] : lanes_) {
-    const bool holds_back = lane.assembly.missing > 0 || lane.account->has_unspent_loan();
-    lane.stalled_since = holds_back ? std::min(lane.stalled_since, time) : never;
-    if (holds_back && time - std::max(lane.stalled_since, last_transfer_) > patience) return name;
+    if (lane.assembly.missing == 0 && !lane.account->has_unspent_loan()) {
+      lane.stalled_since = never;
+      continue;
+    }
+    if (lane.stalled_since == never) lane.credit_end = output.batched;
+    if (lane.stalled_since == never || output.delivered < lane.credit_end) lane.stalled_since = time;
+    if (time - std::max(lane.stalled_since, last_transfer_) > patience) return name;
   }
   return std::nullopt;
+}
+
+TimePoint Intake::last_reply_bytes(std::uint64_t type) {
+  const std::lock_guard lock(mutex_);
+  return last_reply_bytes_[type];
 }
 
 }  // namespace rpcenv

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -43,8 +44,16 @@ class Intake {
   bool take_got_credit() { return std::exchange(got_credit_, false); }
   /// Sends the refunds that were too small to be worth a frame, and forgets idle lanes.
   void settle();
-  /// A lane that has held a loan, or half a message, with no progress for `patience`.
-  std::optional<std::string> find_stalled_lane(TimePoint time, Duration patience);
+  /// How many bytes this side has batched for the peer, and how many of those have reached it.
+  struct Output {
+    std::uint64_t batched;
+    std::uint64_t delivered;
+  };
+  /// A lane that has held a loan, or half a message, for `patience` in which the peer knew of the loan and was not busy
+  /// sending other messages.
+  std::optional<std::string> find_stalled_lane(TimePoint time, Duration patience, Output output);
+  /// See `Link`.
+  TimePoint last_reply_bytes(std::uint64_t type);
 
  private:
   // A message whose bytes are still coming. An unwanted reply has no body.
@@ -57,6 +66,7 @@ class Intake {
     std::shared_ptr<Account> account;
     Assembly assembly;
     TimePoint stalled_since = never;
+    std::uint64_t credit_end = 0;  // Its credit lies before this place in our output.
   };
   enum class State : std::uint8_t { greeting, open, closed };
 
@@ -65,6 +75,7 @@ class Intake {
   void begin_request(const frames::Request& request, std::size_t body_size);
   void begin_reply(const frames::Reply& reply, std::size_t body_size);
   void continue_with(Assembly& assembly, std::size_t bytes);
+  void note_progress(const Assembly& assembly);
   void finish(Assembly& assembly);
   void begin(Assembly& assembly, std::uint64_t type, std::size_t size, bool wanted);
   void receive_into(Assembly& assembly, std::size_t bytes);
@@ -93,7 +104,9 @@ class Intake {
   std::vector<Arrival> arrivals_;
   std::size_t noted_ = 0;
   TimePoint time_;
-  TimePoint last_transfer_;  // When part of a large message last came, which lanes behind it had to wait for.
+  TimePoint last_transfer_;        // When part of a large message last came, which lanes behind it had to wait for.
+  std::size_t message_bytes_ = 0;  // Of messages that have begun since then.
+  std::map<std::uint64_t, TimePoint> last_reply_bytes_;
   bool got_credit_ = false;
 };
 

@@ -68,6 +68,9 @@ class Link : public std::enable_shared_from_this<Link> {
   /// Takes a request back, or tells its handler that nobody waits for it any more.
   virtual Stage withdraw(std::string_view lane, CallId call) = 0;
 
+  /// When part of a reply of this type last came, counting from the first call that names the type.
+  virtual TimePoint last_reply_bytes(std::uint64_t /*type*/) { return {}; }
+
   /// Answers an ask that came over this link. Every such ask is answered, once.
   virtual void reply(CallId call, BodyPtr body, Flush flush, ReplyMode mode = ReplyMode::droppable) = 0;
   /// The same once there is room for it. The listener then hears that `ticket` is admitted, or else is undelivered.

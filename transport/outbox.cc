@@ -8,7 +8,9 @@
 namespace rpcenv {
 namespace {
 
-constexpr std::size_t max_unread_control = std::size_t{1} << 20U;
+// A peer can be owed a few control frames for each of its lanes.
+constexpr std::size_t control_bytes_per_lane = 512;
+constexpr std::size_t spare_control_bytes = std::size_t{1} << 20U;
 constexpr std::size_t small_request = std::size_t{64} << 10U;
 
 std::chrono::microseconds time_left(TimePoint deadline, const TransportContext& context) {
@@ -26,7 +28,8 @@ class Outbox::Change {
   Change& operator=(const Change&) = delete;
 
   ~Change() {
-    const bool has_work = !outbox_.batch_.empty() || !outbox_.turns_.empty() || !outbox_.replies_.empty() || must_flush;
+    const bool has_work = !outbox_.batch_.empty() || !outbox_.turns_.empty() || !outbox_.replies_.empty() ||
+                          !outbox_.cancels_.empty() || must_flush;
     const bool starts_flush = has_work && !std::exchange(outbox_.flushing_, true);
     outbox_.news_.empty() ? lock_.unlock() : unlock_and_tell();
     if (!starts_flush) return;
@@ -105,7 +108,7 @@ Stage Outbox::withdraw(std::string_view name, CallId call) {
     lane.transfer = {};
     write_control({frames::Abort{name}});
   } else if (!lane.withdraw(call, news_.admitted)) {
-    if (written) write_control({frames::Cancel{call}});
+    if (written) has_room() ? write_control({frames::Cancel{call}}) : cancels_.push_back(call);
     return Stage::reply;
   }
   reconsider(lane);
@@ -141,6 +144,8 @@ void Outbox::send_control(const Frame& frame) {
 void Outbox::add_credit(std::string_view name, std::size_t bytes) {
   const Change change(*this);
   if (closed_) return;
+  // A lane that is not known has its whole window, so this is a loan that is no longer needed.
+  if (!lanes_.contains(name)) return write_control({frames::Return{name, bytes}});
   Lane& lane = lane_named(name);
   lane.add_credit(bytes);
   reconsider(lane);
@@ -209,6 +214,7 @@ bool Outbox::take(WriteBatch& batch) {
   if (farewell_ && turns_.empty() && replies_.empty() && std::ranges::all_of(lanes_, is_empty)) {
     write_control({frames::Close{farewell_->reason, farewell_->text}});
     farewell_.reset();
+    cancels_.clear();
     closed_ = has_finished_ = true;
   }
   replies_.on_batch_taken();
@@ -227,8 +233,10 @@ void Outbox::announce() {
 }
 
 void Outbox::fill_batch() {
+  write_cancels();
   // At least one turn, or what goes straight into the batch could starve all that is queued.
-  for (bool first = true; first || has_room(); first = first && batch_.empty()) {
+  const std::size_t before = batch_.size();
+  while (batch_.size() == before || has_room()) {
     if (!replies_.empty() && !std::exchange(replies_have_turn_, true)) turns_.push_back(nullptr);
     if (turns_.empty()) return;
     Lane* lane = turns_.front();
@@ -279,6 +287,12 @@ void Outbox::write_fragment(Lane& lane) {
   if (transfer.offset == transfer.body->size()) transfer = {};
 }
 
+void Outbox::write_cancels() {
+  const std::size_t turn_end = batch_.size() + context_.options.batch_size / 4;
+  for (; !cancels_.empty() && batch_.size() < turn_end; cancels_.pop_back())
+    encode({frames::Cancel{cancels_.back()}}, batch_);
+}
+
 void Outbox::write_control(const Frame& frame) {
   const std::size_t before = batch_.size();
   encode(frame, batch_);
@@ -290,9 +304,14 @@ TimePoint Outbox::last_taken() const {
   return last_taken_;
 }
 
+std::uint64_t Outbox::bytes_batched() const {
+  const std::lock_guard lock(mutex_);
+  return bytes_taken_ + batch_.size();
+}
+
 bool Outbox::is_clogged() const {
   const std::lock_guard lock(mutex_);
-  return batched_control_bytes_ > max_unread_control;
+  return batched_control_bytes_ > spare_control_bytes + control_bytes_per_lane * context_.options.max_lanes;
 }
 
 Outbox::Load Outbox::load() const {
@@ -326,6 +345,7 @@ void Outbox::shrink() {
   });
   batch_.shrink();
   replies_.shrink();
+  cancels_.shrink_to_fit();
   if (awaited_.empty()) awaited_.rehash(0);
 }
 
@@ -354,6 +374,7 @@ void Outbox::close(const std::optional<frames::Close>& farewell, const RpcError&
     turns_.clear();
     borrowers_.clear();
     behind_replies_.clear();
+    cancels_.clear();
     replies_have_turn_ = false;
     if (!farewell) batch_ = {};
   }

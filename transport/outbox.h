@@ -66,7 +66,9 @@ class Outbox {
   /// After `take`, with no lock held: tells those who waited for the room that it made.
   void announce();
   TimePoint last_taken() const;
-  /// Whether the peer has left more unread than one that reads at all would.
+  /// How many bytes have been put in batches so far, the next one included.
+  std::uint64_t bytes_batched() const;
+  /// Whether the peer has caused more control frames, and left them unread, than one that keeps the rules could.
   bool is_clogged() const;
   Load load() const;
 
@@ -112,6 +114,7 @@ class Outbox {
   void write_request(Lane& lane, Outgoing&& message, std::size_t room);
   void write_reply_turn();
   void write_fragment(Lane& lane);
+  void write_cancels();
   void write_control(const Frame& frame);
 
   TransportContext& context_;
@@ -143,6 +146,7 @@ class Outbox {
   TimePoint short_since_;
   Duration credit_wait_ = {};  // Before `short_since_`.
   boost::unordered_flat_set<CallId> awaited_;
+  std::vector<CallId> cancels_;  // Those for which the batch had no room.
 
   ReplyQueue replies_;
   bool replies_have_turn_ = false;

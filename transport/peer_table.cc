@@ -67,6 +67,12 @@ std::optional<Peer> PeerTable::peer_of(const Route& route) {
   return link ? std::optional(link->peer()) : std::nullopt;
 }
 
+TimePoint PeerTable::last_reply_bytes(const Route& route, std::uint64_t type) {
+  const std::lock_guard lock(mutex_);
+  const auto link = find_link(route);
+  return link ? link->last_reply_bytes(type) : TimePoint();
+}
+
 std::shared_ptr<Link> PeerTable::find_link(const Route& route) {
   const auto link_to = [&](PeerId peer) -> std::shared_ptr<Link> {
     if (peer == self_.id) return local_links_.find_or_make(route.lane, context_, self_, route.lane);

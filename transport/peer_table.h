@@ -37,6 +37,8 @@ class PeerTable {
   Withdrawal withdraw(const Route& route, CallId call);
   /// The peer that `route` leads to at present, if that is known.
   std::optional<Peer> peer_of(const Route& route);
+  /// See `Link`.
+  TimePoint last_reply_bytes(const Route& route, std::uint64_t type);
   void disconnect(PeerId peer, const std::string& reason);
   std::vector<std::shared_ptr<Session>> open_sessions() const;
 

@@ -15,7 +15,7 @@ using namespace std::chrono_literals;
 constexpr std::size_t max_handshake_bytes = 4 * max_frame_size;
 // How long a lane keeps a loan that it does not use, so that large asks made one at a time do not each pay for a Want.
 constexpr Duration loan_linger = 20ms;
-constexpr Duration max_clogged = 1s;
+
 constexpr Duration min_ping_interval = 10ms;
 
 }  // namespace
@@ -56,7 +56,7 @@ void Session::receive(ByteView input, std::size_t already_placed) {
     if (state_ < State::open && bytes_received_ > max_handshake_bytes) {
       throw RpcError(ErrorCode::bad_message, fmt::format("its handshake has over {} bytes", max_handshake_bytes));
     }
-    check_unread(time);
+    if (outbox_.is_clogged()) lose("it sends, and does not read the answers");
   } catch (const RpcError& fault) {
     fail(fault);
   } catch (const std::bad_alloc&) {
@@ -122,13 +122,6 @@ void Session::on_close(const frames::Close& close) {
   table_.end(*this, std::nullopt, why);
 }
 
-void Session::check_unread(TimePoint time) {
-  clogged_since_ = outbox_.is_clogged() ? std::min(clogged_since_, time) : never;
-  if (clogged_since_ != never && time - std::max(clogged_since_, outbox_.last_taken()) > max_clogged) {
-    lose("it sends, and does not read the answers");
-  }
-}
-
 TimePoint Session::next_tick() const {
   if (has_ended()) return never;
   if (next_review_ == never) return handshake_deadline_;
@@ -155,12 +148,10 @@ void Session::keep_alive(TimePoint time) {
   // If this process was paused, its peer may have been too. It gets the time for one more ping.
   if (time - std::min({next_ping_, next_review_, time}) > period) {
     last_heard_ = std::max(last_heard_, time - period);
+    undelivered_since_ = never;
   }
-  const std::string_view setting = " (spark.rpc.livenessTimeout)";
-  if (time - last_heard_ >= timeout)
-    return lose(fmt::format("it was silent for {}{}", rpcenv::describe(timeout), setting));
-  if (const auto lane = intake_.find_stalled_lane(time, timeout)) {
-    return lose(fmt::format("it held credit for {} unused for {}{}", quote(*lane), rpcenv::describe(timeout), setting));
+  if (const auto fault = find_fault(time)) {
+    return lose(fmt::format("{} for {} (spark.rpc.livenessTimeout)", *fault, rpcenv::describe(timeout)));
   }
   intake_.settle();
   outbox_.shrink();
@@ -173,6 +164,22 @@ void Session::keep_alive(TimePoint time) {
   // Between equal settings the ping's tick serves both, so an idle connection wakes once per interval.
   next_review_ = std::min(after(last_heard_, timeout),
                           std::max(after(time, period), std::min(next_ping_, after(time, 2 * period))));
+}
+
+// A slow peer has none of these faults: each is about bytes that could have moved, and did not.
+std::optional<std::string> Session::find_fault(TimePoint time) {
+  const Duration timeout = context_->options.liveness_timeout;
+  if (time - last_heard_ >= timeout) return "it was silent";
+
+  const auto channel = channel_.lock();
+  const Intake::Output output{outbox_.bytes_batched(), channel ? channel->bytes_delivered() : 0};
+  if (output.delivered > delivered_ || output.delivered >= output.batched) undelivered_since_ = never;
+  delivered_ = std::max(delivered_, output.delivered);
+  if (output.delivered < output.batched) undelivered_since_ = std::min(undelivered_since_, time);
+  if (undelivered_since_ != never && time - undelivered_since_ >= timeout) return "it took no byte";
+
+  const auto lane = intake_.find_stalled_lane(time, timeout, output);
+  return lane ? std::optional(fmt::format("it held credit for {} unused", quote(*lane))) : std::nullopt;
 }
 
 void Session::fail(const RpcError& fault) {
@@ -219,6 +226,8 @@ void Session::end(const std::optional<frames::Close>& farewell, const RpcError& 
 void Session::abort() {
   if (const auto channel = channel_.lock()) channel->abort();
 }
+
+TimePoint Session::last_reply_bytes(std::uint64_t type) { return intake_.last_reply_bytes(type); }
 
 Offer Session::offer(std::string_view lane, Outgoing& message, Flush flush) {
   const std::size_t size = message.body->size();

@@ -61,6 +61,7 @@ class Session final : public Link {
   const Peer& peer() const override { return peer_; }
   Offer offer(std::string_view lane, Outgoing& message, Flush flush) override;
   Stage withdraw(std::string_view lane, CallId call) override { return outbox_.withdraw(lane, call); }
+  TimePoint last_reply_bytes(std::uint64_t type) override;
   void reply(CallId call, BodyPtr body, Flush flush, ReplyMode mode) override;
   void reply_when_room(CallId call, BodyPtr body, CallId ticket, Flush flush) override;
   bool withdraw_reply(CallId call) override { return outbox_.withdraw_reply(call); }
@@ -76,7 +77,7 @@ class Session final : public Link {
   void handle(const Frame& frame);
   void on_hello(const frames::Hello& hello);
   void on_close(const frames::Close& close);
-  void check_unread(TimePoint time);
+  std::optional<std::string> find_fault(TimePoint time);
   void keep_alive(TimePoint time);
   void fail(const RpcError& fault);
   void lose(const std::string& cause);
@@ -103,7 +104,8 @@ class Session final : public Link {
   TimePoint next_ping_ = never;
   TimePoint next_review_ = never;
   TimePoint next_loan_return_ = never;
-  TimePoint clogged_since_ = never;
+  std::uint64_t delivered_ = 0;          // At the last review.
+  TimePoint undelivered_since_ = never;  // Since when more has waited, and that has not risen.
 };
 
 }  // namespace rpcenv

@@ -62,6 +62,9 @@ struct Outside final : TransportListener, Network, Channel {
   void flush(Flush /*how*/) noexcept override {}
   void abort() noexcept override {}
 
+  std::uint64_t bytes_delivered() override { return delivered; }
+
+  std::uint64_t delivered = 0;
   std::deque<Arrival> inbox;
   TimePoint time = TimePoint() + 1h;
 };
@@ -131,6 +134,7 @@ void fuzz(std::string_view input) {
     switch (data.below(10)) {
       case 0:
         session->take(written);
+        outside->delivered += written.size();
         session->announce();
         break;
       case 1:

@@ -69,6 +69,7 @@ bool World::write(Socket& socket) {
     if (size == 0) break;
     if (is_heard) other->incoming.append(reinterpret_cast<const char*>(piece[0].data()), size);
     socket.batch.consume(size);
+    socket.bytes_written += size;
   }
   return socket.batch.size() < before;
 }

@@ -27,6 +27,9 @@ struct Socket final : Channel {
   void flush(Flush /*how*/) noexcept override { is_flushing = true; }
   void abort() noexcept override { is_aborted = true; }
 
+  std::uint64_t bytes_delivered() override { return bytes_written; }
+
+  std::uint64_t bytes_written = 0;
   const void* owner = nullptr;
   std::shared_ptr<Session> session;  // Null once closed.
   std::weak_ptr<Socket> other;

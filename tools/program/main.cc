@@ -171,7 +171,8 @@ class CommandLine {
     command.add_option("uri", url_, "The file")->type_name("spark://HOST:PORT/PATH")->required();
     command.add_option("-o,--output", output_, "Gets it, whole or not at all; by default standard output")
         ->type_name("FILE");
-    command.add_option("--timeout", timeout_, "For each piece; by default 10s")->type_name("DURATION");
+    command.add_option("--timeout", timeout_, "For a time in which no byte comes; by default 10s")
+        ->type_name("DURATION");
   }
 
   void add_small_commands() {

@@ -134,8 +134,8 @@ class RpcEnv {
   void on_dead_letter(std::function<void(const DeadLetter&)> callback);
 
   FileServer& file_server() noexcept;
-  /// Blocks until the first bytes of the file that a `FileServer` serves at `uri` have come. The timeout is for each
-  /// piece. Throws `not_found`, or whatever an ask can.
+  /// Blocks until the first bytes of the file that a `FileServer` serves at `uri` have come. The timeout is for a time
+  /// in which no byte comes. Throws `not_found`, or whatever an ask can.
   FileChannel open_channel(std::string_view uri, const AskOptions& options = {});
 
   /// These block, by default for `spark.rpc.lookupTimeout`, and are answered even while every endpoint there is busy.
