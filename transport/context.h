@@ -68,14 +68,14 @@ struct TransportContext {
       : options(std::move(chosen)), listener(std::move(told)), now(std::move(clock)) {}
 
   std::shared_ptr<LaneBudget> budget(std::string_view lane) {
-    return budgets.find_or_make(lane, lane, unregistered_budget);
+    return budgets.find_or_make(std::string(lane), lane, unregistered_budget);
   }
 
   const TransportOptions options;
   const std::shared_ptr<TransportListener> listener;
   const std::function<TimePoint()> now;
   const std::shared_ptr<SharedBudget> unregistered_budget = std::make_shared<SharedBudget>(options.inbox_limit);
-  WeakRegistry<LaneBudget> budgets;
+  WeakRegistry<std::string, LaneBudget> budgets;
   alignas(64) std::atomic<std::uint64_t> bytes_sent = 0;  // Apart from what every message reads.
   std::atomic<std::uint64_t> bytes_received = 0;
 };

@@ -29,7 +29,7 @@ PeerTable::PeerTable(std::shared_ptr<TransportContext> context, Network& network
 bool PeerTable::send(const RoutePtr& route, Outgoing message, Flush flush) {
   const std::size_t limit = context_->options.max_message_size;
   if (message.body->size() > limit) throw too_large("message", message.body->size(), limit, "this env");
-  if (const auto link = route->remembered(epoch_.load())) {
+  if (const auto link = phase_ == Phase::running ? route->remembered() : nullptr) {
     const Offer offer = link->offer(route->lane, message, flush);
     if (offer != Offer::closed) return offer == Offer::taken;
   }
@@ -42,11 +42,26 @@ bool PeerTable::send(const RoutePtr& route, Outgoing message, Flush flush) {
   const auto link = find_link(*route);
   if (!link || waiting_.has(route->peer) || waiting_.has(link->peer().id) ||
       (route->address && waiting_.has(*route->address))) {
-    ++epoch_;
+    if (route->address) forget_routes(*route->address);
+    forget_routes(route->peer);
     return waiting_.add(route, message);
   }
-  route->remember(link, epoch_.load());
+  remember(*route, link);
   return link->offer(route->lane, message, Flush::posted) == Offer::taken;
+}
+
+void PeerTable::remember(const Route& route, const std::shared_ptr<Link>& link) {
+  const auto epoch_of = [this](PeerId peer) { return peer == PeerId{} ? nullptr : peer_epochs_.find_or_make(peer); };
+  route.remember(link, {route.address ? address_epochs_.find_or_make(*route.address) : nullptr, epoch_of(route.peer),
+                        link->peer().id == route.peer ? nullptr : epoch_of(link->peer().id)});
+}
+
+void PeerTable::forget_routes(const RpcAddress& address) {
+  if (const auto epoch = address_epochs_.find(address)) ++*epoch;
+}
+
+void PeerTable::forget_routes(PeerId peer) {
+  if (const auto epoch = peer_epochs_.find(peer)) ++*epoch;
 }
 
 PeerTable::Withdrawal PeerTable::withdraw(const Route& route, CallId call) {
@@ -199,7 +214,7 @@ void PeerTable::on_hello(Session& session, Peer peer) {
     // The accepting end waits for the dialling one to see this too, and to close.
     if (!address) return session.greet(std::move(peer), nullptr);
     dialled_.insert_or_assign(*address, id);
-    ++epoch_;
+    forget_routes(*address);
     return end_session(session, duplicate, not_needed(), Blame::none);
   }
   const std::size_t limit = context_->options.max_peers;
@@ -216,7 +231,7 @@ void PeerTable::on_hello(Session& session, Peer peer) {
   if (!address) return;
   dialled_.insert_or_assign(*address, id);
   if (std::ranges::find(entry.addresses, *address) == entry.addresses.end()) entry.addresses.push_back(*address);
-  ++epoch_;
+  forget_routes(*address);
   waiting_.advance(*address);
 }
 
@@ -258,7 +273,7 @@ void PeerTable::open(Session& session, std::uint64_t number) {
   strangers_.remove(&session);
   lost_.erase(id);
   if (const auto& address = session.dialled()) dials_.succeeded(*address);
-  ++epoch_;
+  forget_routes(id);
   context_->listener->on_connected(session.peer());
   session.open();
   advance_waiting(id);
@@ -318,7 +333,7 @@ void PeerTable::leave_entry(Session& session, const RpcError& why) {
   Entry& entry = peers_.at(id);
   if (entry.open == &session) {
     entry.open = nullptr;
-    ++epoch_;
+    forget_routes(id);
     if (lost_.size() >= context_->options.max_peers) lost_.clear();
     if (why.code() == ErrorCode::peer_lost) lost_.insert(id);
     context_->listener->on_disconnected(session.peer(), why);
@@ -337,7 +352,6 @@ void PeerTable::leave_entry(Session& session, const RpcError& why) {
 void PeerTable::drain() {
   const std::lock_guard lock(mutex_);
   phase_ = Phase::draining;
-  ++epoch_;
   waiting_.evict_all([&](const Route& route, Outgoing& message) {
     if (!lost_.contains(route.peer)) return false;
     context_->listener->on_undelivered(route.lane, std::move(message),

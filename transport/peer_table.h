@@ -77,6 +77,9 @@ class PeerTable {
   std::shared_ptr<Link> find_link(const Route& route);
   Session* open_session(PeerId peer) const;
   PeerId peer_at(const RpcAddress& address) const;
+  void remember(const Route& route, const std::shared_ptr<Link>& link);
+  void forget_routes(const RpcAddress& address);
+  void forget_routes(PeerId peer);
   bool dispatch(const Route& route, Outgoing& message);
   void fail_dial(const RpcAddress& address, const RpcError& why);
   void send_join(Entry& entry);
@@ -90,11 +93,12 @@ class PeerTable {
   const std::shared_ptr<TransportContext> context_;
   Network& network_;
   const Peer self_;
-  WeakRegistry<LocalLink> local_links_;
-  std::atomic<std::uint64_t> epoch_ = 1;  // Rises whenever a route may lead elsewhere, or have to wait.
+  WeakRegistry<std::string, LocalLink> local_links_;
 
   mutable std::mutex mutex_;
-  Phase phase_ = Phase::running;
+  std::atomic<Phase> phase_ = Phase::running;
+  WeakRegistry<RpcAddress, Epoch> address_epochs_;
+  WeakRegistry<PeerId, Epoch> peer_epochs_;
   std::unordered_map<Session*, std::shared_ptr<Session>> sessions_;  // Until their sockets close.
   std::unordered_set<Session*> undrained_;                           // Not yet told to drain, or to end.
   std::list<Session*> strangers_;                                    // Accepted and not yet open, oldest first.
