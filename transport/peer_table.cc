@@ -9,6 +9,9 @@ namespace {
 constexpr frames::Close duplicate{CloseReason::duplicate, {}};
 constexpr frames::Close shutting_down{CloseReason::shutdown, {}};
 
+// A balancer or DNS may point an address elsewhere, so a route that led to this env dials again after this long.
+constexpr std::chrono::seconds self_memory(1);
+
 RpcError env_stopped() { return {ErrorCode::env_stopped, "this env has shut down"}; }
 RpcError not_needed() { return {ErrorCode::unreachable, "the peer still had another connection"}; }
 
@@ -39,6 +42,7 @@ bool PeerTable::send(const RoutePtr& route, Outgoing message, Flush flush) {
     context_->listener->on_undelivered(route->lane, std::move(message), env_stopped());
     return true;
   }
+  if (route->found_self_at && context_->now() - *route->found_self_at > self_memory) route->found_self_at.reset();
   const auto link = find_link(*route);
   if (!link || waiting_.has(route->peer) || waiting_.has(link->peer().id) ||
       (route->address && waiting_.has(*route->address))) {
@@ -46,7 +50,7 @@ bool PeerTable::send(const RoutePtr& route, Outgoing message, Flush flush) {
     forget_routes(route->peer);
     return waiting_.add(route, message);
   }
-  remember(*route, link);
+  if (!route->found_self_at) remember(*route, link);
   return link->offer(route->lane, message, Flush::posted) == Offer::taken;
 }
 
@@ -95,6 +99,7 @@ std::shared_ptr<Link> PeerTable::find_link(const Route& route) {
     return session == nullptr ? nullptr : session->shared_from_this();
   };
   if (auto link = link_to(route.peer)) return link;
+  if (route.found_self_at) return link_to(self_.id);
   return route.address ? link_to(peer_at(*route.address)) : nullptr;
 }
 
@@ -213,9 +218,13 @@ void PeerTable::on_hello(Session& session, Peer peer) {
   if (id == self_.id) {
     // The accepting end waits for the dialling one to see this too, and to close.
     if (!address) return session.greet(std::move(peer), nullptr);
-    dialled_.insert_or_assign(*address, id);
+    dialled_.erase(*address);
     forget_routes(*address);
-    return end_session(session, duplicate, not_needed(), Blame::none);
+    // Only the routes that wait for this dial take its word. Any other dials for itself.
+    waiting_.for_each_route(*address, [time = context_->now()](const Route& route) { route.found_self_at = time; });
+    session.end(duplicate, not_needed());
+    dials_.succeeded(*address);
+    return waiting_.advance(*address);
   }
   const std::size_t limit = context_->options.max_peers;
   if (!peers_.contains(id) && static_cast<std::size_t>(seats_.use_count()) > limit) {
@@ -321,9 +330,7 @@ void PeerTable::end_session(Session& session, const std::optional<frames::Close>
     fail_dial(*address, why);
   } else {
     // What waited goes to the survivor or, if that has gone meanwhile, to a new dial after a pause.
-    const PeerId there = peer_at(*address);
-    there == self_.id || open_session(there) != nullptr ? dials_.succeeded(*address)
-                                                        : dials_.failed(*address, why.what());
+    open_session(peer_at(*address)) != nullptr ? dials_.succeeded(*address) : dials_.failed(*address, why.what());
     waiting_.advance(*address);
   }
 }

@@ -38,6 +38,12 @@ class WaitingRoom {
   bool add(const RoutePtr& route, Outgoing& message);
   bool withdraw(CallId call);
 
+  template <typename Visit>
+  void for_each_route(const RpcAddress& address, Visit visit) const {
+    if (!has(address)) return;
+    for (const Entry& entry : by_address_.at(address)) visit(*entry.route);
+  }
+
   /// These dispatch from the front of a line, and then from every line that this frees.
   void advance(const RpcAddress& address);
   void advance(PeerId peer);
