@@ -59,11 +59,17 @@ struct Frame {
     abortReply :group {
       call @26 :UInt64;     # The half-sent reply to this cancelled call will not be finished.
     }
+
+    # With the feature disconnectNotice, just before join or use.
+    disconnected :group {
+      text @27 :Text;       # The sender ended its last connection to the receiver on purpose, for this reason.
+    }
   }
 }
 
 # The bits of Hello.features. A side uses a feature only if both have it.
 const interleavedReplies :UInt64 = 1;
+const disconnectNotice :UInt64 = 2;
 
 struct Hello {
   protocol @0 :UInt16;

@@ -125,6 +125,8 @@ decltype(Frame::kind) read_kind(wire::Frame::Reader frame) {
       return frames::ReplyFragment{frame.getReplyFragment().getCall()};
     case wire::Frame::ABORT_REPLY:
       return frames::AbortReply{frame.getAbortReply().getCall()};
+    case wire::Frame::DISCONNECTED:
+      return frames::Disconnected{view(frame.getDisconnected().getText())};
   }
   return frames::Unknown{};
 }

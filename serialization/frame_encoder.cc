@@ -15,8 +15,6 @@ namespace {
 
 using Builder = wire::Frame::Builder;
 
-constexpr std::size_t max_close_text = 2048;
-
 void set_lane(auto group, std::string_view lane) {
   if (!lane.empty()) copy_text(lane, group.initLane(lane.size()));
 }
@@ -53,6 +51,11 @@ void fill(Builder out, const frames::Close& frame) {
   close.setReason(static_cast<wire::CloseReason>(frame.reason));
   const std::string_view text = frame.text.substr(0, max_close_text);
   copy_text(text, close.initText(text.size()));
+}
+
+void fill(Builder out, const frames::Disconnected& frame) {
+  const std::string_view text = frame.text.substr(0, max_close_text);
+  copy_text(text, out.initDisconnected().initText(text.size()));
 }
 
 void fill(Builder out, frames::Use /*frame*/) { out.setUse(); }

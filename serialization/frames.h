@@ -15,11 +15,14 @@ using CallId = std::uint64_t;
 inline constexpr std::string_view wire_magic = "\x89RPCENV\n";
 inline constexpr std::uint16_t protocol_version = 1;
 inline constexpr std::size_t max_frame_size = 4096;
+/// The reason in a Close or a Disconnected is cut to this.
+inline constexpr std::size_t max_close_text = 2048;
 
 /// The bits of `Hello::features`.
 namespace features {
 inline constexpr std::uint64_t interleaved_replies = 1;
-inline constexpr std::uint64_t all = interleaved_replies;
+inline constexpr std::uint64_t disconnect_notice = 2;
+inline constexpr std::uint64_t all = interleaved_replies | disconnect_notice;
 }  // namespace features
 
 enum class CloseReason : std::uint16_t { shutdown, duplicate, disconnected, refused, protocol_error, busy };
@@ -89,6 +92,9 @@ struct ReplyFragment {
 struct AbortReply {
   CallId call;
 };
+struct Disconnected {
+  std::string_view text;
+};
 /// A kind from a later release.
 struct Unknown {};
 
@@ -97,7 +103,7 @@ struct Unknown {};
 struct Frame {
   std::variant<frames::Unknown, frames::Hello, frames::Join, frames::Use, frames::Close, frames::Ping, frames::Request,
                frames::Reply, frames::Fragment, frames::Abort, frames::Cancel, frames::Want, frames::Credit,
-               frames::Return, frames::ReplyFragment, frames::AbortReply>
+               frames::Return, frames::ReplyFragment, frames::AbortReply, frames::Disconnected>
       kind;
   std::size_t body_size = 0;
 };

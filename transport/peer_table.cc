@@ -137,6 +137,8 @@ bool PeerTable::dispatch(const Route& route, Outgoing& message) {
 void PeerTable::disconnect(PeerId peer, const std::string& reason) {
   const std::lock_guard lock(mutex_);
   if (Session* session = open_session(peer)) {
+    if (disconnected_.size() >= context_->options.max_peers) disconnected_.clear();
+    disconnected_[peer] = reason.substr(0, max_close_text);
     end_session(*session, frames::Close{CloseReason::disconnected, reason},
                 {ErrorCode::disconnected, fmt::format("this env disconnected {}: {}", session->describe(), reason)});
   }
@@ -246,7 +248,14 @@ void PeerTable::on_hello(Session& session, Peer peer) {
 
 void PeerTable::send_join(Entry& entry) {
   Session& session = *entry.joining.front();
-  if (self_.id > session.peer().id) session.send({frames::Join{entry.open != nullptr, ++last_join_}});
+  if (self_.id < session.peer().id) return;
+  send_disconnect_notice(session);
+  session.send({frames::Join{entry.open != nullptr, ++last_join_}});
+}
+
+void PeerTable::send_disconnect_notice(Session& session) {
+  const auto found = disconnected_.find(session.peer().id);
+  if (found != disconnected_.end()) session.send_disconnect_notice(found->second);
 }
 
 void PeerTable::on_join(Session& session, const frames::Join& join) {
@@ -256,6 +265,7 @@ void PeerTable::on_join(Session& session, const frames::Join& join) {
   if (entry.open != nullptr && (join.connected || entry.number > join.number)) {
     return end_session(session, duplicate, not_needed(), Blame::none);
   }
+  send_disconnect_notice(session);
   session.send({frames::Use{}});
   open(session, join.number);
 }
@@ -271,16 +281,14 @@ void PeerTable::on_use(Session& session) {
 void PeerTable::open(Session& session, std::uint64_t number) {
   const PeerId id = session.peer().id;
   Entry& entry = peers_.at(id);
-  if (entry.open != nullptr) {
-    end_session(*entry.open, std::nullopt,
-                {ErrorCode::peer_lost, fmt::format("lost {}: it has connected again", session.describe())});
-  }
+  if (entry.open != nullptr) end_session(*entry.open, std::nullopt, session.end_of_predecessor());
   entry.open = &session;
   entry.number = number;
   entry.joining.remove(&session);
   if (!entry.joining.empty()) send_join(entry);
   strangers_.remove(&session);
   lost_.erase(id);
+  disconnected_.erase(id);
   if (const auto& address = session.dialled()) dials_.succeeded(*address);
   forget_routes(id);
   context_->listener->on_connected(session.peer());

@@ -83,6 +83,7 @@ class PeerTable {
   bool dispatch(const Route& route, Outgoing& message);
   void fail_dial(const RpcAddress& address, const RpcError& why);
   void send_join(Entry& entry);
+  void send_disconnect_notice(Session& session);
   void open(Session& session, std::uint64_t number);
   void end_session(Session& session, const std::optional<frames::Close>& farewell, const RpcError& why,
                    Blame blame = Blame::dial);
@@ -105,6 +106,7 @@ class PeerTable {
   std::unordered_map<PeerId, Entry> peers_;
   std::unordered_map<RpcAddress, PeerId> dialled_;
   std::unordered_set<PeerId> lost_;
+  std::unordered_map<PeerId, std::string> disconnected_;  // By this env, with the reason, and not connected since.
   std::uint64_t last_join_ = 0;
   // Every peer holds a copy, from its Hello until its last message has left.
   const std::shared_ptr<const void> seats_ = std::make_shared<char>();

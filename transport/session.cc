@@ -82,6 +82,9 @@ void Session::handle(const Frame& frame) {
                  [&](const frames::Use&) {
                    if (require(state == State::joining && is_higher)) table_.on_use(*this);
                  },
+                 [&](const frames::Disconnected& notice) {
+                   if (require(state == State::joining)) disconnect_notice_ = notice.text;
+                 },
                  [&](const frames::Close& close) { on_close(close); },
                  [](const frames::Ping&) {},
                  [](const frames::Unknown&) {},
@@ -95,6 +98,7 @@ void Session::on_hello(const frames::Hello& hello) {
   Peer peer = accept_hello(hello, context_->options, facts_);
   peer_max_message_size_ = hello.max_message_size;
   ping_interval_ = std::max<Duration>(hello.ping_interval, min_ping_interval);
+  peer_features_ = hello.features;
   outbox_.on_hello(hello);
   intake_.on_hello(hello);
   table_.on_hello(*this, std::move(peer));
@@ -206,6 +210,15 @@ void Session::greet(Peer peer, std::shared_ptr<const void> seat) {
   peer_ = std::move(peer);
   seat_ = std::move(seat);
   state_ = State::joining;
+}
+
+void Session::send_disconnect_notice(std::string_view reason) {
+  if ((peer_features_ & features::disconnect_notice) != 0) send({frames::Disconnected{reason}});
+}
+
+RpcError Session::end_of_predecessor() const {
+  if (!disconnect_notice_) return {ErrorCode::peer_lost, fmt::format("lost {}: it has connected again", describe())};
+  return {ErrorCode::disconnected, fmt::format("{} disconnected: {}", describe(), printable(*disconnect_notice_))};
 }
 
 void Session::open() {

@@ -52,6 +52,10 @@ class Session final : public Link {
 
   void greet(Peer peer, std::shared_ptr<const void> seat);
   void send(const Frame& frame) { outbox_.send_control(frame); }
+  /// Says that this env ended its last connection to the peer on purpose, in case that connection's Close is late.
+  void send_disconnect_notice(std::string_view reason);
+  /// Why the peer's last connection has ended, now that this one takes its place.
+  RpcError end_of_predecessor() const;
   void open();
   void drain();
   /// With a farewell the channel flushes it, and without one it closes at once.
@@ -94,6 +98,8 @@ class Session final : public Link {
   detail::PeerFacts facts_;
   Peer peer_;
   std::size_t peer_max_message_size_ = 0;
+  std::uint64_t peer_features_ = 0;
+  std::optional<std::string> disconnect_notice_;
   Duration ping_interval_ = {};
   std::shared_ptr<const void> seat_;
 

@@ -89,6 +89,7 @@ Frame any_frame(Choices& data) {
       {frames::Ping{}, body},
       {frames::Join{false, call}},
       {frames::Use{}},
+      {frames::Disconnected{lane}},
       {frames::Close{CloseReason(call), lane}},
   });
 }
