@@ -128,7 +128,7 @@ void Caller::fail_asks() {
 }
 
 void Caller::expire() {
-  const auto [calls, next] = mailroom_.pending.due(now());
+  const auto [calls, next] = mailroom_.pending.due(now(), slice_size);
   for (const CallId id : calls) end(id, Ending::expired);
   alarm_.wake_at(next);
 }

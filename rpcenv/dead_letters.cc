@@ -10,20 +10,24 @@ void DeadLetters::set_callback(Callback callback) {
   callback_.swap(replaced);
 }
 
-void DeadLetters::add(std::string_view endpoint, BodyPtr message, const RpcError& reason, Receipt receipt) {
+void DeadLetters::add(std::string_view endpoint, BodyPtr message, const RpcError& reason, Receipt receipt,
+                      OutboxCharge charge) {
   counts_.add(reason.code());
   std::unique_lock lock(mutex_);
   auto callback = callback_;
   lock.unlock();
   if (callback) {
     DeadLetter letter{std::string(endpoint), AnyMessage(std::move(message)), reason};
-    return inbox_.post(make_work([callback = std::move(callback), letter = std::move(letter),
-                                  kept = std::move(receipt)] { (*callback)(letter); }));
+    return inbox_.post(make_work([callback = std::move(callback), letter = std::move(letter), kept = std::move(receipt),
+                                  charge = std::move(charge)]() mutable {
+      charge.release();  // The callback may send the message again.
+      (*callback)(letter);
+    }));
   }
   // Messages that cross with a shutdown are to be expected.
   const bool expected = reason.code() == ErrorCode::peer_stopped || reason.code() == ErrorCode::env_stopped;
-  const std::string text = fmt::format("dropped a message to {}: {}", quote(endpoint), reason.what());
-  expected ? warnings_.note(text) : warnings_.log(text);
+  const auto text = [&] { return fmt::format("dropped a message to {}: {}", quote(endpoint), reason.what()); };
+  expected ? warnings_.note_lazily(text) : warnings_.log_lazily(text);
 }
 
 void DeadLetters::close() {

@@ -10,6 +10,7 @@
 #include "rpcenv/callback_inbox.h"
 #include "rpcenv/error_counts.h"
 #include "transport/lane_budget.h"
+#include "transport/outbox_charge.h"
 
 namespace rpcenv::detail {
 
@@ -23,8 +24,9 @@ class DeadLetters {
       : warnings_(warnings), inbox_(Inbox::Concurrency::serial, std::move(loop), warnings) {}
 
   void set_callback(Callback callback);
-  /// `receipt` is kept until the callback has run, so that a slow callback slows the sender.
-  void add(std::string_view endpoint, BodyPtr message, const RpcError& reason, Receipt receipt = {});
+  /// `receipt` and `charge` are kept while the letter waits for the callback, so that a slow one slows the sender.
+  void add(std::string_view endpoint, BodyPtr message, const RpcError& reason, Receipt receipt = {},
+           OutboxCharge charge = {});
   const ErrorCounts& counts() const { return counts_; }
   /// Blocks until the callback has seen all so far. Later letters are only counted.
   void close();

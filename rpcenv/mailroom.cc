@@ -180,8 +180,8 @@ void Mailroom::succeed(PendingCall send) {
   complete(std::move(send), nullptr, nullptr, batch);
 }
 
-void Mailroom::on_undelivered(std::string_view lane, Outgoing message, const RpcError& why) {
-  if (message.call == 0) return dead_letters.add(lane, std::move(message.body), why);
+void Mailroom::on_undelivered(std::string_view lane, Outgoing message, const RpcError& why, OutboxCharge charge) {
+  if (message.call == 0) return dead_letters.add(lane, std::move(message.body), why, {}, std::move(charge));
   if (auto call = pending.take(message.call)) return fail(*std::move(call), why);
   // Its caller was too late to withdraw it, and takes it for sent.
   if (message.kind == Outgoing::Kind::waiting_send) dead_letters.add(lane, std::move(message.body), why);
@@ -240,12 +240,12 @@ void Mailroom::broadcast(const char* name, const Peer& peer, Event event) {
 }
 
 void Mailroom::on_connected(const Peer& peer) {
-  warnings.note(fmt::format("connected to {}", to_string(peer)));
+  warnings.note_lazily([&] { return "connected to " + to_string(peer); });
   broadcast("on_connected", peer, [peer](RpcEndpoint& endpoint) { endpoint.on_connected(peer); });
 }
 
 void Mailroom::on_disconnected(const Peer& peer, const RpcError& why) {
-  warnings.note(why.what());
+  warnings.note_lazily([&] { return why.what(); });
   if (why.code() == ErrorCode::peer_lost)
     broadcast("on_network_error", peer, [peer, why](RpcEndpoint& endpoint) { endpoint.on_network_error(peer, why); });
   broadcast("on_disconnected", peer, [peer, why](RpcEndpoint& endpoint) { endpoint.on_disconnected(peer, why); });

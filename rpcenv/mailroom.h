@@ -23,7 +23,7 @@ class Mailroom final : public TransportListener {
 
   void on_arrivals(Link& link, std::span<Arrival> arrivals) override;
   void on_admitted(CallId call) override;
-  void on_undelivered(std::string_view lane, Outgoing message, const RpcError& why) override;
+  void on_undelivered(std::string_view lane, Outgoing message, const RpcError& why, OutboxCharge charge = {}) override;
   void on_connected(const Peer& peer) override;
   void on_disconnected(const Peer& peer, const RpcError& why) override;
   void on_warning(const std::string& text) override { warnings.log(text); }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <mutex>
@@ -76,11 +77,11 @@ class PendingAsks {
     return slot->is_queued ? remove(*slot) : std::nullopt;
   }
 
-  /// The asks whose deadline has come, for the caller to take, and the first deadline after `time`.
-  Due due(TimePoint time) {
+  /// Up to `most` asks whose deadline has come, for the caller to take, and the first deadline of the others.
+  Due due(TimePoint time, std::size_t most = SIZE_MAX) {
     const std::lock_guard lock(mutex_);
     Due found{{}, never};
-    collect_due(0, time, found);
+    collect_due(0, time, most, found);
     wake_ = found.next;
     return found;
   }
@@ -106,10 +107,14 @@ class PendingAsks {
     return {calls.rbegin(), calls.rend()};
   }
 
+  /// Visits those in the next `count` slots from `cursor`, which starts at 0. False once there are no more slots.
   template <typename Visit>
-  void for_each(Visit visit) const {
+  bool visit_some(std::size_t& cursor, std::size_t count, Visit visit) const {
     const std::lock_guard lock(mutex_);
-    for (const Deadline& deadline : heap_) visit(*slots_[deadline.slot].ask);
+    for (const std::size_t end = std::min(cursor + count, slots_.size()); cursor < end; ++cursor) {
+      if (slots_[cursor].ask) visit(*slots_[cursor].ask);
+    }
+    return cursor < slots_.size();
   }
 
   std::size_t size() const {
@@ -189,15 +194,15 @@ class PendingAsks {
     slots_[moved.slot].place = place;
   }
 
-  void collect_due(std::size_t place, TimePoint time, Due& found) const {
+  void collect_due(std::size_t place, TimePoint time, std::size_t most, Due& found) const {
     if (place >= heap_.size()) return;
-    if (heap_[place].time > time) {
+    if (heap_[place].time > time || found.calls.size() == most) {
       found.next = std::min(found.next, heap_[place].time);
       return;
     }
     found.calls.push_back(id_of(heap_[place].slot));
-    collect_due(2 * place + 1, time, found);
-    collect_due(2 * place + 2, time, found);
+    collect_due(2 * place + 1, time, most, found);
+    collect_due(2 * place + 2, time, most, found);
   }
 
   mutable std::mutex mutex_;

@@ -15,7 +15,7 @@ constexpr std::size_t max_line = 2000;
 
 }  // namespace
 
-void Warnings::log(std::string_view text) {
+void Warnings::log_lazily(const std::function<std::string()>& text) {
   std::unique_lock lock(mutex_);
   if (const TimePoint time = now(); time >= period_ends_) {
     period_ends_ = time + period;
@@ -28,10 +28,12 @@ void Warnings::log(std::string_view text) {
   ++logged_;
   const std::uint64_t left_out = std::exchange(left_out_, 0);
   lock.unlock();
-  LOG(WARNING) << printable(env_name_) << ": " << printable(text.substr(0, max_line))
+  LOG(WARNING) << printable(env_name_) << ": " << printable(text().substr(0, max_line))
                << (left_out > 0 ? fmt::format(" (and {} warnings before it that were not logged)", left_out) : "");
 }
 
-void Warnings::note(std::string_view text) const { VLOG(1) << printable(env_name_) << ": " << printable(text); }
+void Warnings::note_lazily(const std::function<std::string()>& text) const {
+  VLOG(1) << printable(env_name_) << ": " << printable(text());
+}
 
 }  // namespace rpcenv::detail

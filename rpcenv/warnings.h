@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <mutex>
+#include <string>
 #include <string_view>
 
 #include "serialization/clock.h"
@@ -13,9 +15,13 @@ class Warnings {
  public:
   explicit Warnings(std::string env_name) : env_name_(std::move(env_name)) {}
 
-  void log(std::string_view text);
-  /// Shown only with glog's verbosity at 1 or more.
-  void note(std::string_view text) const;
+  void log(std::string_view text) {
+    log_lazily([text] { return std::string(text); });
+  }
+  /// `text` is called only if the line is logged.
+  void log_lazily(const std::function<std::string()>& text);
+  /// The same, but only with glog's verbosity at 1 or more.
+  void note_lazily(const std::function<std::string()>& text) const;
 
  private:
   const std::string env_name_;

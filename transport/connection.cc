@@ -293,7 +293,7 @@ void Connection::close(const RpcError& why) {
     close_for_all(socket_);
   }
   timer_.cancel();
-  session_->on_closed(why);
+  session_->on_closed(why, batch_, bytes_written_);
 }
 
 }  // namespace rpcenv

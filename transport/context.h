@@ -13,9 +13,13 @@
 #include "serialization/clock.h"
 #include "transport/lane_budget.h"
 #include "transport/link.h"
+#include "transport/outbox_charge.h"
 #include "transport/weak_registry.h"
 
 namespace rpcenv {
+
+/// How many messages one event deals with at a time, so that it does not hold an I/O thread for long.
+inline constexpr std::size_t slice_size = 1024;
 
 struct TransportOptions {
   PeerId id{};
@@ -54,8 +58,9 @@ class TransportListener {
   virtual void on_arrivals(Link& link, std::span<Arrival> arrivals) = 0;
   /// A waiting send now has its place in an outbox.
   virtual void on_admitted(CallId call) = 0;
-  /// `message` will not be delivered or, if it is an ask, not answered.
-  virtual void on_undelivered(std::string_view lane, Outgoing message, const RpcError& why) = 0;
+  /// `message` will not be delivered or, if it is an ask, not answered. If it is one-way, keep `charge` with it.
+  virtual void on_undelivered(std::string_view lane, Outgoing message, const RpcError& why,
+                              OutboxCharge charge = {}) = 0;
   virtual void on_connected(const Peer& peer) = 0;
   virtual void on_disconnected(const Peer& peer, const RpcError& why) = 0;
   /// Trouble that no caller hears of. Strangers can cause it at any rate.
@@ -63,13 +68,18 @@ class TransportListener {
 };
 
 /// What all parts of one env's transport share. Links keep it beyond the env's life.
-struct TransportContext {
+class TransportContext {
+ public:
   TransportContext(TransportOptions chosen, std::shared_ptr<TransportListener> told, std::function<TimePoint()> clock)
       : options(std::move(chosen)), listener(std::move(told)), now(std::move(clock)) {}
 
   std::shared_ptr<LaneBudget> budget(std::string_view lane) {
     return budgets.find_or_make(std::string(lane), lane, unregistered_budget);
   }
+
+  std::shared_ptr<DeadLetterBytes> dead_letter_bytes(PeerId peer, std::string_view lane);
+  /// Tells the listener that `message`, which was for that lane of that peer, is undelivered.
+  void give_up(PeerId peer, std::string_view lane, Outgoing message, const RpcError& why);
 
   const TransportOptions options;
   const std::shared_ptr<TransportListener> listener;
@@ -78,6 +88,9 @@ struct TransportContext {
   WeakRegistry<std::string, LaneBudget> budgets;
   alignas(64) std::atomic<std::uint64_t> bytes_sent = 0;  // Apart from what every message reads.
   std::atomic<std::uint64_t> bytes_received = 0;
+
+ private:
+  WeakRegistry<std::string, DeadLetterBytes> dead_letters_;
 };
 
 }  // namespace rpcenv

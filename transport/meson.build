@@ -1,10 +1,12 @@
 library_sources += files(
   'connection.cc',
+  'context.cc',
   'dial_schedule.cc',
   'hello.cc',
   'intake.cc',
   'io_threads.cc',
   'lane_budget.cc',
+  'leftovers.cc',
   'link.cc',
   'local_link.cc',
   'outbox.cc',

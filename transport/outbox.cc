@@ -65,8 +65,10 @@ Outbox::Outbox(TransportContext& context, std::weak_ptr<Channel> channel, const 
   encode({hello}, batch_);
 }
 
-void Outbox::on_hello(const frames::Hello& hello) {
+void Outbox::on_hello(const frames::Hello& hello, std::weak_ptr<Outbox> self) {
   const std::lock_guard lock(mutex_);
+  self_ = std::move(self);
+  peer_ = PeerId{hello.id};
   window_ = hello.window;
   if ((hello.features & features::interleaved_replies) != 0) replies_.allow_interleaving();
 }
@@ -75,7 +77,11 @@ Outbox::Lane& Outbox::lane_named(std::string_view name) {
   if (last_lane_ != nullptr && last_lane_->name == name) return *last_lane_;
   auto found = lanes_.find(name);
   if (found == lanes_.end()) {
-    found = lanes_.try_emplace(std::string(name), window_, context_.options.outbox_limit).first;
+    const auto dead_letters = context_.dead_letter_bytes(peer_, name);
+    dead_letters->watch([self = self_, lane = std::string(name)] {
+      if (const auto outbox = self.lock()) outbox->on_fewer_dead_letters(lane);
+    });
+    found = lanes_.try_emplace(std::string(name), window_, context_.options.outbox_limit, dead_letters).first;
     found->second.name = found->first;
   }
   last_lane_ = &found->second;
@@ -144,8 +150,9 @@ void Outbox::send_control(const Frame& frame) {
 void Outbox::add_credit(std::string_view name, std::size_t bytes) {
   const Change change(*this);
   if (closed_) return;
-  // A lane that is not known has its whole window, so this is a loan that is no longer needed.
-  if (!lanes_.contains(name)) return write_control({frames::Return{name, bytes}});
+  // A lane that is not known has its whole window, so it can do without, and a peer must not add lanes without end.
+  if (lanes_.size() >= context_.options.max_lanes && !lanes_.contains(name))
+    return write_control({frames::Return{name, bytes}});
   Lane& lane = lane_named(name);
   lane.add_credit(bytes);
   reconsider(lane);
@@ -182,6 +189,14 @@ bool Outbox::is_cancelled(CallId call) const {
   return replies_.is_cancelled(call);
 }
 
+void Outbox::on_fewer_dead_letters(const std::string& name) {
+  const Change change(*this);
+  const auto found = lanes_.find(name);
+  if (found == lanes_.end()) return;
+  found->second.admit(news_.admitted);
+  reconsider(found->second);
+}
+
 // After any change to a lane: it gets a turn if it can write, and otherwise asks for what it lacks.
 void Outbox::reconsider(Lane& lane) {
   set_short(lane, !lane.transfer.body && lane.is_short_of_credit());
@@ -208,6 +223,7 @@ void Outbox::set_short(Lane& lane, bool is_short) {
 bool Outbox::take(WriteBatch& batch) {
   batch.clear();
   const std::lock_guard lock(mutex_);
+  std::erase_if(finishing_, [this](const Finishing& send) { return send.end <= bytes_taken_; });
   fill_batch();
   if (!news_.empty()) has_news_ = true;
   const auto is_empty = [](const auto& entry) { return entry.second.empty(); };
@@ -284,7 +300,9 @@ void Outbox::write_fragment(Lane& lane) {
   encode({frames::Fragment{lane.name}, length}, batch_);
   batch_.append(transfer.body, transfer.offset, length);
   transfer.offset += length;
-  if (transfer.offset == transfer.body->size()) transfer = {};
+  if (transfer.offset < transfer.body->size()) return;
+  if (transfer.call == 0) finishing_.push_back({std::string(lane.name), transfer.body, bytes_taken_ + batch_.size()});
+  transfer = {};
 }
 
 void Outbox::write_cancels() {
@@ -356,39 +374,43 @@ void Outbox::drain(const frames::Close& farewell) {
   change.must_flush = true;
 }
 
-void Outbox::close(const std::optional<frames::Close>& farewell, const RpcError& why) {
-  decltype(lanes_) lanes;
-  decltype(awaited_) awaited;
-  std::vector<CallId> tickets;
-  {
-    Change change(*this);
-    closed_ = true;
-    farewell_.reset();
-    change.must_flush = farewell && !has_finished_;
-    if (change.must_flush) farewell_ = {farewell->reason, std::string(farewell->text)};
-    has_finished_ = !farewell_;
-    tickets = replies_.close(farewell_.has_value());
-    lanes.swap(lanes_);
-    awaited.swap(awaited_);
-    last_lane_ = nullptr;
-    turns_.clear();
-    borrowers_.clear();
-    behind_replies_.clear();
-    cancels_.clear();
-    replies_have_turn_ = false;
-    if (!farewell) batch_ = {};
-  }
-  TransportListener& listener = *context_.listener;
-  for (auto& [name, lane] : lanes) {
+void Outbox::close(const std::optional<frames::Close>& farewell, Leftovers& leftovers) {
+  Change change(*this);
+  closed_ = true;
+  farewell_.reset();
+  change.must_flush = farewell && !has_finished_;
+  if (change.must_flush) farewell_ = {farewell->reason, std::string(farewell->text)};
+  has_finished_ = !farewell_;
+  last_lane_ = nullptr;
+  turns_.clear();
+  borrowers_.clear();
+  behind_replies_.clear();
+  cancels_.clear();
+  replies_have_turn_ = false;
+
+  for (const CallId ticket : replies_.close(farewell_.has_value()))
+    leftovers.add({}, Outgoing{.body = {}, .call = ticket});
+  for (auto& [name, lane] : std::exchange(lanes_, {})) {
     if (auto& [body, call, offset] = lane.transfer; body) {
-      awaited.erase(call);
-      listener.on_undelivered(name, {.body = std::move(body), .call = call}, why);
+      awaited_.erase(call);
+      leftovers.add(name, Outgoing{.body = std::move(body), .call = call});
     }
-    for (Outgoing& message : lane.clear()) listener.on_undelivered(name, std::move(message), why);
+    leftovers.add(name, lane.clear());
   }
-  for (const CallId ticket : tickets) listener.on_undelivered({}, {.body = {}, .call = ticket}, why);
-  const RpcError unanswered(why.code(), why.what(), Ran::maybe);
-  for (const CallId call : awaited) listener.on_undelivered({}, {.body = {}, .call = call}, unanswered);
+  for (const CallId call : std::exchange(awaited_, {})) leftovers.add_unanswered(call);
+}
+
+void Outbox::on_closed(WriteBatch& batch, std::uint64_t written, Leftovers& leftovers) {
+  const std::lock_guard lock(mutex_);
+  batch.rewind();
+  const std::uint64_t start = bytes_taken_ - batch.size();
+  leftovers.add_sends_in(batch, written - std::min(written, start), start == 0);
+  for (Finishing& send : std::exchange(finishing_, {})) {
+    if (send.end > written) leftovers.add(send.lane, Outgoing{.body = std::move(send.body)});
+  }
+  leftovers.add_sends_in(batch_, 0, bytes_taken_ == 0);
+  batch = {};
+  batch_ = {};
 }
 
 }  // namespace rpcenv

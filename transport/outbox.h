@@ -15,6 +15,7 @@
 #include "serialization/write_batch.h"
 #include "transport/channel.h"
 #include "transport/context.h"
+#include "transport/leftovers.h"
 #include "transport/outbox_lane.h"
 #include "transport/reply_queue.h"
 
@@ -39,8 +40,8 @@ class Outbox {
   /// It begins with the magic bytes and `hello`, and with a flush under way.
   Outbox(TransportContext& context, std::weak_ptr<Channel> channel, const frames::Hello& hello);
 
-  /// Before any request or reply.
-  void on_hello(const frames::Hello& hello);
+  /// Before any request or reply. `self` is this object.
+  void on_hello(const frames::Hello& hello, std::weak_ptr<Outbox> self);
 
   /// See `Link`.
   Offer offer(std::string_view name, Outgoing& message, Flush flush);
@@ -80,8 +81,10 @@ class Outbox {
   /// Ends with `farewell` once all that is queued has been written.
   void drain(const frames::Close& farewell);
   /// Ends now or, if there is a `farewell`, with the small replies and then that. Whatever else is unsent or unanswered
-  /// fails with `why`.
-  void close(const std::optional<frames::Close>& farewell, const RpcError& why);
+  /// goes to `leftovers`.
+  void close(const std::optional<frames::Close>& farewell, Leftovers& leftovers);
+  /// The socket has closed, after `written` bytes in all. `batch` is the last that it took.
+  void on_closed(WriteBatch& batch, std::uint64_t written, Leftovers& leftovers);
   /// Whether nothing more will be added to the next batch.
   bool has_finished() const { return has_finished_.load(); }
 
@@ -101,11 +104,18 @@ class Outbox {
     bool is_behind_replies = false;
     bool is_borrower = false;
   };
+  // A send whose last fragment is in a batch that is not known to be written.
+  struct Finishing {
+    std::string lane;
+    BodyPtr body;
+    std::uint64_t end;  // In the stream.
+  };
   class Change;
 
   Lane& lane_named(std::string_view name);
   bool has_room() const { return batch_.size() < context_.options.batch_size; }
   bool can_begin(const Lane& lane) const { return lane.can_pop() && replies_.has_written(lane.front().after_reply); }
+  void on_fewer_dead_letters(const std::string& name);
   void reconsider(Lane& lane);
   void ask_for_credit(Lane& lane);
   void set_short(Lane& lane, bool is_short);
@@ -136,6 +146,10 @@ class Outbox {
   std::atomic<bool> closed_ = false;  // It takes nothing more.
   std::atomic<bool> has_finished_ = false;
 
+  std::vector<Finishing> finishing_;
+
+  std::weak_ptr<Outbox> self_;
+  PeerId peer_{};
   std::size_t window_ = 0;
   std::unordered_map<std::string, Lane, TextHash, std::equal_to<>> lanes_;
   Lane* last_lane_ = nullptr;

@@ -4,9 +4,16 @@
 
 namespace rpcenv {
 
+bool OutboxLane::fits(const Outgoing& message) const {
+  const bool is_new_send = message.kind == Outgoing::Kind::send || message.kind == Outgoing::Kind::waiting_send;
+  const std::size_t used = placed_bytes_ + (is_new_send ? dead_bytes() : 0);
+  return used == 0 || used + message.cost() <= limit_;
+}
+
 bool OutboxLane::push(Outgoing& message, Admitted& admitted) {
   const bool others_wait = first_without_place_ != queue_.end();
-  if (message.kind == Outgoing::Kind::send && (others_wait || !fits(message.cost()))) return false;
+  if (message.kind == Outgoing::Kind::send && (others_wait || !fits(message))) return false;
+  if (message.kind == Outgoing::Kind::send) message.kind = Outgoing::Kind::accepted_send;
   queued_bytes_ += message.cost();
   const auto position = queue_.insert(queue_.end(), std::move(message));
   if (position->call != 0) calls_.emplace(position->call, Indexed{position, false});
@@ -16,7 +23,7 @@ bool OutboxLane::push(Outgoing& message, Admitted& admitted) {
 }
 
 void OutboxLane::admit(Admitted& admitted) {
-  for (; first_without_place_ != queue_.end() && fits(first_without_place_->cost()); ++first_without_place_) {
+  for (; first_without_place_ != queue_.end() && fits(*first_without_place_); ++first_without_place_) {
     Outgoing& message = *first_without_place_;
     placed_bytes_ += message.cost();
     if (message.kind == Outgoing::Kind::ask) {

@@ -3,24 +3,28 @@
 #include <algorithm>
 #include <cstddef>
 #include <list>
-#include <optional>
-#include <unordered_map>
+#include <memory>
 #include <vector>
+
+#include <boost/unordered/unordered_flat_map.hpp>
 
 #include "serialization/block_pool.h"
 #include "transport/link.h"
+#include "transport/outbox_charge.h"
 
 namespace rpcenv {
 
 /// The sending side of credit: the requests that wait for one lane, in order, and the credit to pay for them.
-/// Those within the limit have a place, and one always does; the others wait in line for one. For one thread at a time.
+/// Those within the limit have a place, and one always does; the others wait in line for one.
+/// Dead letters of the lane count against the limit for sends. For one thread at a time.
 class OutboxLane {
  public:
   /// The ids of waiting sends that have got their place.
   using Admitted = std::vector<CallId>;
   using Queue = std::list<Outgoing, PoolAllocator<Outgoing>>;
 
-  OutboxLane(std::size_t window, std::size_t limit) : window_(window), limit_(limit), credit_(window) {}
+  OutboxLane(std::size_t window, std::size_t limit, std::shared_ptr<DeadLetterBytes> dead_letters = nullptr)
+      : window_(window), limit_(limit), dead_letters_(std::move(dead_letters)), credit_(window) {}
   OutboxLane(const OutboxLane&) = delete;
   OutboxLane& operator=(const OutboxLane&) = delete;
 
@@ -30,15 +34,17 @@ class OutboxLane {
   bool is_as_new() const { return empty() && credit_ == window_; }
 
   /// Pays for a message that need not queue, if nothing waits and the credit covers it.
-  bool pay_at_once(std::size_t cost) { return empty() && pay(cost); }
+  bool pay_at_once(std::size_t cost) { return empty() && dead_bytes() == 0 && pay(cost); }
   /// Leaves `message` and returns false if it is a plain send and has no place.
   bool push(Outgoing& message, Admitted& admitted);
   const Outgoing& front() const { return queue_.front(); }
-  bool is_short_of_credit() const { return !empty() && front().cost() > credit_; }
-  bool can_pop() const { return !empty() && queue_.front().cost() <= credit_; }
+  bool is_short_of_credit() const { return placed_bytes_ > 0 && front().cost() > credit_; }
+  bool can_pop() const { return placed_bytes_ > 0 && front().cost() <= credit_; }
   /// Pays for the first message.
   Outgoing pop(Admitted& admitted);
   bool withdraw(CallId call, Admitted& admitted);
+  /// Gives a place to those that now have room.
+  void admit(Admitted& admitted);
   Queue clear();
 
   void add_credit(std::size_t bytes) { credit_ += bytes; }
@@ -60,8 +66,8 @@ class OutboxLane {
     least_credit_ = std::min(least_credit_, credit_);
     return true;
   }
-  bool fits(std::size_t cost) const { return placed_bytes_ == 0 || placed_bytes_ + cost <= limit_; }
-  void admit(Admitted& admitted);
+  std::size_t dead_bytes() const { return dead_letters_ ? dead_letters_->get() : 0; }
+  bool fits(const Outgoing& message) const;
   Outgoing remove(Position position, bool has_place, Admitted& admitted);
   std::size_t give_up_above_window(std::size_t level);
 
@@ -72,12 +78,13 @@ class OutboxLane {
 
   const std::size_t window_;
   const std::size_t limit_;
+  const std::shared_ptr<DeadLetterBytes> dead_letters_;
   std::size_t credit_;
   std::size_t least_credit_ = 0;
   bool wanted_ = false;
   Queue queue_;
   Position first_without_place_ = queue_.end();
-  std::unordered_map<CallId, Indexed> calls_;
+  boost::unordered_flat_map<CallId, Indexed> calls_;
   std::size_t queued_bytes_ = 0;
   std::size_t placed_bytes_ = 0;
 };

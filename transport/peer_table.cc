@@ -1,6 +1,7 @@
 #include "transport/peer_table.h"
 
 #include <algorithm>
+#include <thread>
 #include <utility>
 
 namespace rpcenv {
@@ -24,8 +25,9 @@ PeerTable::PeerTable(std::shared_ptr<TransportContext> context, Network& network
           context_->options.id,
           {.name = context_->options.name, .release = context_->options.release, .address = context_->options.address}),
       dials_(*context_, network),
-      waiting_(context_->options.outbox_limit,
-               [this](const Route& route, Outgoing& message) { return dispatch(route, message); }) {
+      waiting_(
+          *context_, [this](const Route& route, Outgoing& message) { return dispatch(route, message); },
+          [this] { network_.wake_at(context_->now()); }) {
   if (const auto& address = self_.address()) dialled_.emplace(*address, self_.id);
 }
 
@@ -37,9 +39,18 @@ bool PeerTable::send(const RoutePtr& route, Outgoing message, Flush flush) {
     if (offer != Offer::closed) return offer == Offer::taken;
   }
 
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
+  // This message must not pass those that are on their way out of the waiting room.
+  while (waiting_.has_work()) {
+    waiting_.work();
+    lock.unlock();
+    std::this_thread::yield();
+    lock.lock();
+  }
   if (phase_ != Phase::running) {
-    context_->listener->on_undelivered(route->lane, std::move(message), env_stopped());
+    const std::size_t dead_bytes = context_->dead_letter_bytes(route->peer, route->lane)->get();
+    if (message.kind == Outgoing::Kind::send && dead_bytes >= context_->options.outbox_limit) return false;
+    context_->give_up(route->peer, route->lane, std::move(message), env_stopped());
     return true;
   }
   if (route->found_self_at && context_->now() - *route->found_self_at > self_memory) route->found_self_at.reset();
@@ -115,7 +126,7 @@ Session* PeerTable::open_session(PeerId peer) const {
 
 bool PeerTable::dispatch(const Route& route, Outgoing& message) {
   const auto give_up = [&](const RpcError& why) {
-    context_->listener->on_undelivered(route.lane, std::move(message), why);
+    context_->give_up(route.peer, route.lane, std::move(message), why);
     return true;
   };
   const auto link = find_link(route);
@@ -200,16 +211,34 @@ void PeerTable::on_dial_failed(const RpcAddress& address, const RpcError& why) {
 
 void PeerTable::fail_dial(const RpcAddress& address, const RpcError& why) {
   dials_.failed(address, why.what());
-  waiting_.evict(address, [&](const Route& route, Outgoing& message) {
-    if (find_link(route) || (message.wait_for_peer && why.code() != ErrorCode::refused)) return false;
-    context_->listener->on_undelivered(route.lane, std::move(message), why);
-    return true;
-  });
+  const Route* last = nullptr;
+  bool has_link = false;
+  const auto is_hopeless = [&](const Route& route, const Outgoing& message) {
+    if (message.wait_for_peer && why.code() != ErrorCode::refused) return false;
+    if (std::exchange(last, &route) != &route) has_link = find_link(route) != nullptr;
+    return !has_link;
+  };
+  waiting_.evict(address, is_hopeless, why);
 }
 
 void PeerTable::tick() {
   const std::lock_guard lock(mutex_);
   for (const RpcAddress& address : dials_.take_due()) waiting_.advance(address);
+  waiting_.work();
+  if (!leftovers_.empty()) {
+    Leftovers first = std::move(leftovers_.front());
+    leftovers_.pop_front();
+    report(std::move(first));
+  }
+  continue_drain();
+}
+
+void PeerTable::report(Leftovers leftovers) {
+  do {
+    leftovers.report_slice(*context_);
+  } while (phase_ == Phase::aborted && !leftovers.empty());
+  if (!leftovers.empty()) leftovers_.push_back(std::move(leftovers));
+  if (!leftovers_.empty()) network_.wake_at(context_->now());
 }
 
 void PeerTable::on_hello(Session& session, Peer peer) {
@@ -224,7 +253,7 @@ void PeerTable::on_hello(Session& session, Peer peer) {
     forget_routes(*address);
     // Only the routes that wait for this dial take its word. Any other dials for itself.
     waiting_.for_each_route(*address, [time = context_->now()](const Route& route) { route.found_self_at = time; });
-    session.end(duplicate, not_needed());
+    report(session.end(duplicate, not_needed()));
     dials_.succeeded(*address);
     return waiting_.advance(*address);
   }
@@ -312,9 +341,9 @@ void PeerTable::end(Session& session, const std::optional<frames::Close>& farewe
   end_session(session, farewell, why);
 }
 
-void PeerTable::on_closed(Session& session, const RpcError& why) {
+void PeerTable::on_closed(Session& session, Leftovers unwritten) {
   const std::lock_guard lock(mutex_);
-  end_session(session, std::nullopt, why);
+  report(std::move(unwritten));
   undrained_.erase(&session);
   sessions_.erase(&session);
   continue_drain();
@@ -325,7 +354,7 @@ void PeerTable::end_session(Session& session, const std::optional<frames::Close>
   if (session.has_ended()) return;
   const bool was_open = session.is_open();
   const bool has_entry = session.has_peer() && session.peer().id != self_.id;
-  session.end(farewell, why);
+  report(session.end(farewell, why));
   if (has_entry) leave_entry(session, why);
   if (was_open) return;
 
@@ -367,22 +396,17 @@ void PeerTable::leave_entry(Session& session, const RpcError& why) {
 void PeerTable::drain() {
   const std::lock_guard lock(mutex_);
   phase_ = Phase::draining;
-  waiting_.evict_all([&](const Route& route, Outgoing& message) {
-    if (!lost_.contains(route.peer)) return false;
-    context_->listener->on_undelivered(route.lane, std::move(message),
-                                       {ErrorCode::peer_lost, "its env was lost, and this one has shut down"});
-    return true;
-  });
+  waiting_.evict_all([this](const Route& route, const Outgoing& /*message*/) { return lost_.contains(route.peer); },
+                     {ErrorCode::peer_lost, "its env was lost, and this one has shut down"});
   continue_drain();
 }
 
 void PeerTable::abort(const RpcError& why) {
   const std::lock_guard lock(mutex_);
   phase_ = Phase::aborted;
-  waiting_.evict_all([&](const Route& route, Outgoing& message) {
-    context_->listener->on_undelivered(route.lane, std::move(message), why);
-    return true;
-  });
+  waiting_.evict_all([](const Route& /*route*/, const Outgoing& /*message*/) { return true; }, why);
+  while (waiting_.has_work()) waiting_.work();
+  for (Leftovers& leftovers : std::exchange(leftovers_, {})) report(std::move(leftovers));
   for (const auto& [session, owner] : sessions_) {
     end_session(*session, shutting_down, why);
     session->abort();
@@ -390,7 +414,7 @@ void PeerTable::abort(const RpcError& why) {
 }
 
 void PeerTable::continue_drain() {
-  if (phase_ == Phase::running) return;
+  if (phase_ == Phase::running || waiting_.has_work()) return;
   std::erase_if(undrained_, [this](Session* session) {
     const auto& address = session->dialled();
     if (session->is_open() ? waiting_.has(session->peer().id) : address && waiting_.has(*address)) return false;

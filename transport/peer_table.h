@@ -62,7 +62,7 @@ class PeerTable {
   void on_use(Session& session);
   void on_duplicate(Session& session);
   void end(Session& session, const std::optional<frames::Close>& farewell, const RpcError& why);
-  void on_closed(Session& session, const RpcError& why);
+  void on_closed(Session& session, Leftovers unwritten);
 
  private:
   struct Entry {
@@ -89,6 +89,7 @@ class PeerTable {
                    Blame blame = Blame::dial);
   void leave_entry(Session& session, const RpcError& why);
   void advance_waiting(PeerId peer);
+  void report(Leftovers leftovers);
   void continue_drain();
 
   const std::shared_ptr<TransportContext> context_;
@@ -112,6 +113,7 @@ class PeerTable {
   const std::shared_ptr<const void> seats_ = std::make_shared<char>();
   DialSchedule dials_;
   WaitingRoom waiting_;
+  std::list<Leftovers> leftovers_;  // Those that one slice was not enough for.
 };
 
 }  // namespace rpcenv

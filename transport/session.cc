@@ -99,7 +99,7 @@ void Session::on_hello(const frames::Hello& hello) {
   peer_max_message_size_ = hello.max_message_size;
   ping_interval_ = std::max<Duration>(hello.ping_interval, min_ping_interval);
   peer_features_ = hello.features;
-  outbox_.on_hello(hello);
+  outbox_.on_hello(hello, std::shared_ptr<Outbox>(shared_from_this(), &outbox_));
   intake_.on_hello(hello);
   table_.on_hello(*this, std::move(peer));
 }
@@ -198,12 +198,17 @@ void Session::lose(const std::string& cause) {
   table_.end(*this, std::nullopt, {ErrorCode::peer_lost, fmt::format("lost {}: {}", describe(), cause)});
 }
 
-void Session::on_closed(const RpcError& why) {
+void Session::on_closed(const RpcError& why, WriteBatch& batch, std::uint64_t written) {
   if (state_ >= State::open) {
-    return table_.on_closed(*this, {ErrorCode::peer_lost, fmt::format("lost {}: {}", describe(), why.what())});
+    lose(why.what());
+  } else {
+    table_.end(*this, std::nullopt,
+               {why.code() == ErrorCode::refused ? ErrorCode::refused : ErrorCode::unreachable,
+                fmt::format("the handshake with {} failed: {}", describe(), why.what())});
   }
-  table_.on_closed(*this, {why.code() == ErrorCode::refused ? ErrorCode::refused : ErrorCode::unreachable,
-                           fmt::format("the handshake with {} failed: {}", describe(), why.what())});
+  Leftovers unwritten(peer_.id, *why_ended_);
+  outbox_.on_closed(batch, written, unwritten);
+  table_.on_closed(*this, std::move(unwritten));
 }
 
 void Session::greet(Peer peer, std::shared_ptr<const void> seat) {
@@ -228,12 +233,15 @@ void Session::open() {
 
 void Session::drain() { outbox_.drain({CloseReason::shutdown, {}}); }
 
-void Session::end(const std::optional<frames::Close>& farewell, const RpcError& why) {
+Leftovers Session::end(const std::optional<frames::Close>& farewell, const RpcError& why) {
+  why_ended_ = why;
   state_ = State::ended;
   seat_.reset();
   intake_.close();
-  outbox_.close(farewell, why);
+  Leftovers leftovers(peer_.id, why);
+  outbox_.close(farewell, leftovers);
   if (!farewell) abort();
+  return leftovers;
 }
 
 void Session::abort() {

@@ -37,8 +37,9 @@ class Session final : public Link {
   TimePoint next_tick() const;
   /// Read the socket first: the silence may have been ours.
   void tick();
-  /// The last call. `why` counts only if the session has not ended yet.
-  void on_closed(const RpcError& why);
+  /// The last call. `why` counts only if the session has not ended yet. The channel has written `written` bytes in all,
+  /// and `batch` is the last that it took.
+  void on_closed(const RpcError& why, WriteBatch& batch, std::uint64_t written);
 
   const std::optional<RpcAddress>& dialled() const { return dialled_; }
   bool has_peer() const { return state_ != State::greeting && peer_.id != PeerId{}; }
@@ -59,7 +60,7 @@ class Session final : public Link {
   void open();
   void drain();
   /// With a farewell the channel flushes it, and without one it closes at once.
-  void end(const std::optional<frames::Close>& farewell, const RpcError& why);
+  [[nodiscard]] Leftovers end(const std::optional<frames::Close>& farewell, const RpcError& why);
   void abort();
 
   const Peer& peer() const override { return peer_; }
@@ -93,6 +94,7 @@ class Session final : public Link {
   Outbox outbox_;
   Intake intake_;
   std::atomic<State> state_ = State::greeting;
+  std::optional<RpcError> why_ended_;  // Set before the state says so.
 
   // Set before the session opens.
   detail::PeerFacts facts_;

@@ -11,22 +11,24 @@
 
 #include <boost/intrusive/list.hpp>
 
+#include "transport/context.h"
 #include "transport/route.h"
 
 namespace rpcenv {
 
 /// The requests that wait for a connection. Each stands in the line of its address and in that of its peer id, and may
 /// leave only from the front of both, so that no request passes one that may be for the same peer.
-/// For one thread at a time.
+///
+/// No call deals with more than a slice of them. For one thread at a time.
 class WaitingRoom {
  public:
   /// Is given a request that is first in its lines, and returns whether it has dealt with it.
   using Dispatch = std::function<bool(const Route&, Outgoing&)>;
-  /// Is given any request, and returns whether it has dealt with it.
-  using Evict = Dispatch;
+  using Select = std::function<bool(const Route&, const Outgoing&)>;
 
-  /// `limit` is on the bytes for one lane at one address.
-  WaitingRoom(std::size_t limit, Dispatch dispatch) : limit_(limit), dispatch_(std::move(dispatch)) {}
+  /// `on_work_left` is called when a slice was not enough: see that `work` is called soon.
+  WaitingRoom(TransportContext& context, Dispatch dispatch, std::function<void()> on_work_left)
+      : context_(context), dispatch_(std::move(dispatch)), on_work_left_(std::move(on_work_left)) {}
   WaitingRoom(const WaitingRoom&) = delete;
   WaitingRoom& operator=(const WaitingRoom&) = delete;
 
@@ -34,7 +36,7 @@ class WaitingRoom {
   bool has(const RpcAddress& address) const { return by_address_.contains(address); }
   bool has(PeerId peer) const { return by_peer_.contains(peer); }
 
-  /// Leaves `message` and returns false if it is a plain send and has no place.
+  /// Leaves `message` and returns false if it is a plain send and its outbox is full.
   bool add(const RoutePtr& route, Outgoing& message);
   bool withdraw(CallId call);
 
@@ -47,38 +49,51 @@ class WaitingRoom {
   /// These dispatch from the front of a line, and then from every line that this frees.
   void advance(const RpcAddress& address);
   void advance(PeerId peer);
-  void evict(const RpcAddress& address, const Evict& evict);
-  void evict_all(const Evict& evict);
+  /// These give up the requests that `select` picks.
+  void evict(const RpcAddress& address, const Select& select, const RpcError& why);
+  void evict_all(const Select& select, const RpcError& why);
+
+  bool has_work() const { return !evicted_.empty() || !freed_.empty(); }
+  void work();
 
  private:
   using Hook = boost::intrusive::list_member_hook<>;
+  // Whose limit a request counts against: a lane at an address or, if there is none, at a peer.
+  using Outbox = std::tuple<std::optional<RpcAddress>, PeerId, std::string>;
+  using OutboxBytes = std::map<Outbox, std::size_t>;
   struct Entry {
     RoutePtr route;
     Outgoing message;
     CallId call;
     std::size_t cost;
+    OutboxBytes::iterator outbox;
     std::list<Entry>::iterator position = {};
+    std::shared_ptr<const RpcError> eviction = {};
     Hook in_address_line = {};
     Hook in_peer_line = {};
+    Hook among_evicted = {};
   };
   template <Hook Entry::*hook>
   using Line = boost::intrusive::list<Entry, boost::intrusive::member_hook<Entry, Hook, hook>>;
-  using Lane = std::pair<std::optional<RpcAddress>, std::string>;
 
+  template <typename Entries>
+  void mark_evicted(Entries& entries, const Select& select, const RpcError& why);
   Entry* first_at(const RpcAddress& address);
   Entry* first_for(PeerId peer);
   void remove(Entry& entry);
+  void look_at(Entry* entry);
   void dispatch_if_first(Entry* entry);
-  void advance_freed();
 
-  const std::size_t limit_;
+  TransportContext& context_;
   const Dispatch dispatch_;
+  const std::function<void()> on_work_left_;
   std::list<Entry> entries_;
   std::unordered_map<RpcAddress, Line<&Entry::in_address_line>> by_address_;
   std::unordered_map<PeerId, Line<&Entry::in_peer_line>> by_peer_;
   std::unordered_map<CallId, Entry*> by_call_;
-  std::map<Lane, std::size_t> bytes_;
-  std::vector<RoutePtr> freed_;  // Routes whose lines have lost an entry.
+  OutboxBytes bytes_;
+  Line<&Entry::among_evicted> evicted_;
+  std::vector<RoutePtr> freed_;  // Routes whose lines may be able to move.
 };
 
 }  // namespace rpcenv

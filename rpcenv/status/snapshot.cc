@@ -1,6 +1,7 @@
 #include "rpcenv/status/snapshot.h"
 
 #include <algorithm>
+#include <thread>
 #include <unordered_map>
 
 #include "rpcenv/env_core.h"
@@ -13,19 +14,30 @@ struct Asks {
     count += others.count;
     if (others.first_began >= first_began) return;
     first_began = others.first_began;
-    first_endpoint = others.first_endpoint;
+    first_route = others.first_route;
   }
 
   std::size_t count = 0;
   TimePoint first_began = never;
-  std::string first_endpoint = {};
+  RoutePtr first_route = {};
 };
 
 std::unordered_map<PeerId, Asks> asks_by_peer(EnvCore& env) {
-  std::unordered_map<RoutePtr, Asks> by_route;
-  env.mailroom().pending.for_each([&](const PendingCall& call) {
-    if (call.kind == CallKind::ask) by_route[call.route].add({1, call.began, call.route->lane});
-  });
+  std::unordered_map<const Route*, Asks> by_route;
+  // Replies need the table's lock, so it is taken for a slice at a time, and only to gather runs along one route.
+  std::vector<Asks> runs;
+  const auto gather = [&](const PendingCall& call) {
+    if (call.kind != CallKind::ask) return;
+    if (runs.empty() || runs.back().first_route != call.route) runs.push_back({0, never, call.route});
+    ++runs.back().count;
+    runs.back().first_began = std::min(runs.back().first_began, call.began);
+  };
+  std::size_t cursor = 0;
+  for (bool has_more = true; has_more; runs.clear()) {
+    has_more = env.mailroom().pending.visit_some(cursor, slice_size, gather);
+    for (const Asks& run : runs) by_route[run.first_route.get()].add(run);
+    if (has_more) std::this_thread::yield();
+  }
   std::unordered_map<PeerId, Asks> by_peer;
   for (const auto& [route, asks] : by_route) {
     if (const auto peer = env.peers().peer_of(*route)) by_peer[peer->id].add(asks);
@@ -50,7 +62,7 @@ std::vector<PeerStats> peer_stats(EnvCore& env) {
                      .pending_asks = asks.count,
                      .awaited_replies = load.awaited_replies,
                      .oldest_ask_age = asks.count == 0 ? Duration::zero() : now() - asks.first_began,
-                     .oldest_ask_endpoint = asks.first_endpoint});
+                     .oldest_ask_endpoint = asks.count == 0 ? "" : asks.first_route->lane});
   }
   std::ranges::sort(peers, {}, [](const PeerStats& one) { return std::tie(one.peer.name(), one.peer.id); });
   return peers;

@@ -52,7 +52,8 @@ struct Outside final : TransportListener, Network, Channel {
     if (held > 2 * (window + max_message + message_overhead)) std::abort();
   }
   void on_admitted(CallId /*call*/) override {}
-  void on_undelivered(std::string_view /*lane*/, Outgoing /*message*/, const RpcError& /*why*/) override {}
+  void on_undelivered(std::string_view /*lane*/, Outgoing /*message*/, const RpcError& /*why*/,
+                      OutboxCharge /*charge*/) override {}
   void on_connected(const Peer& /*peer*/) override {}
   void on_disconnected(const Peer& /*peer*/, const RpcError& /*why*/) override {}
   void on_warning(const std::string& /*text*/) override {}
@@ -163,6 +164,7 @@ void fuzz(std::string_view input) {
         feed(*session, any_frame(data));
     }
   }
-  session->on_closed({ErrorCode::peer_lost, "the end"});
+  WriteBatch none;
+  session->on_closed({ErrorCode::peer_lost, "the end"}, none, outside->delivered);
   outside->inbox.clear();
 }

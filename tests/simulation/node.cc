@@ -80,7 +80,7 @@ void Node::send(const RoutePtr& route, std::size_t stream, Outgoing::Kind kind, 
   const std::size_t serial = ledger_.entries.size();
   ledger_.entries.push_back({id_, stream, kind == Outgoing::Kind::ask});
   Outgoing message{.body = make_body(serial, world_.below(world_.one_in(4) ? max_request : 300)), .kind = kind};
-  ledger_.entries.back().is_large = message.body->size() > context_->options.batch_size;
+
   if (kind != Outgoing::Kind::send) {
     message.wait_for_peer = wait_for_peer;
     message.deadline = after(world_.now(), timeout);
@@ -188,7 +188,7 @@ void Node::check_memory(const Inbox& inbox) {
 
 void Node::on_admitted(CallId call) { pending_.take(call); }
 
-void Node::on_undelivered(std::string_view /*lane*/, Outgoing message, const RpcError& why) {
+void Node::on_undelivered(std::string_view /*lane*/, Outgoing message, const RpcError& why, OutboxCharge /*charge*/) {
   const auto ask = pending_.take(message.call);
   if (message.body) settle(message.body->type(), Ledger::Fate::dropped);
   world_.check(message.body || why.ran() == Ran::maybe, "asks: one that was written is said not to have run");

@@ -24,7 +24,6 @@ struct Ledger {
     bool is_ask;
     Fate fate = Fate::open;
     bool is_answered = false;
-    bool is_large = false;  ///< It cannot have gone into a batch that no socket took.
   };
   std::vector<Entry> entries;
   std::size_t disconnects = 0;
@@ -59,7 +58,7 @@ class Node final : public TransportListener, private Network {
 
   void on_arrivals(Link& link, std::span<Arrival> arrivals) override;
   void on_admitted(CallId call) override;
-  void on_undelivered(std::string_view lane, Outgoing message, const RpcError& why) override;
+  void on_undelivered(std::string_view lane, Outgoing message, const RpcError& why, OutboxCharge charge) override;
   void on_connected(const Peer& peer) override;
   void on_disconnected(const Peer& peer, const RpcError& why) override;
   void on_warning(const std::string& text) override;

@@ -146,7 +146,7 @@ class Run {
     for (const auto& node : nodes_) node->check_at_rest();
     for (std::size_t serial = 0; serial < ledger_.entries.size(); ++serial) {
       const Ledger::Entry& entry = ledger_.entries[serial];
-      const bool may_vanish = serial < first && (!entry.is_large || world_.has_carried(serial));
+      const bool may_vanish = serial < first && (entry.is_ask || world_.has_carried(serial));
       world_.check(may_vanish || entry.fate != Ledger::Fate::open, "no silent drop: message ", serial, " has no fate");
     }
     world_.throw_if_broken();

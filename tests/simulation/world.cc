@@ -62,24 +62,22 @@ bool World::write(Socket& socket) {
     if (has_ended && is_heard) other->input_has_ended = true;
     return true;
   }
-  if (needs_batch) note_requests(socket);
+
   const std::size_t before = socket.batch.size();
   for (std::array<ByteView, 1> piece; socket.batch.peek(piece) > 0;) {
     const std::size_t size = std::min(piece[0].size(), is_heard ? socket_buffer - other->incoming.size() : SIZE_MAX);
     if (size == 0) break;
     if (is_heard) other->incoming.append(reinterpret_cast<const char*>(piece[0].data()), size);
+    note_requests(socket, piece[0].first(size));
     socket.batch.consume(size);
     socket.bytes_written += size;
   }
   return socket.batch.size() < before;
 }
 
-void World::note_requests(Socket& socket) {
-  std::array<ByteView, 64> pieces;
-  for (ByteView input : std::span(pieces).first(socket.batch.peek(pieces))) {
-    for (Frame frame; socket.tap.read_body(input) && socket.tap.next(input, frame);) {
-      if (const auto* request = std::get_if<frames::Request>(&frame.kind)) carried_.insert(request->type);
-    }
+void World::note_requests(Socket& socket, ByteView written) {
+  for (Frame frame; socket.tap.read_body(written) && socket.tap.next(written, frame);) {
+    if (const auto* request = std::get_if<frames::Request>(&frame.kind)) carried_.insert(request->type);
   }
 }
 
@@ -95,7 +93,8 @@ void World::read(Socket& socket) {
 
 void World::close(Socket& socket) {
   if (const auto other = socket.other.lock(); other && !other->is_deaf) other->input_has_ended = true;
-  std::exchange(socket.session, nullptr)->on_closed({ErrorCode::peer_lost, "the connection closed"});
+  std::exchange(socket.session, nullptr)
+      ->on_closed({ErrorCode::peer_lost, "the connection closed"}, socket.batch, socket.bytes_written);
 }
 
 TimePoint World::next_tick() const {

@@ -64,7 +64,7 @@ class World {
   /// Lets each socket, by chance, write, read or close. False if none had anything to do.
   bool step();
   TimePoint next_tick() const;
-  /// Whether a socket has taken the start of the request with this type.
+  /// Whether a socket has written the start of the request with this type.
   bool has_carried(std::uint64_t type) const { return carried_.contains(type); }
 
   /// The faults.
@@ -75,7 +75,7 @@ class World {
  private:
   bool step(Socket& socket);
   bool write(Socket& socket);
-  void note_requests(Socket& socket);
+  void note_requests(Socket& socket, ByteView written);
   void read(Socket& socket);
   void close(Socket& socket);
   Socket* any_socket();
