@@ -88,7 +88,9 @@ class Verifier final : public ThreadSafeRpcEndpoint {
   /// An endpoint has been registered, or has stopped.
   void on_change(const RpcEndpointRef& ref) {
     const std::uint64_t registration = RefState::of(ref)->registration;
-    look_ups_.answer(ref.name(), [&](const auto& call) { reply_with(ref, call); });
+    if (const RpcEndpointRef current = ref_of(ref.name())) {
+      look_ups_.answer(ref.name(), [&](const auto& call) { reply_with(current, call); });
+    }
     if (core_.endpoints().has_finished(registration)) watches_.answer(registration, tell_of_stop);
   }
 
@@ -103,10 +105,15 @@ class Verifier final : public ThreadSafeRpcEndpoint {
     call.reply([&](wire::LookUp::Reply::Builder reply) { ref.write_to(reply.initRef()); });
   }
 
+  // Empty unless an endpoint has the name now.
+  RpcEndpointRef ref_of(const std::string& name) const {
+    const auto endpoint = core_.endpoints().find(name);
+    return endpoint ? endpoint->self() : RpcEndpointRef();
+  }
+
   void look_up(const std::string& name, bool wait, RpcCallContext<wire::LookUp> call) {
     check_endpoint_name(name);
-    const auto endpoint = core_.endpoints().find(name);
-    if (const RpcEndpointRef ref = endpoint ? endpoint->self() : RpcEndpointRef()) return reply_with(ref, call);
+    if (const RpcEndpointRef ref = ref_of(name)) return reply_with(ref, call);
     if (core_.mailroom().is_stopping()) return Call::of(call).fail({ErrorCode::peer_stopped, "it is shutting down"});
     if (wait) return look_ups_.add(name, std::move(call));
     const auto& address = env().address();
