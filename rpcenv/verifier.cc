@@ -1,13 +1,12 @@
 #include "rpcenv/verifier.h"
 
-#include <unordered_map>
-
 #include <rpcenv/rpc_endpoint.h>
 
 #include "rpcenv/call.h"
 #include "rpcenv/env_core.h"
 #include "rpcenv/hosted_endpoint.h"
 #include "rpcenv/internal.capnp.h"
+#include "rpcenv/parked_calls.h"
 #include "rpcenv/ref_state.h"
 #include "rpcenv/status/snapshot.h"
 #include "rpcenv/status/stats_codec.h"
@@ -16,30 +15,6 @@
 
 namespace rpcenv::detail {
 namespace {
-
-// Asks that are answered later. Those that nobody waits for any more are dropped as others come.
-template <typename Key, typename Request>
-class Parked {
- public:
-  void add(const Key& key, RpcCallContext<Request> call) {
-    if (calls_.size() >= sweep_at_) {
-      std::erase_if(calls_, [](const auto& entry) { return entry.second.is_cancelled(); });
-      sweep_at_ = 2 * calls_.size() + 1;
-    }
-    calls_.emplace(key, std::move(call));
-  }
-
-  template <typename Answer>
-  void answer(const Key& key, Answer answer) {
-    const auto [first, last] = calls_.equal_range(key);
-    for (auto entry = first; entry != last; ++entry) answer(entry->second);
-    calls_.erase(first, last);
-  }
-
- private:
-  std::unordered_multimap<Key, RpcCallContext<Request>> calls_;
-  std::size_t sweep_at_ = 0;
-};
 
 void write(const EndpointInfo& endpoint, wire::ListEndpoints::Endpoint::Builder out) {
   out.setName(endpoint.name);
@@ -65,16 +40,18 @@ EndpointInfo read(wire::ListEndpoints::Endpoint::Reader endpoint) {
 class Verifier final : public ThreadSafeRpcEndpoint {
  public:
   Verifier(RpcEnv& handle, EnvCore& core) : ThreadSafeRpcEndpoint(handle), core_(core) {
-    receive_and_reply<wire::LookUp>([this](const Message<wire::LookUp>& request, RpcCallContext<wire::LookUp> call) {
-      look_up(std::string(view(request->getName())), request->getWait(), std::move(call));
-    });
-    receive_and_reply<wire::Watch>([this](const Message<wire::Watch>& request, RpcCallContext<wire::Watch> call) {
-      if (PeerId{request->getPeer()} != env().self().id) {
-        return Call::of(call).fail({ErrorCode::peer_lost, "its process has been restarted"});
-      }
-      if (core_.endpoints().has_finished(request->getRegistration())) return tell_of_stop(call);
-      watches_.add(request->getRegistration(), std::move(call));
-    });
+    receive_and_reply<wire::LookUp>(
+        [this](const Message<wire::LookUp>& request, const RpcCallContext<wire::LookUp>& call) {
+          look_up(std::string(view(request->getName())), request->getWait(), call);
+        });
+    receive_and_reply<wire::Watch>(
+        [this](const Message<wire::Watch>& request, const RpcCallContext<wire::Watch>& call) {
+          if (PeerId{request->getPeer()} != env().self().id) {
+            return Call::of(call).fail({ErrorCode::peer_lost, "its process has been restarted"});
+          }
+          if (core_.endpoints().has_finished(request->getRegistration())) return tell_of_stop(call);
+          park(watches_, request->getRegistration(), call);
+        });
     receive_and_reply<wire::Echo>(
         [](const Message<wire::Echo>&, const RpcCallContext<wire::Echo>& call) { call.reply(); });
     receive_and_reply<wire::ListEndpoints>(
@@ -83,6 +60,11 @@ class Verifier final : public ThreadSafeRpcEndpoint {
         [this](const Message<wire::GetStats>&, const RpcCallContext<wire::GetStats>& call) {
           call.reply(encode_stats(take_snapshot(core_)));
         });
+  }
+
+  void on_disconnected(const Peer& peer, const RpcError& /*why*/) override {
+    look_ups_.drop_all_of(peer.id);
+    watches_.drop_all_of(peer.id);
   }
 
   /// An endpoint has been registered, or has stopped.
@@ -105,17 +87,25 @@ class Verifier final : public ThreadSafeRpcEndpoint {
     call.reply([&](wire::LookUp::Reply::Builder reply) { ref.write_to(reply.initRef()); });
   }
 
+  template <typename Key, typename Request>
+  void park(ParkedCalls<Key, Request>& parked, const Key& key, const RpcCallContext<Request>& call) {
+    const auto limit = static_cast<std::size_t>(core_.conf().max_watches);
+    if (parked.add(key, call, call.sender() == env().self() ? SIZE_MAX : limit)) return;
+    Call::of(call).fail(
+        {ErrorCode::overloaded, fmt::format("this env has {} such calls waiting there (spark.rpc.maxWatches)", limit)});
+  }
+
   // Empty unless an endpoint has the name now.
   RpcEndpointRef ref_of(const std::string& name) const {
     const auto endpoint = core_.endpoints().find(name);
     return endpoint ? endpoint->self() : RpcEndpointRef();
   }
 
-  void look_up(const std::string& name, bool wait, RpcCallContext<wire::LookUp> call) {
+  void look_up(const std::string& name, bool wait, const RpcCallContext<wire::LookUp>& call) {
     check_endpoint_name(name);
     if (const RpcEndpointRef ref = ref_of(name)) return reply_with(ref, call);
     if (core_.mailroom().is_stopping()) return Call::of(call).fail({ErrorCode::peer_stopped, "it is shutting down"});
-    if (wait) return look_ups_.add(name, std::move(call));
+    if (wait) return park(look_ups_, name, call);
     const auto& address = env().address();
     const std::string url = address ? fmt::format(" ({})", RpcEndpointAddress(*address, name).to_spark_url()) : "";
     Call::of(call).fail({ErrorCode::not_found, fmt::format("there is no endpoint named {}{}", quote(name), url)});
@@ -130,8 +120,8 @@ class Verifier final : public ThreadSafeRpcEndpoint {
   }
 
   EnvCore& core_;
-  Parked<std::string, wire::LookUp> look_ups_;
-  Parked<std::uint64_t, wire::Watch> watches_;
+  ParkedCalls<std::string, wire::LookUp> look_ups_;
+  ParkedCalls<std::uint64_t, wire::Watch> watches_;
 };
 
 template <typename T>

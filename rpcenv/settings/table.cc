@@ -54,14 +54,19 @@ std::vector<Setting> make_table() {
       {"spark.rpc.message.maxSize", integer(&C::max_message_size_mib, 1, 2047, "MiB"), "",
        "The largest request or reply. One past the limit of either end fails with `too_large`."},
       {"spark.rpc.inbox.maxSize", size(&C::max_inbox_size, least_bytes, most_bytes), "",
-       "What one endpoint lends its senders, beyond 256 KiB each. Past it, messages wait in their outboxes."},
+       "The bytes that may be queued at one endpoint, beyond 256 KiB for each sender. Past it, messages wait at their "
+       "senders."},
       {"spark.rpc.outbox.maxSize", size(&C::max_outbox_size, least_bytes, most_bytes), "",
        "What may be queued for one endpoint. Past it `send` throws `overloaded`, and asks and waiting sends wait."},
       {"spark.rpc.replies.maxSize", size(&C::max_replies_size, least_bytes, most_bytes), "",
-       "Unsent replies to one peer. Past it the asker gets `overloaded`, marked as having run."},
+       "The bytes of unsent replies to one peer, small and large ones counted apart. Past it, that peer's asks wait at "
+       "the endpoints that made them."},
       {"spark.rpc.maxPeers", integer(&C::max_peers, 1, most_int), "", "Further peers are refused with `overloaded`."},
       {"spark.rpc.maxLanes", integer(&C::max_lanes, 16, most_int), "",
        "How many endpoints one peer may have messages queued for. Past it that peer loses its connection."},
+      {"spark.rpc.maxWatches", integer(&C::max_watches, 1, most_int), "",
+       "How many watches one peer may have on this env's endpoints, and how many look-ups that wait for a name. "
+       "Further ones fail with `overloaded`."},
       {"spark.rpc.io.maxHandshakes", integer(&C::max_handshakes, 1, most_int), "",
        "Accepted connections that are in their handshake. Past it the oldest is closed."},
 

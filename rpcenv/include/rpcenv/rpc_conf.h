@@ -71,6 +71,8 @@ struct RpcConf {
   std::optional<int> status_port = {};                    ///< spark.rpc.status.port
   std::string status_host = {};                           ///< spark.rpc.status.host
 
+  int max_watches = 131072;  ///< spark.rpc.maxWatches
+
   /// Sets one member by its key. Keys that are not rpcenv's are passed over, with a logged warning if one looks like a
   /// misspelling. Throws `invalid_argument`, naming the key and what was expected.
   void set(std::string_view key, std::string_view value);
