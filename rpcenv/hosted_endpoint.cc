@@ -105,6 +105,7 @@ void HostedEndpoint::start() {
 
 void HostedEndpoint::on_unregistered() {
   asks_are_held_ = false;
+  events_.queue_all_deferred();
   inbox_->stop(make_message_of<Alone::yes>(this, [this] { unwind(); }));
 }
 

@@ -12,6 +12,7 @@
 #include "dispatcher/inbox.h"
 #include "rpcenv/coroutines.h"
 #include "rpcenv/handler_table.h"
+#include "rpcenv/peer_events.h"
 #include "rpcenv/status/endpoint_meter.h"
 #include "transport/context.h"
 
@@ -37,6 +38,7 @@ class HostedEndpoint final : public Recipient, public std::enable_shared_from_th
   std::size_t own_threads() const { return own_threads_; }
   std::uint64_t failures() const { return failures_.load(); }
   EndpointMeter& meter() { return meter_; }
+  PeerEvents& events() { return events_; }
   std::vector<HandlerInfo> handlers() const;
   RpcEndpointRef self() const;
   EndpointExecutor executor() { return {shared_from_this(), true}; }
@@ -76,6 +78,7 @@ class HostedEndpoint final : public Recipient, public std::enable_shared_from_th
   std::atomic<std::uint64_t> failures_ = 0;
   std::atomic<bool> asks_are_held_ = false;  // While their asker has too many replies unread.
   EndpointMeter meter_;
+  PeerEvents events_{*this};
 
   mutable std::mutex mutex_;
   RpcEndpointRef self_;

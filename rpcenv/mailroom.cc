@@ -107,14 +107,14 @@ Mailroom::Mailroom(const std::string& env_name, const Dispatcher::Options& optio
 
 Mailroom::~Mailroom() { dispatcher.stop(); }
 
-void Mailroom::on_arrivals(Link& /*link*/, std::span<Arrival> arrivals) {
+void Mailroom::on_arrivals(Link& link, std::span<Arrival> arrivals) {
   const auto lane_of = [](const Arrival& arrival) { return arrival.receipt ? &arrival.receipt.lane() : nullptr; };
   while (!arrivals.empty()) {
     const std::string* lane = lane_of(arrivals.front());
     const auto end = std::ranges::find_if(arrivals, [&](const Arrival& next) { return lane_of(next) != lane; });
     const std::span run(arrivals.begin(), end);
     arrivals = arrivals.subspan(run.size());
-    lane == nullptr ? on_replies(run) : on_requests(run);
+    lane == nullptr ? on_replies(link.peer(), run) : on_requests(run);
   }
 }
 
@@ -130,6 +130,7 @@ void Mailroom::on_requests(std::span<Arrival> requests) {
     for (Arrival& request : requests) refuse(std::move(request), why);
     return;
   }
+  endpoint->events().before_message_from(first.link().peer());
   const TimePoint time = now();
   MessageQueue messages;
   std::size_t bytes = 0;
@@ -145,9 +146,9 @@ void Mailroom::on_requests(std::span<Arrival> requests) {
   }
 }
 
-void Mailroom::on_replies(std::span<Arrival> replies) {
+void Mailroom::on_replies(const Peer& sender, std::span<Arrival> replies) {
   Batch batch(*this);
-  for (Arrival& reply : replies) on_reply(std::move(reply), batch);
+  for (Arrival& reply : replies) on_reply(sender, std::move(reply), batch);
 }
 
 void Mailroom::refuse(Arrival request, const RpcError& why) {
@@ -156,8 +157,9 @@ void Mailroom::refuse(Arrival request, const RpcError& why) {
   dead_letters.add(name, std::move(request.body), why, std::move(request.receipt));
 }
 
-void Mailroom::on_reply(Arrival reply, Batch& batch) {
+void Mailroom::on_reply(const Peer& sender, Arrival reply, Batch& batch) {
   auto call = pending.take(reply.call);
+  if (call && call->owner) call->owner->events().before_message_from(sender);
   if (!call) {
     ++late_replies;
   } else if (is_failure(*reply.body)) {
@@ -227,28 +229,16 @@ void Mailroom::discard(MessageQueue& work) {
   callbacks_.post(make_work([doomed = std::move(doomed)] {}));
 }
 
-template <typename Event>
-void Mailroom::broadcast(const char* name, const Peer& peer, Event event) {
-  for (const auto& [inbox, recipient] : dispatcher.registrations()) {
-    auto& endpoint = static_cast<HostedEndpoint&>(*recipient);
-    const auto tell = [&endpoint, event] {
-      if (RpcEndpoint* started = endpoint.if_started()) event(*started);
-    };
-    MessageQueue one(make_message_of(&endpoint, tell, name, peer.id));
-    std::ignore = inbox->post(one);
-  }
-}
-
 void Mailroom::on_connected(const Peer& peer) {
   warnings.note_lazily([&] { return "connected to " + to_string(peer); });
-  broadcast("on_connected", peer, [peer](RpcEndpoint& endpoint) { endpoint.on_connected(peer); });
+  for (const auto& [inbox, recipient] : dispatcher.registrations())
+    static_cast<HostedEndpoint&>(*recipient).events().on_connected(peer);
 }
 
 void Mailroom::on_disconnected(const Peer& peer, const RpcError& why) {
   warnings.note_lazily([&] { return why.what(); });
-  if (why.code() == ErrorCode::peer_lost)
-    broadcast("on_network_error", peer, [peer, why](RpcEndpoint& endpoint) { endpoint.on_network_error(peer, why); });
-  broadcast("on_disconnected", peer, [peer, why](RpcEndpoint& endpoint) { endpoint.on_disconnected(peer, why); });
+  for (const auto& [inbox, recipient] : dispatcher.registrations())
+    static_cast<HostedEndpoint&>(*recipient).events().on_disconnected(peer, why);
 }
 
 void Mailroom::close() {

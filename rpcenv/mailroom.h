@@ -56,12 +56,10 @@ class Mailroom final : public TransportListener {
   class Batch;
 
   void on_requests(std::span<Arrival> requests);
-  void on_replies(std::span<Arrival> replies);
-  void on_reply(Arrival reply, Batch& batch);
+  void on_replies(const Peer& sender, std::span<Arrival> replies);
+  void on_reply(const Peer& sender, Arrival reply, Batch& batch);
   void fail(PendingCall call, const RpcError& why, Batch& batch);
   void complete(PendingCall call, std::exception_ptr error, BodyPtr reply, Batch& batch);
-  template <typename Event>
-  void broadcast(const char* name, const Peer& peer, Event event);
 
   const std::shared_ptr<MessageLoop> internal_loop_;
   CallbackInbox callbacks_;

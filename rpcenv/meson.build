@@ -22,6 +22,7 @@ library_sources += files(
   'handler_table.cc',
   'hosted_endpoint.cc',
   'mailroom.cc',
+  'peer_events.cc',
   'pending_call.cc',
   'rpc_endpoint.cc',
   'rpc_endpoint_ref.cc',
