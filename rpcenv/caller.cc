@@ -1,6 +1,7 @@
 #include "rpcenv/caller.h"
 
 #include "rpcenv/call.h"
+#include "rpcenv/env_core.h"
 #include "rpcenv/handler_scope.h"
 #include "rpcenv/hosted_endpoint.h"
 #include "rpcenv/waiter.h"
@@ -27,6 +28,7 @@ CallId Caller::start(CallRequest request, CompletionPtr completion, Flush flush)
   const Duration timeout =
       own_timeout.value_or(request.kind == CallKind::look_up ? *conf_.lookup_timeout : *conf_.ask_timeout);
   HostedEndpoint* owner = HandlerScope::endpoint();
+  if (owner != nullptr && &owner->env() != &env_) owner->on_call_through(env_.shared_from_this());
   const bool is_owned =
       completion->place == Completion::Place::ambient || completion->place == Completion::Place::own_executor;
   const std::shared_ptr<Canceller> canceller = completion->canceller;
@@ -97,12 +99,13 @@ void Caller::check_may_block(CallKind kind, const Route& route) const {
   };
   if (IoThreads::is_current()) refuse("it is made on an I/O thread");
   const MessageLoop* loop = MessageLoop::current();
-  const auto target = loop == nullptr ? nullptr : mailroom_.dispatcher.find(route.lane);
-  if (!target) return;
   const HostedEndpoint* caller = HandlerScope::endpoint();
+  EnvCore& home = caller == nullptr ? env_ : caller->env();  // The ref may be another env's.
+  const auto target = loop == nullptr ? nullptr : home.mailroom().dispatcher.find(route.lane);
+  if (!target) return;
   const bool is_own_inbox = caller != nullptr && &caller->inbox() == target.get() && target->is_serial();
   const bool is_only_thread = target->loop().get() == loop && loop->thread_count() == 1;
-  if ((!is_own_inbox && !is_only_thread) || peers_.peer_of(route) != peers_.self()) return;
+  if ((!is_own_inbox && !is_only_thread) || peers_.peer_of(route) != home.peers().self()) return;
   refuse(is_own_inbox
              ? "it is made by that endpoint, which handles one message at a time"
              : "it is made on the only thread of that endpoint's loop (spark.rpc.netty.dispatcher.numThreads)");
@@ -121,6 +124,11 @@ void Caller::fail_remote_asks() {
 
 void Caller::fail_all() {
   end_all([](const PendingCall& /*any*/) { return true; }, Ending::env_stopped);
+}
+
+void Caller::fail_all_of(const HostedEndpoint& endpoint) {
+  const auto any = [](const PendingCall& /*call*/) { return true; };
+  for (const CallId id : mailroom_.pending.find_group(endpoint.id(), any)) end(id, Ending::env_stopped);
 }
 
 void Caller::fail_asks() {

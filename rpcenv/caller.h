@@ -25,8 +25,8 @@ struct CallRequest {
 class Caller {
  public:
   /// `conf` is resolved, and outlives this object.
-  Caller(const RpcConf& conf, Mailroom& mailroom, PeerTable& peers, const IoContextPtr& timer_thread)
-      : conf_(conf), mailroom_(mailroom), peers_(peers), alarm_(timer_thread, [this] { expire(); }) {}
+  Caller(EnvCore& env, const RpcConf& conf, Mailroom& mailroom, PeerTable& peers, const IoContextPtr& timer_thread)
+      : env_(env), conf_(conf), mailroom_(mailroom), peers_(peers), alarm_(timer_thread, [this] { expire(); }) {}
 
   bool try_send(const RoutePtr& route, const BodyPtr& body);
   /// Every failure goes to `completion`. Returns 0 if that has happened already.
@@ -43,6 +43,8 @@ class Caller {
   /// For a shutdown. Only `fail_all` also fails the sends and replies that wait for room.
   void fail_remote_asks();
   void fail_all();
+  /// Those that handlers of `endpoint`, which is in another env, have made.
+  void fail_all_of(const HostedEndpoint& endpoint);
   void fail_asks();
   void stop_timer() { alarm_.stop(); }
 
@@ -56,6 +58,7 @@ class Caller {
   void expire();
   RpcError timed_out(const PendingCall& call, const PeerTable::Withdrawal& reached) const;
 
+  EnvCore& env_;
   const RpcConf& conf_;
   Mailroom& mailroom_;
   PeerTable& peers_;

@@ -123,6 +123,13 @@ TimePoint EndpointTable::look_for_trouble(Warnings& warnings) {
   return next;
 }
 
+std::vector<std::shared_ptr<HostedEndpoint>> EndpointTable::all() const {
+  std::vector<std::shared_ptr<HostedEndpoint>> endpoints;
+  const std::lock_guard lock(mutex_);
+  for (const auto& [registration, entry] : entries_) endpoints.push_back(entry.endpoint);
+  return endpoints;
+}
+
 void EndpointTable::stop_all(Owner owner) {
   const std::lock_guard lock(mutex_);
   is_closed_ = true;

@@ -55,6 +55,8 @@ class EndpointTable {
   /// Warns once of each slow handler and stalled inbox, and returns when to look again.
   TimePoint look_for_trouble(Warnings& warnings);
 
+  /// Those that have not finished.
+  std::vector<std::shared_ptr<HostedEndpoint>> all() const;
   /// Stops all of one owner's, and takes no more from anyone.
   void stop_all(Owner owner);
   /// False if some have not finished by `deadline`.

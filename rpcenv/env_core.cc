@@ -5,6 +5,7 @@
 #include "rpcenv/call.h"
 #include "rpcenv/file_reader.h"
 #include "rpcenv/handler_scope.h"
+#include "rpcenv/hosted_endpoint.h"
 #include "rpcenv/status/snapshot.h"
 #include "rpcenv/verifier.h"
 
@@ -71,7 +72,7 @@ EnvCore::EnvCore(RpcConf resolved)
           conf_.name, Dispatcher::Options{static_cast<std::size_t>(*conf_.dispatcher_threads), conf_.poll_time})),
       transport_(transport_options(conf_), mailroom_),
       endpoints_(mailroom_->dispatcher, transport_.context()),
-      caller_(conf_, *mailroom_, transport_.peers(), transport_.timer_thread()),
+      caller_(*this, conf_, *mailroom_, transport_.peers(), transport_.timer_thread()),
       files_(transport_.peers().self().address(), [this] { start_file_reader(); }),
       slow_warnings_(conf_.name),
       watchdog_(transport_.timer_thread(), [this] { return endpoints_.look_for_trouble(slow_warnings_); }) {
@@ -121,7 +122,12 @@ void EnvCore::shutdown() {
 void EnvCore::terminate() {
   // A handler that is blocked in a call of its own would otherwise hold up the end until that call's deadline.
   const Duration patience = std::max<Duration>(conf_.shutdown_timeout, std::chrono::milliseconds(50));
-  while (!endpoints_.await_all(EndpointTable::Owner::user, after(now(), patience))) caller_.fail_all();
+  while (!endpoints_.await_all(EndpointTable::Owner::user, after(now(), patience))) {
+    caller_.fail_all();
+    for (const auto& endpoint : endpoints_.all()) {
+      for (const auto& other : endpoint->other_envs()) other->caller().fail_all_of(*endpoint);
+    }
+  }
   caller_.fail_asks();
   caller_.stop_timer();
   watchdog_.stop();

@@ -64,6 +64,23 @@ void HostedEndpoint::post(WorkPtr work) {
   if (!inbox_->post_work(one)) env_->mailroom().discard(one);
 }
 
+void HostedEndpoint::on_call_through(const std::shared_ptr<EnvCore>& other) {
+  const std::lock_guard lock(mutex_);
+  std::erase_if(other_envs_, [&](const auto& known) {
+    return known.expired() || !(known.owner_before(other) || other.owner_before(known));
+  });
+  other_envs_.push_back(other);
+}
+
+std::vector<std::shared_ptr<EnvCore>> HostedEndpoint::other_envs() const {
+  std::vector<std::shared_ptr<EnvCore>> alive;
+  const std::lock_guard lock(mutex_);
+  for (const auto& known : other_envs_) {
+    if (auto other = known.lock()) alive.push_back(std::move(other));
+  }
+  return alive;
+}
+
 void HostedEndpoint::check_unregistered() const {
   if (phase_ == Phase::made) return;
   throw RpcError(ErrorCode::invalid_argument,
@@ -113,6 +130,7 @@ void HostedEndpoint::unwind() {
   const auto last_hold = std::exchange(hold_, nullptr);
 
   env_->caller().fail_calls_of(*this);
+  for (const auto& other : other_envs()) other->caller().fail_calls_of(*this);
   coroutines_.cancel_all();
 }
 

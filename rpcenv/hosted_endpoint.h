@@ -44,6 +44,10 @@ class HostedEndpoint final : public Recipient, public std::enable_shared_from_th
   EndpointExecutor executor() { return {shared_from_this(), true}; }
   void add_handler(const HandlerKey& key, std::unique_ptr<Handler> handler);
   void post(WorkPtr work);
+  /// One of its handlers makes a call through a ref of another env.
+  void on_call_through(const std::shared_ptr<EnvCore>& other);
+  /// The envs of those refs.
+  std::vector<std::shared_ptr<EnvCore>> other_envs() const;
 
   // The endpoint table calls these, under its lock.
   /// Throws `invalid_argument` if it has been registered before.
@@ -82,6 +86,7 @@ class HostedEndpoint final : public Recipient, public std::enable_shared_from_th
 
   mutable std::mutex mutex_;
   RpcEndpointRef self_;
+  std::vector<std::weak_ptr<EnvCore>> other_envs_;
   std::list<HandlerInfo> handler_infos_;  // They outlast the handlers, since the meter points to their names.
 
   // These change only before registration, or in a message that runs alone.
