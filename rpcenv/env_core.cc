@@ -8,6 +8,7 @@
 #include "rpcenv/hosted_endpoint.h"
 #include "rpcenv/status/snapshot.h"
 #include "rpcenv/verifier.h"
+#include "serialization/log.h"
 
 namespace rpcenv::detail {
 namespace {
@@ -63,6 +64,7 @@ std::shared_ptr<EnvCore> EnvCore::start(const RpcConf& conf) {
   RpcEnv handle(core);
   start_verifier(handle, core);
   core->transport_.start();
+  flush_log();
   return core;
 }
 
@@ -136,6 +138,7 @@ void EnvCore::terminate() {
   endpoints_.stop_all(EndpointTable::Owner::library);
   endpoints_.await_all(EndpointTable::Owner::library, never);
   mailroom_->close();
+  flush_log();
   const std::lock_guard lock(mutex_);
   is_terminated_ = true;
   terminated_changed_.notify_all();

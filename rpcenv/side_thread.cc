@@ -5,10 +5,10 @@
 #include <boost/asio/executor_work_guard.hpp>
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/post.hpp>
-#include <glog/logging.h>
 
 #include <rpcenv/rpc_error.h>
 
+#include "serialization/log.h"
 #include "serialization/text.h"
 
 namespace rpcenv::detail {
@@ -36,7 +36,7 @@ asio::io_context& SideThread::started() {
         try {
           io->run();
         } catch (...) {
-          LOG(WARNING) << "a callback threw: " << printable(RpcError::from(std::current_exception()).what());
+          log_warning("a callback threw: " + printable(RpcError::from(std::current_exception()).what()));
         }
       }
     });

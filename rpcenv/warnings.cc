@@ -2,8 +2,7 @@
 
 #include <utility>
 
-#include <glog/logging.h>
-
+#include "serialization/log.h"
 #include "serialization/text.h"
 
 namespace rpcenv::detail {
@@ -28,12 +27,13 @@ void Warnings::log_lazily(const std::function<std::string()>& text) {
   ++logged_;
   const std::uint64_t left_out = std::exchange(left_out_, 0);
   lock.unlock();
-  LOG(WARNING) << printable(env_name_) << ": " << printable(text().substr(0, max_line))
-               << (left_out > 0 ? fmt::format(" (and {} warnings before it that were not logged)", left_out) : "");
+  log_warning(
+      fmt::format("{}: {}{}", printable(env_name_), printable(text().substr(0, max_line)),
+                  left_out > 0 ? fmt::format(" (and {} warnings before it that were not logged)", left_out) : ""));
 }
 
 void Warnings::note_lazily(const std::function<std::string()>& text) const {
-  VLOG(1) << printable(env_name_) << ": " << printable(text());
+  if (is_verbose()) log_note(fmt::format("{}: {}", printable(env_name_), printable(text())));
 }
 
 }  // namespace rpcenv::detail

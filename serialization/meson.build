@@ -10,6 +10,7 @@ library_sources += files(
   'failure.cc',
   'frame_decoder.cc',
   'frame_encoder.cc',
+  'log.cc',
   'message.cc',
   'message_builder.cc',
   'names.cc',

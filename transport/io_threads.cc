@@ -7,10 +7,10 @@
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/post.hpp>
 #include <boost/asio/steady_timer.hpp>
-#include <glog/logging.h>
 
 #include <rpcenv/rpc_error.h>
 
+#include "serialization/log.h"
 #include "serialization/poller.h"
 #include "serialization/text.h"
 
@@ -28,7 +28,7 @@ void serve(asio::io_context& io, Duration poll) {
     try {
       if (!poller.poll([&] { return io.poll() > 0; }) && io.run_one() > 0) io.poll();
     } catch (const std::exception& error) {
-      LOG(ERROR) << "an I/O thread goes on after: " << error.what();
+      log_warning(fmt::format("an I/O thread goes on after: {}", error.what()));
     }
   }
 }

@@ -4,6 +4,8 @@
 
 #include <glog/logging.h>
 
+#include "serialization/log.h"
+
 namespace test {
 
 struct LogCapture::Sink final : google::LogSink {
@@ -17,11 +19,15 @@ struct LogCapture::Sink final : google::LogSink {
   std::string text;
 };
 
-LogCapture::LogCapture() : sink_(std::make_unique<Sink>()) { google::AddLogSink(sink_.get()); }
+LogCapture::LogCapture() : sink_(std::make_unique<Sink>()) {
+  rpcenv::flush_log();
+  google::AddLogSink(sink_.get());
+}
 
 LogCapture::~LogCapture() { google::RemoveLogSink(sink_.get()); }
 
 std::string LogCapture::text() const {
+  rpcenv::flush_log();
   const std::lock_guard lock(sink_->mutex);
   return sink_->text;
 }
