@@ -9,6 +9,7 @@
 #include "rpcenv/status/snapshot.h"
 #include "rpcenv/verifier.h"
 #include "serialization/log.h"
+#include "serialization/refusals.h"
 
 namespace rpcenv::detail {
 namespace {
@@ -59,13 +60,23 @@ Transport::Options transport_options(const RpcConf& conf) {
 
 }  // namespace
 
-std::shared_ptr<EnvCore> EnvCore::start(const RpcConf& conf) {
+std::shared_ptr<EnvCore> EnvCore::start(const RpcConf& conf) try {
   auto core = std::make_shared<EnvCore>(conf.resolved());
-  RpcEnv handle(core);
-  start_verifier(handle, core);
-  core->transport_.start();
+  core->housekeeper_.start({[core] { core->give_back_memory(); }, [core] { core->terminate(); }});
+  try {
+    RpcEnv handle(core);
+    start_verifier(handle, core);
+    if (const auto port = core->conf_.status_port) core->start_status_server(*port);
+    core->transport_.start();
+  } catch (...) {
+    core->shutdown();
+    core->await_termination();
+    throw;
+  }
   flush_log();
   return core;
+} catch (...) {
+  rethrow_as_rpc_error("start the env");
 }
 
 EnvCore::EnvCore(RpcConf resolved)
@@ -77,14 +88,7 @@ EnvCore::EnvCore(RpcConf resolved)
       caller_(*this, conf_, *mailroom_, transport_.peers(), transport_.timer_thread()),
       files_(transport_.peers().self().address(), [this] { start_file_reader(); }),
       slow_warnings_(conf_.name),
-      watchdog_(transport_.timer_thread(), [this] { return endpoints_.look_for_trouble(slow_warnings_); }) {
-  if (conf_.status_port) start_status_server(*conf_.status_port);
-}
-
-EnvCore::~EnvCore() {
-  if (!terminator_.joinable()) return;
-  terminator_.get_id() == std::this_thread::get_id() ? terminator_.detach() : terminator_.join();
-}
+      watchdog_(transport_.timer_thread(), [this] { return endpoints_.look_for_trouble(slow_warnings_); }) {}
 
 void EnvCore::start_file_reader() {
   RpcEnv handle(shared_from_this());
@@ -116,8 +120,12 @@ void EnvCore::shutdown() {
   if (!mailroom_->begin_shutdown()) return;
   endpoints_.stop_all(EndpointTable::Owner::user);
   caller_.fail_remote_asks();
-  const std::lock_guard lock(mutex_);
-  terminator_ = std::thread([self = shared_from_this()] { self->terminate(); });
+  housekeeper_.begin_shutdown();
+}
+
+void EnvCore::give_back_memory() {
+  mailroom_->pending.shrink();
+  trim_memory();
 }
 
 // Endpoints stop before connections close, so that their last messages go out, and they take no peer for lost.
@@ -139,18 +147,13 @@ void EnvCore::terminate() {
   endpoints_.await_all(EndpointTable::Owner::library, never);
   mailroom_->close();
   flush_log();
-  const std::lock_guard lock(mutex_);
-  is_terminated_ = true;
-  terminated_changed_.notify_all();
 }
 
 void EnvCore::await_termination() {
   if (mailroom_->dispatcher.owns_this_thread()) {
     throw RpcError(ErrorCode::would_deadlock, "await_termination would wait for the thread that it is called on");
   }
-  std::unique_lock lock(mutex_);
-  terminated_changed_.wait(lock, [this] { return is_terminated_; });
-  if (terminator_.joinable()) terminator_.join();
+  housekeeper_.await_end();
 }
 
 }  // namespace rpcenv::detail

@@ -1,14 +1,12 @@
 #pragma once
 
-#include <condition_variable>
 #include <memory>
-#include <mutex>
-#include <thread>
 
 #include <rpcenv/rpc_conf.h>
 
 #include "rpcenv/caller.h"
 #include "rpcenv/endpoint_table.h"
+#include "rpcenv/housekeeper.h"
 #include "rpcenv/mailroom.h"
 #include "rpcenv/served_files.h"
 #include "rpcenv/status/status_server.h"
@@ -26,7 +24,6 @@ class EnvCore : public std::enable_shared_from_this<EnvCore> {
   explicit EnvCore(RpcConf resolved);
   EnvCore(const EnvCore&) = delete;
   EnvCore& operator=(const EnvCore&) = delete;
-  ~EnvCore();
 
   const RpcConf& conf() const { return conf_; }
   Mailroom& mailroom() { return *mailroom_; }
@@ -49,6 +46,7 @@ class EnvCore : public std::enable_shared_from_this<EnvCore> {
  private:
   void start_file_reader();
   void start_status_server(std::uint16_t port);
+  void give_back_memory();
   void terminate();
 
   const RpcConf conf_;
@@ -63,10 +61,7 @@ class EnvCore : public std::enable_shared_from_this<EnvCore> {
   std::optional<StatusServer> status_server_;
   std::optional<RpcAddress> status_address_;
 
-  std::mutex mutex_;
-  std::condition_variable terminated_changed_;
-  std::thread terminator_;  // So that `shutdown` need not block.
-  bool is_terminated_ = false;
+  Housekeeper housekeeper_;
 };
 
 }  // namespace rpcenv::detail

@@ -21,6 +21,7 @@ library_sources += files(
   'file_reader.cc',
   'handler_table.cc',
   'hosted_endpoint.cc',
+  'housekeeper.cc',
   'mailroom.cc',
   'peer_events.cc',
   'pending_call.cc',

@@ -37,7 +37,7 @@ class PendingAsks {
     const std::lock_guard lock(mutex_);
     if (free_.empty()) {
       free_.push_back(static_cast<std::uint32_t>(slots_.size()));
-      slots_.emplace_back();
+      slots_.emplace_back().generation = first_generation_;
     }
     const std::uint32_t index = free_.back();
     free_.pop_back();
@@ -115,6 +115,19 @@ class PendingAsks {
       if (slots_[cursor].ask) visit(*slots_[cursor].ask);
     }
     return cursor < slots_.size();
+  }
+
+  /// Frees the slots beyond the last that is in use, as after a burst.
+  void shrink() {
+    const std::lock_guard lock(mutex_);
+    // A slot that is made again must not repeat an id, whose reply may yet come.
+    for (; !slots_.empty() && !slots_.back().ask; slots_.pop_back()) {
+      first_generation_ = std::max(first_generation_, slots_.back().generation);
+    }
+    std::erase_if(free_, [this](std::uint32_t index) { return index >= slots_.size(); });
+    slots_.shrink_to_fit();
+    free_.shrink_to_fit();
+    heap_.shrink_to_fit();
   }
 
   std::size_t size() const {
@@ -207,6 +220,7 @@ class PendingAsks {
 
   mutable std::mutex mutex_;
   std::vector<Slot> slots_;
+  std::uint32_t first_generation_ = 1;
   std::vector<std::uint32_t> free_;
   std::vector<Deadline> heap_;
   boost::unordered_flat_map<std::uint64_t, std::uint32_t> groups_;  // The last slot of each.

@@ -1,5 +1,7 @@
 #include "serialization/block_pool.h"
 
+#include <malloc.h>
+#include <pthread.h>
 #include <sys/mman.h>
 
 #include <array>
@@ -8,6 +10,8 @@
 #include <mutex>
 #include <new>
 #include <utility>
+
+#include "serialization/freed_memory.h"
 
 namespace rpcenv {
 namespace {
@@ -48,7 +52,7 @@ class Depot {
     if (bytes_ >= max_spare_bytes) {
       lock.unlock();
       delete batch;
-      return;
+      return note_freed(batch_size * size_of(size_class));
     }
     bytes_ += batch_size * size_of(size_class);
     batch->next = batches_[size_class].exchange(batch);
@@ -63,6 +67,10 @@ class Depot {
     batches_[size_class] = batch->next;
     return batch;
   }
+
+  // A forked child must not find it locked.
+  void lock() { mutex_.lock(); }
+  void unlock() { mutex_.unlock(); }
 
  private:
   std::mutex mutex_;
@@ -79,6 +87,10 @@ struct Shelf {
 constinit Depot depot;
 constinit thread_local std::array<Shelf, size_classes> shelves{};
 constinit thread_local bool thread_is_ending = false;
+
+[[gnu::constructor]] void prepare_for_forks() {
+  pthread_atfork([] { depot.lock(); }, [] { depot.unlock(); }, [] { depot.unlock(); });
+}
 
 void empty_shelves_at_thread_end() {
   struct Emptier {
@@ -145,11 +157,24 @@ void* allocate_block(std::size_t size) {
 
 void free_block(void* block, std::size_t size) noexcept {
   const std::size_t size_class = class_of(size);
-  if (size_class >= size_classes) return ::operator delete(block);
+  if (size_class >= size_classes) {
+    ::operator delete(block);
+    return note_freed(size);
+  }
   Shelf& shelf = shelves[size_class];
   if ((shelf.in_use == nullptr || shelf.in_use->count == batch_size) && !make_room(shelf, size_class))
     return ::operator delete(block);
   shelf.in_use->blocks[shelf.in_use->count++] = block;
+}
+
+void trim_memory() {
+  // Each spare block may be all that is in use of its page.
+  for (std::size_t size_class = 0; size_class != size_classes; ++size_class) {
+    while (const Batch* spare = depot.take(size_class)) delete spare;
+  }
+#ifdef __GLIBC__
+  ::malloc_trim(0);
+#endif
 }
 
 }  // namespace rpcenv

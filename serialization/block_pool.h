@@ -10,6 +10,9 @@ void* allocate_block(std::size_t size);
 /// `size` is what was asked for.
 void free_block(void* block, std::size_t size) noexcept;
 
+/// Returns to the system what the pool and malloc have to spare. It may take long, and holds up other threads' malloc.
+void trim_memory();
+
 /// A base that puts objects of its subclasses in the pool.
 struct Pooled {
   static void* operator new(std::size_t size) { return allocate_block(size); }

@@ -4,6 +4,7 @@
 
 #include "serialization/block_pool.h"
 #include "serialization/body_reader.h"
+#include "serialization/freed_memory.h"
 
 namespace rpcenv::detail {
 
@@ -21,7 +22,10 @@ Body::Body(std::uint64_t type, Origin origin, std::size_t head_size,
   for (const Segment& segment : this->tail()) size_ += segment.bytes.size();
 }
 
-Body::~Body() { delete reader_.load(std::memory_order_relaxed); }
+Body::~Body() {
+  delete reader_.load(std::memory_order_relaxed);
+  if (tail_) note_freed(size_ - head_size_);
+}
 
 // Cap'n Proto's encoding: the low two bits of a pointer give its kind, the next 30 its offset, and the top 32 its size.
 Body::Shape Body::find_shape() const {

@@ -10,6 +10,7 @@ library_sources += files(
   'failure.cc',
   'frame_decoder.cc',
   'frame_encoder.cc',
+  'freed_memory.cc',
   'log.cc',
   'message.cc',
   'message_builder.cc',
