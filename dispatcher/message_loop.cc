@@ -32,6 +32,8 @@ MessageLoop::MessageLoop(const std::string& thread_name, std::size_t threads, Du
 
 const MessageLoop* MessageLoop::current() { return current_loop; }
 
+void MessageLoop::leave() { current_loop = nullptr; }
+
 std::size_t MessageLoop::worker_index() { return current_worker; }
 
 void MessageLoop::schedule(std::shared_ptr<Inbox> inbox) {

@@ -26,6 +26,8 @@ class MessageLoop {
 
   /// The loop that the calling thread works for, if any.
   static const MessageLoop* current();
+  /// The calling thread works for none from now on.
+  static void leave();
   /// Which of that loop's threads it is, from 0.
   static std::size_t worker_index();
 

@@ -21,10 +21,12 @@ const BodyPtr& body_of(const AnyMessage& reply) {
 }  // namespace
 
 Call::~Call() {
-  if (!answered_) fail({ErrorCode::no_reply, "its handler dropped the call context without an answer", Ran::yes});
+  if (!answered_ && !endpoint_->env().is_inherited())
+    fail({ErrorCode::no_reply, "its handler dropped the call context without an answer", Ran::yes});
 }
 
 void Call::answer(BodyPtr reply) {
+  endpoint_->env().check_not_inherited();
   if (!answered_.exchange(true))
     link_->reply(id_, std::move(reply), HandlerScope::take_flush(), mode_.load(std::memory_order_relaxed));
 }
@@ -41,6 +43,10 @@ bool Call::withdraw_answer(const RpcError& error) {
   if (!link_->withdraw_reply(id_)) return false;
   link_->reply(id_, encode_failure(error), Flush::posted);
   return true;
+}
+
+bool Call::is_cancelled() const {
+  return endpoint_->env().is_inherited() || link_->is_cancelled(id_) || time_left() == Duration::zero();
 }
 
 Duration Call::time_left() const {

@@ -36,7 +36,7 @@ class Call {
   HostedEndpoint& endpoint() const { return *endpoint_; }
   const Peer& sender() const { return link_->peer(); }
   Duration time_left() const;
-  bool is_cancelled() const { return link_->is_cancelled(id_) || time_left() == Duration::zero(); }
+  bool is_cancelled() const;
 
  private:
   const std::shared_ptr<HostedEndpoint> endpoint_;

@@ -35,10 +35,12 @@ Download::Download(std::shared_ptr<EnvCore> env, std::string_view uri, const Ask
 }
 
 Download::~Download() {
+  if (env_->is_inherited()) return;
   for (const Piece& piece : ahead_) env_->caller().cancel(piece.call);
 }
 
 std::size_t Download::read(std::span<std::byte> buffer) {
+  env_->check_not_inherited();
   if (failure_) throw RpcError(*failure_);
   if (unread_.empty() && !ahead_.empty()) take_next_piece();
   const std::size_t bytes = std::min(buffer.size(), unread_.size());

@@ -58,10 +58,22 @@ Transport::Options transport_options(const RpcConf& conf) {
   };
 }
 
+// There is no thread of the env's to run the handler on.
+void fail_in_child(CompletionPtr completion) {
+  Completion& target = *completion;
+  auto fail = [completion = std::move(completion)] {
+    completion->invoke(std::make_exception_ptr(ForkGuard::error()), nullptr);
+  };
+  target.place == Completion::Place::own_executor ? target.post(make_work(std::move(fail))) : fail();
+}
+
 }  // namespace
 
 std::shared_ptr<EnvCore> EnvCore::start(const RpcConf& conf) try {
-  auto core = std::make_shared<EnvCore>(conf.resolved());
+  const auto destroy = [](EnvCore* core) {
+    if (!core->is_inherited()) delete core;
+  };
+  std::shared_ptr<EnvCore> core(new EnvCore(conf.resolved()), destroy);
   core->housekeeper_.start({[core] { core->give_back_memory(); }, [core] { core->terminate(); }});
   try {
     RpcEnv handle(core);
@@ -103,6 +115,7 @@ void EnvCore::start_status_server(std::uint16_t port) {
 }
 
 void EnvCore::start(CallRequest request, CompletionPtr completion) {
+  if (is_inherited()) return fail_in_child(std::move(completion));
   if (completion->canceller) completion->canceller->env = weak_from_this();
   caller_.start(std::move(request), std::move(completion), HandlerScope::take_flush());
 }
@@ -113,11 +126,11 @@ void EnvCore::start_reply(const std::shared_ptr<Call>& call, BodyPtr reply, Comp
 }
 
 void Canceller::cancel() const {
-  if (const auto core = env.lock()) core->caller().cancel(call);
+  if (const auto core = env.lock(); core && !core->is_inherited()) core->caller().cancel(call);
 }
 
 void EnvCore::shutdown() {
-  if (!mailroom_->begin_shutdown()) return;
+  if (!mailroom().begin_shutdown()) return;
   endpoints_.stop_all(EndpointTable::Owner::user);
   caller_.fail_remote_asks();
   housekeeper_.begin_shutdown();
@@ -150,7 +163,7 @@ void EnvCore::terminate() {
 }
 
 void EnvCore::await_termination() {
-  if (mailroom_->dispatcher.owns_this_thread()) {
+  if (mailroom().dispatcher.owns_this_thread()) {
     throw RpcError(ErrorCode::would_deadlock, "await_termination would wait for the thread that it is called on");
   }
   housekeeper_.await_end();

@@ -6,6 +6,7 @@
 
 #include "rpcenv/caller.h"
 #include "rpcenv/endpoint_table.h"
+#include "rpcenv/fork_guard.h"
 #include "rpcenv/housekeeper.h"
 #include "rpcenv/mailroom.h"
 #include "rpcenv/served_files.h"
@@ -25,11 +26,17 @@ class EnvCore : public std::enable_shared_from_this<EnvCore> {
   EnvCore(const EnvCore&) = delete;
   EnvCore& operator=(const EnvCore&) = delete;
 
+  bool is_inherited() const noexcept { return fork_guard_.is_inherited(); }
+  void check_not_inherited() const { fork_guard_.check(); }
   const RpcConf& conf() const { return conf_; }
-  Mailroom& mailroom() { return *mailroom_; }
-  PeerTable& peers() { return transport_.peers(); }
-  EndpointTable& endpoints() { return endpoints_; }
-  Caller& caller() { return caller_; }
+  const Peer& self() const { return transport_.self(); }
+
+  /// In a forked child these four throw `env_stopped`.
+  Mailroom& mailroom() { return checked(*mailroom_); }
+  PeerTable& peers() { return checked(transport_.peers()); }
+  EndpointTable& endpoints() { return checked(endpoints_); }
+  Caller& caller() { return checked(caller_); }
+
   ServedFiles& files() { return files_; }
   Watchdog& watchdog() { return watchdog_; }
   const TransportContext& transport_context() { return transport_.context(); }
@@ -44,11 +51,17 @@ class EnvCore : public std::enable_shared_from_this<EnvCore> {
   void await_termination();
 
  private:
+  template <typename Part>
+  Part& checked(Part& part) const {
+    check_not_inherited();
+    return part;
+  }
   void start_file_reader();
   void start_status_server(std::uint16_t port);
   void give_back_memory();
   void terminate();
 
+  const ForkGuard fork_guard_;
   const RpcConf conf_;
   const TimePoint started_ = now();
   const std::shared_ptr<Mailroom> mailroom_;

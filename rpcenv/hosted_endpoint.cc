@@ -37,11 +37,13 @@ HostedEndpoint::HostedEndpoint(std::shared_ptr<EnvCore> env, bool is_serial, std
       meter_(env_->watchdog(), env_->conf().slow_handler_time) {}
 
 RpcEndpointRef HostedEndpoint::self() const {
+  if (env_->is_inherited()) return self_;  // No other thread is left, and one may have held the mutex.
   const std::lock_guard lock(mutex_);
   return self_;
 }
 
 void HostedEndpoint::add_handler(const HandlerKey& key, std::unique_ptr<Handler> handler) {
+  env_->check_not_inherited();
   if (phase_ != Phase::made && (phase_ != Phase::starting || HandlerScope::endpoint() != this)) {
     throw RpcError(ErrorCode::invalid_argument, "add handlers before the endpoint is registered, or in its on_start");
   }

@@ -19,6 +19,7 @@ library_sources += files(
   'endpoint_table.cc',
   'env_core.cc',
   'file_reader.cc',
+  'fork_guard.cc',
   'handler_table.cc',
   'hosted_endpoint.cc',
   'housekeeper.cc',

@@ -14,7 +14,9 @@ RpcEndpoint::RpcEndpoint(RpcEnv& env, bool is_serial, std::size_t own_threads)
     : env_(env.core_), hosted_(std::make_shared<HostedEndpoint>(env.core_, is_serial, own_threads)) {}
 
 // One that was never registered may still hold work, and that work its executor.
-RpcEndpoint::~RpcEndpoint() { hosted_->inbox().close(nullptr); }
+RpcEndpoint::~RpcEndpoint() {
+  if (!hosted_->env().is_inherited()) hosted_->inbox().close(nullptr);
+}
 
 IsolatedRpcEndpoint::IsolatedRpcEndpoint(RpcEnv& env, std::size_t thread_count)
     : RpcEndpoint(env, thread_count == 1, thread_count) {
@@ -59,6 +61,7 @@ void RpcEndpoint::watch(const RpcEndpointRef& ref, std::function<void(const RpcE
 }
 
 void EndpointExecutor::submit(detail::WorkPtr work) const {
+  endpoint_->env().check_not_inherited();
   if (may_run_at_once_ && detail::HandlerScope::endpoint() == endpoint_.get()) return work->run();
   endpoint_->post(std::move(work));
 }

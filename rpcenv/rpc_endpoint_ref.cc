@@ -44,7 +44,7 @@ const std::optional<RpcAddress>& RpcEndpointRef::address() const { return RefSta
 
 bool RpcEndpointRef::is_hosted_by(const Peer& peer) const {
   const RefState& state = *RefState::of(*this);
-  return state.peer == peer.id || state.env->peers().peer_of(state) == peer;
+  return state.peer == peer.id || (!state.env->is_inherited() && state.env->peers().peer_of(state) == peer);
 }
 
 void RpcEndpointRef::write_to(EndpointRef::Builder field) const {

@@ -28,14 +28,14 @@ std::uint64_t stop_endpoint(detail::EnvCore& core, const RpcEndpointRef& ref) {
 RpcEnv::RpcEnv(const RpcConf& conf) : core_(detail::EnvCore::start(conf)), is_owner_(true) {}
 
 RpcEnv::~RpcEnv() {
-  if (!is_owner_) return;
+  if (!is_owner_ || core_->is_inherited()) return;
   core_->shutdown();
   if (MessageLoop::current() == nullptr && !IoThreads::is_current()) core_->await_termination();
 }
 
 const std::optional<RpcAddress>& RpcEnv::address() const noexcept { return self().address(); }
 
-const Peer& RpcEnv::self() const noexcept { return core_->peers().self(); }
+const Peer& RpcEnv::self() const noexcept { return core_->self(); }
 
 RpcEndpointRef RpcEnv::setup_endpoint(std::string_view name, std::shared_ptr<RpcEndpoint> endpoint) {
   return core_->endpoints().add(core_, std::string(name), std::move(endpoint), detail::EndpointTable::Owner::user);
@@ -50,6 +50,7 @@ RpcEndpointRef RpcEnv::ref(EndpointRef::Reader field) { return detail::RefState:
 void RpcEnv::stop(const RpcEndpointRef& ref) { stop_endpoint(*core_, ref); }
 
 void RpcEnv::start_stop(detail::EnvCore& core, const RpcEndpointRef& ref, detail::CompletionPtr completion) {
+  if (core.is_inherited()) return core.start({}, std::move(completion));
   core.start(detail::watch_request(*detail::RefState::of(ref), stop_endpoint(core, ref)), std::move(completion));
 }
 

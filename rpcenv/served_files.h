@@ -10,6 +10,8 @@
 #include <rpcenv/file_server.h>
 #include <rpcenv/rpc_address.h>
 
+#include "rpcenv/fork_guard.h"
+
 namespace rpcenv::detail {
 
 /// Which path of a URI stands for which file. Any thread may call it.
@@ -48,6 +50,7 @@ class ServedFiles final : public FileServer {
   std::string add_under(const std::string& folder, const std::filesystem::path& file);
   void remove(Paths& paths, const std::string& key);
 
+  const ForkGuard fork_guard_;
   const std::optional<RpcAddress> address_;
   std::function<void()> on_first_use_;
   mutable std::mutex mutex_;

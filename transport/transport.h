@@ -41,6 +41,7 @@ class Transport final : private Network {
   /// Flushes for at most `limit`, closes everything and ends the threads. Not from one of them.
   void stop(Duration limit);
 
+  const Peer& self() const { return table_.self(); }
   PeerTable& peers() { return table_; }
   TransportContext& context() { return *context_; }
   /// Where to run an `Alarm`, which must be stopped before this is.

@@ -53,6 +53,9 @@ struct PingResult {
 
 /// Hosts endpoints, and connects to those of other envs. Any thread may call it, and a process may have many.
 /// Calls with a completion token follow the rules given at `RpcEndpointRef`.
+///
+/// After a `fork` it belongs to the parent. In the child, names and addresses can still be read, destructors do
+/// nothing, and every other use of it, its refs, endpoints or call contexts fails at once with `env_stopped`.
 class RpcEnv {
  public:
   /// Returns once it listens, unless in client mode. Throws `invalid_argument` or `io_error`, saying what to change.
