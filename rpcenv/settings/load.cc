@@ -13,6 +13,8 @@
 namespace rpcenv {
 namespace {
 
+using Unknown = settings::Properties::Unknown;
+
 constexpr std::size_t max_file_size = std::size_t{1} << 20U;
 constexpr std::size_t max_shown = 100;
 constexpr std::string_view role_key = "spark.executor.id";
@@ -22,6 +24,11 @@ std::string duration_hint() { return fmt::format(" (a whole number and then {})"
 bool is_drivers_address(const RpcConf& conf, std::string_view key) {
   const bool is_executor = !conf.executor_id.empty() && conf.executor_id != "driver";
   return is_executor && (key == "spark.driver.host" || key == "spark.driver.bindAddress" || key == "spark.driver.port");
+}
+
+bool is_secret(std::string_view key) {
+  const settings::Setting* setting = settings::find(key);
+  return setting != nullptr && setting->field.is_secret;
 }
 
 // `place` begins every message.
@@ -42,7 +49,18 @@ void apply(RpcConf& conf, const std::string& place, std::string_view key, std::s
 
 }  // namespace
 
-void RpcConf::set(std::string_view key, std::string_view value) { apply(*this, "", settings::trim(key), value); }
+void RpcConf::set(std::string_view key, std::string_view value) {
+  key = settings::trim(key);
+  const std::size_t open = value.find("${");
+  const std::size_t close = value.find('}', std::min(open, value.size()));
+  if (is_secret(key) && close != std::string_view::npos) {
+    throw RpcError(
+        ErrorCode::invalid_argument,
+        fmt::format("{}: {} would be taken as it stands, since only a properties file can refer to other values", key,
+                    printable(value.substr(open, close + 1 - open))));
+  }
+  apply(*this, "", key, value);
+}
 
 void RpcConf::load(const std::filesystem::path& file) {
   const std::string text = settings::read_small_file(file, "the properties file", max_file_size);
@@ -56,7 +74,8 @@ void RpcConf::load(const std::filesystem::path& file) {
     const std::string place = fmt::format("{}:{}: ", printable(file.native()), entry.line);
     std::string value = entry.escaped_value;
     try {
-      if (settings::find(key) != nullptr) value = properties.value(key);
+      if (settings::find(key) != nullptr)
+        value = properties.value(key, is_secret(key) ? Unknown::refuse : Unknown::keep);
     } catch (const RpcError& error) {
       throw error.within(place + key);
     }

@@ -88,12 +88,12 @@ void Properties::add(std::string_view line, std::size_t number) {
   entries_.insert_or_assign(unescape(key).value_or(std::string(key)), Entry{number, std::string(value)});
 }
 
-std::string Properties::value(const std::string& key) const {
+std::string Properties::value(const std::string& key, Unknown unknown) const {
   std::size_t steps_left = max_references;
-  return expand(key, steps_left);
+  return expand(key, unknown, steps_left);
 }
 
-std::string Properties::expand(const std::string& key, std::size_t& steps_left) const {
+std::string Properties::expand(const std::string& key, Unknown unknown, std::size_t& steps_left) const {
   const auto plain = unescape(entries_.at(key).escaped_value);
   if (!plain) refuse("\\u must be followed by four hexadecimal digits; write a backslash as \\\\");
   std::string expanded;
@@ -106,11 +106,13 @@ std::string Properties::expand(const std::string& key, std::size_t& steps_left) 
     const std::string name(rest.substr(open + 2, close - open - 2));
     const char* variable = name.starts_with("env:") ? std::getenv(&name[4]) : nullptr;  // NOLINT(concurrency-mt-unsafe)
     expanded += rest.substr(0, open);
-    if (entries_.contains(name)) {
-      expanded += expand(name, steps_left);
-    } else {
-      expanded += variable != nullptr ? variable : rest.substr(open, close + 1 - open);
+    const std::string_view reference = rest.substr(open, close + 1 - open);
+    std::optional<std::string> value = variable == nullptr ? std::nullopt : std::optional<std::string>(variable);
+    if (entries_.contains(name)) value = expand(name, unknown, steps_left);
+    if (unknown == Unknown::refuse && (!value || value->empty())) {
+      refuse(fmt::format("{} is not set, or is empty", printable(reference)));
     }
+    expanded += value ? std::string_view(*value) : reference;
     rest.remove_prefix(close + 1);
   }
   if (expanded.size() + rest.size() > max_value_size)

@@ -15,6 +15,9 @@ class Properties {
     std::string escaped_value;
   };
 
+  /// What becomes of a reference to a key or variable that is not set. For `refuse`, an empty one counts as that too.
+  enum class Unknown : bool { keep, refuse };
+
   /// Any text is accepted: a fault in a value shows only if that value is asked for.
   explicit Properties(std::string_view text);
 
@@ -22,11 +25,11 @@ class Properties {
   const std::map<std::string, Entry>& entries() const { return entries_; }
   /// Unescaped and trimmed, with `${other.key}` and `${env:NAME}` expanded where they are known.
   /// Throws `invalid_argument` for a bad escape, a cycle, or an expansion past 64 KiB.
-  std::string value(const std::string& key) const;
+  std::string value(const std::string& key, Unknown unknown = Unknown::keep) const;
 
  private:
   void add(std::string_view line, std::size_t number);
-  std::string expand(const std::string& key, std::size_t& steps_left) const;
+  std::string expand(const std::string& key, Unknown unknown, std::size_t& steps_left) const;
 
   std::map<std::string, Entry> entries_;
 };

@@ -91,6 +91,20 @@ TEST(Settings, FilesThatCannotBeReadAreNamed) {
       fails([] { loaded("spark.rpc.clusterName=\\users"); }, ErrorCode::invalid_argument, {":1", "hexadecimal"}));
 }
 
+TEST(Settings, AReferenceThatIsNotSetNeverBecomesASecret) {
+  for (const std::string key : {"spark.authenticate.secret", "spark.ssl.rpc.privateKeyPassword"}) {
+    for (const char* value : {"${env:RPCENV_NOT_SET}", "pre${other}\nother=${env:RPCENV_NOT_SET}"}) {
+      EXPECT_TRUE(
+          fails([&] { loaded(key + '=' + value); }, ErrorCode::invalid_argument, {":1", key, "RPCENV_NOT_SET"}));
+    }
+    EXPECT_TRUE(fails([&] { loaded(key + "=${other}\nother="); }, ErrorCode::invalid_argument, {"${other}", "empty"}));
+    EXPECT_TRUE(fails([&] { RpcConf().set(key, "${env:HOME}"); }, ErrorCode::invalid_argument, {key, "${env:HOME}"}));
+  }
+  EXPECT_EQ(loaded("spark.authenticate.secret=${other}$}{\nother=long enough for one").secret,
+            "long enough for one$}{");
+  EXPECT_EQ(loaded("spark.rpc.clusterName=${env:RPCENV_NOT_SET}").cluster_name, "${env:RPCENV_NOT_SET}");
+}
+
 TEST(Settings, AMisspeltKeyGetsAWarningWithTheNearest) {
   const LogCapture log;
   EXPECT_FALSE(loaded("\nspark.rpc.asktimeout=1s").ask_timeout);
