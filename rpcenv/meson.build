@@ -35,6 +35,7 @@ library_sources += files(
   'verifier.cc',
   'waiter.cc',
   'warnings.cc',
+  'settings/general_ssl.cc',
   'settings/load.cc',
   'settings/properties.cc',
   'settings/resolve.cc',

@@ -4,6 +4,7 @@
 #include <rpcenv/rpc_conf.h>
 #include <rpcenv/rpc_error.h>
 
+#include "rpcenv/settings/general_ssl.h"
 #include "rpcenv/settings/properties.h"
 #include "rpcenv/settings/small_file.h"
 #include "rpcenv/settings/table.h"
@@ -37,6 +38,7 @@ void apply(RpcConf& conf, const std::string& place, std::string_view key, std::s
     throw RpcError(ErrorCode::invalid_argument, fmt::format("{}{}: {}", place, key, why));
   };
   if (const auto advice = settings::cannot_honour(key, value)) refuse(*advice);
+  if (settings::is_kept_for_general_ssl(key)) conf.general_ssl[std::string(key)] = value;
   if (const auto nearest = settings::correction(key)) {
     LOG(WARNING) << place << "unknown key " << quote(key.substr(0, max_shown)) << "; the nearest is " << *nearest;
   }
@@ -78,6 +80,10 @@ void RpcConf::load(const std::filesystem::path& file) {
         value = properties.value(key, is_secret(key) ? Unknown::refuse : Unknown::keep);
     } catch (const RpcError& error) {
       throw error.within(place + key);
+    }
+    try {
+      if (settings::is_kept_for_general_ssl(key)) value = properties.value(key);
+    } catch (const RpcError&) {  // A fault in a key that may never be used does not stop the file from loading.
     }
     apply(loaded, place, key, value);
   };

@@ -7,6 +7,7 @@
 #include <rpcenv/rpc_conf.h>
 #include <rpcenv/rpc_error.h>
 
+#include "rpcenv/settings/general_ssl.h"
 #include "rpcenv/settings/small_file.h"
 #include "rpcenv/settings/table.h"
 #include "serialization/names.h"
@@ -105,6 +106,7 @@ void resolve_certificates(RpcConf& conf) {
     refuse("{} is set, and spark.ssl.rpc.enabled is false; remove one of them", given->key);
   }
   conf.ssl_enabled = conf.ssl_enabled.value_or(given != settings::table().end());
+  settings::apply_general_ssl(conf, *conf.ssl_enabled);
   if (!*conf.ssl_enabled) return;
   if (!conf.secret.empty()) {
     refuse("there is both a secret (spark.authenticate.secret) and certificates ({}); use one or the other",

@@ -104,6 +104,33 @@ TEST(Certificates, AnIssuingAuthorityCanBeTrustedAlone) {
   expect_refusal(of("issuer"), of("other-issuer"), {"does not accept"}, {"issuer"});
 }
 
+TEST(Certificates, FallBackToTheGeneralKeysOnlyWhereTheirOwnAreNotEnough) {
+  const LogCapture log;
+  const auto with_general = [](RpcConf conf) {
+    conf.load(Folder().write("conf", "folder " + certificates().path().native() + R"(
+        spark.ssl.privateKey ${folder}/renewed.key
+        spark.ssl.certChain ${folder}/renewed.pem
+        spark.ssl.trustedCertificates ${folder}/ca.pem
+        spark.ssl.needClientAuth true)"));
+    return conf;
+  };
+  const RpcConf general = with_general({.ssl_enabled = true});
+  Pair pair(general, general);
+  EXPECT_EQ(pair.client.ping(*pair.server.address()).peer.subject(), "CN=renewed");
+  EXPECT_EQ(pair.probe->peers.next().subject(), "CN=renewed");
+  RpcConf lenient = general;
+  lenient.set("spark.ssl.rpc.needClientAuth", "false");
+  EXPECT_FALSE(lenient.resolved().ssl_need_client_auth);
+  EXPECT_FALSE(*with_general({}).resolved().ssl_enabled);
+  EXPECT_EQ(log.text(), "");
+
+  const RpcConf own = with_general(with_certificate({}, "node")).resolved();
+  EXPECT_EQ(own.ssl_cert_chain, certificates() / "node.pem");
+  EXPECT_FALSE(own.ssl_need_client_auth);
+  EXPECT_TRUE(has_all(log.text(), {"spark.ssl.needClientAuth is passed over", "spark.ssl.rpc.needClientAuth"}));
+  EXPECT_EQ(std::ranges::count(log.text(), '\n'), 1);
+}
+
 TEST(Certificates, AnEncryptedKeyNeedsItsPassword) {
   const Folder folder;
   ASSERT_EQ(run(folder, "openssl pkey -aes128 -passout pass:sesame -out locked.key -in " + certificates() / "node.key")
@@ -112,6 +139,8 @@ TEST(Certificates, AnEncryptedKeyNeedsItsPassword) {
   RpcConf conf = with_certificate({}, "node");
   conf.ssl_private_key = folder / "locked.key";
   EXPECT_TRUE(fails([&] { RpcEnv env(conf); }, ErrorCode::invalid_argument, {"locked.key", "privateKeyPassword"}));
+  conf.set("spark.ssl.privateKeyPassword", "sesame");
+  EXPECT_EQ(conf.resolved().ssl_private_key_password, "sesame");
   conf.ssl_private_key_password = "sesame";
   EXPECT_EQ(ask_text(Pair(conf, conf).look_up(), "echo", "x"), "x");
 }

@@ -33,6 +33,12 @@ rpcenv::RpcConf load_conf(const DriverOptions& options, const CommonOptions& com
   const rpcenv::RpcConf resolved = conf.resolved();
   conf.secret = resolved.secret;
   conf.secret_file = conf.driver_secret_file = conf.executor_secret_file = {};
+  for (const auto member : {&rpcenv::RpcConf::ssl_private_key, &rpcenv::RpcConf::ssl_private_key_password,
+                            &rpcenv::RpcConf::ssl_cert_chain, &rpcenv::RpcConf::ssl_trusted_certificates}) {
+    conf.*member = resolved.*member;
+  }
+  conf.ssl_need_client_auth = resolved.ssl_need_client_auth;
+  conf.general_ssl.clear();
   common.check_safe(resolved, resolved.bind_address, CommonOptions::Verify::both_sides);
   if (conf.secret.empty() && !*resolved.ssl_enabled && !expects_others(options, conf))
     conf.secret = rpcenv::make_secret();

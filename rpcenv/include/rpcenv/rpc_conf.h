@@ -72,6 +72,8 @@ struct RpcConf {
   std::string status_host = {};                           ///< spark.rpc.status.host
 
   int max_watches = 131072;  ///< spark.rpc.maxWatches
+  /// The keys such as spark.ssl.certChain that `set` and `load` were given, to stand in for those under spark.ssl.rpc.
+  std::map<std::string, std::string> general_ssl = {};
 
   /// Sets one member by its key. Keys that are not rpcenv's are passed over, with a logged warning if one looks like a
   /// misspelling. Throws `invalid_argument`, naming the key and what was expected.
