@@ -1,5 +1,6 @@
 #include "transport/transport.h"
 
+#include "serialization/names.h"
 #include "transport/connection.h"
 #include "transport/transport_server.h"
 
@@ -23,7 +24,8 @@ TransportOptions with_address(const Transport::Options& options, const Transport
 }  // namespace
 
 Transport::Transport(const Options& options, const std::shared_ptr<TransportListener>& listener)
-    : tls_(make_tls(options.tls, listener)),
+    : bound_host_(options.listen ? options.listen->host : ""),
+      tls_(make_tls(options.tls, listener)),
       threads_("rpcenv-io", options.threads, options.poll),
       server_(options.listen ? std::make_unique<TransportServer>(threads_, *options.listen, options.sockets) : nullptr),
       context_(std::make_shared<TransportContext>(with_address(options, server_.get()), listener, now)),
@@ -35,6 +37,12 @@ Transport::~Transport() { stop({}); }
 
 void Transport::start() {
   if (!server_) return;
+  if (server_->is_on_loopback() && !is_loopback_host(bound_host_) && !bound_host_.starts_with("localhost.")) {
+    context_->listener->on_warning(
+        fmt::format("{} resolves to a loopback address on this machine, so other hosts cannot connect; to "
+                    "listen on every address, pass --bind 0.0.0.0 or set spark.driver.bindAddress",
+                    quote(bound_host_)));
+  }
   if (!server_->is_on_loopback()) warn_if_open(fmt::format("listens beyond loopback, on port {}", server_->port()));
   const auto serve = [this](const IoContextPtr& io, Socket socket) {
     Connection::start(io, std::move(socket), table_, tls_.get(), std::nullopt);

@@ -53,6 +53,7 @@ class Transport final : private Network {
   void on_drained() override;
   void warn_if_open(const std::string& action);
 
+  const std::string bound_host_;
   const std::unique_ptr<TlsContext> tls_;
   IoThreads threads_;
   const std::unique_ptr<TransportServer> server_;
