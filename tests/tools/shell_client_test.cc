@@ -102,6 +102,12 @@ TEST_F(ShellClient, NamesWhatIsMisspeltOrMissing) {
   }
 }
 
+TEST_F(ShellClient, LeavesAloneTheDraftOfAnotherProcessWithItsPid) {
+  const std::string uri = pair.server.file_server().add_file(folder.write("served", "ours"));
+  EXPECT_EQ(run(folder, "echo theirs > .rpcenv-draft-$$; exec rpcenv get -o copy " + uri).status, 0);
+  EXPECT_EQ(run(folder, "cat copy .rpcenv-draft-*").output, "ourstheirs\n");
+}
+
 TEST_F(ShellClient, GetsAFileWholeOrNotAtAll) {
   const std::string content = patterned_bytes(5'000'000);
   const std::string uri = pair.server.file_server().add_file(folder.write("served", content));

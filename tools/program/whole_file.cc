@@ -5,6 +5,8 @@
 
 #include <filesystem>
 
+#include <rpcenv/rpc_conf.h>
+
 namespace program {
 
 namespace fs = std::filesystem;
@@ -16,9 +18,10 @@ WholeFile::WholeFile(const std::string& path, mode_t mode) : name_(path) {
     return;
   }
   target_ = fs::weakly_canonical(path);
-  draft_ = fs::path(target_).replace_filename(".rpcenv-draft-" + std::to_string(::getpid()));
+  // Random, since processes in different containers can have one pid and share a folder.
+  draft_ = fs::path(target_).replace_filename(".rpcenv-draft-" + rpcenv::make_secret().substr(0, 16));
   if (fs::exists(status)) mode = static_cast<mode_t>(status.permissions());
-  ::unlink(draft_.c_str());  // One of an earlier process with our id.
+
   file_ = Descriptor(checked(::open(draft_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode), "write " + name_));
 }
 
