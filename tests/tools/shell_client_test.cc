@@ -102,6 +102,14 @@ TEST_F(ShellClient, NamesWhatIsMisspeltOrMissing) {
   }
 }
 
+TEST_F(ShellClient, ASecretFileMayHoldAnyBytes) {
+  folder.write("secret", std::string("twenty-or-so-letters\0\xff\nmore", 27));
+  const auto result = run(folder,
+                          "echo 'env | grep -c RPCENV_SECRET; true' | rpcenv driver --tasks - --local-executors 1 "
+                          "--conf spark.authenticate.secret.file=secret");
+  EXPECT_EQ(result.output, "0\n") << result.errors;
+}
+
 TEST_F(ShellClient, LeavesAloneTheDraftOfAnotherProcessWithItsPid) {
   const std::string uri = pair.server.file_server().add_file(folder.write("served", "ours"));
   EXPECT_EQ(run(folder, "echo theirs > .rpcenv-draft-$$; exec rpcenv get -o copy " + uri).status, 0);

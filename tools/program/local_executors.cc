@@ -6,6 +6,8 @@
 #include <csignal>
 #include <filesystem>
 
+#include <boost/algorithm/hex.hpp>
+
 #include "settings.h"
 
 namespace program {
@@ -35,7 +37,7 @@ void LocalExecutors::start(const Options& options) {
   const auto pass = [&](const std::string& variable, const std::string& value) {
     if (!value.empty()) environment.push_back(variable + '=' + value);
   };
-  pass(secret_variable, options.conf.secret);
+  pass(encoded_secret_variable, boost::algorithm::hex(options.conf.secret));
   pass(password_variable, options.conf.ssl_private_key_password);
   const std::string program = std::filesystem::read_symlink("/proc/self/exe");
   const auto end_with_driver = [driver = ::getpid()] {

@@ -16,6 +16,8 @@ struct UsageError : std::runtime_error {
 };
 
 inline constexpr const char* secret_variable = "RPCENV_SECRET";
+/// How a driver gives its local executors the secret, whose bytes need not fit in a variable.
+inline constexpr const char* encoded_secret_variable = "RPCENV_SECRET_HEX";
 inline constexpr const char* password_variable = "RPCENV_KEY_PASSWORD";
 
 /// What a driver or an executor starts from. `role` is "driver", or an executor's id.
