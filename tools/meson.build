@@ -8,7 +8,7 @@ rpcenv_program = executable(
   'rpcenv',
   program_sources,
   include_directories: program_includes,
-  dependencies: [rpcenv_dep, capnp_json, capnpc, cli11, glog],
+  dependencies: [rpcenv_dep, capnp_json, capnpc, cli11, fmt, glog],
   install: true,
   install_rpath: get_option('default_library') == 'static' ? '' : get_option('prefix') / get_option('libdir'),
 )

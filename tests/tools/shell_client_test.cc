@@ -1,3 +1,4 @@
+#include <fmt/core.h>
 #include <gmock/gmock.h>
 
 #include "tests/support/http.h"
@@ -81,6 +82,36 @@ TEST_F(ShellClient, AsksAndSendsBySchemaOrByMethod) {
   EXPECT_TRUE(call("ask", "--method echo < data").output == folder.read("data"));
   EXPECT_EQ(call("send", "--method block < data").status, 0);
   EXPECT_TRUE(pair.probe->gate.is_reached_by(1));
+}
+
+TEST_F(ShellClient, JsonArrivesExactlyAsWrittenUnderAnySchemaThatCompiles) {
+  // The probe echoes a Number, so these two structs take its ids and its layout.
+  std::filesystem::create_directory(folder / "lib");
+  folder.write("lib/common.capnp", fmt::format(R"(@0xb6f0c1d2e3a49587;
+      struct Tagged(Value) {{ value @0 :Value; }}
+      struct Answer @0x{:x} {{ id @0 :Int64; text @1 :Text; }})",
+                                               capnp::typeId<Number::Reply>()));
+  folder.write("main.capnp", fmt::format(R"(@0xa1c2e3f405162738;
+      using Common = import "lib/common.capnp";
+      using import "/capnp/persistent.capnp".Persistent;
+      interface Locker extends(Persistent(Data, Text)) {{ put @0 (item :Text) -> stream; }}
+      struct Question @0x{:x} {{ id @0 :Int64; text @1 :Text; tag @2 :Common.Tagged(import "/common.capnp".Answer); }})",
+                                         capnp::typeId<Number>()));
+  folder.write("opaque.capnp",
+               fmt::format("@0xc1c2e3f405162738; struct Answer @0x{:x} {{ real @0 :Float64; any @1 :AnyPointer; }}",
+                           capnp::typeId<Number::Reply>()));
+  const auto ask = [&](const std::string& json, const std::string& flags = "") {
+    const auto result = call("ask", "--schema main.capnp -I lib --type Question '" + json + "' " + flags);
+    return result.output + result.errors;
+  };
+  EXPECT_EQ(ask(R"({"id": 1735209600123456789, "text": "caf\u00e9 \ud83d\ude00"})"),
+            "{\"id\":\"1735209600123456789\",\"text\":\"café 😀\"}\n");
+  EXPECT_THAT(ask(R"({"id": -9.007199254740993e15, "text": ""})"), HasSubstr("-9007199254740993"));
+  EXPECT_THAT(ask(R"({"text": "hi"})", "--reply-schema opaque.capnp"), HasSubstr(R"("any":[104,105,0])"));
+  for (const char* inexact : {R"({"id": 9223372036854775808})", R"({"id": 1.5})", R"({"id": 9007199254740993.5})",
+                              R"({"text": "\ud83d"})", "{} {}"}) {
+    EXPECT_THAT(ask(inexact), HasSubstr("the JSON is no Question")) << inexact;
+  }
 }
 
 TEST_F(ShellClient, NamesWhatIsMisspeltOrMissing) {

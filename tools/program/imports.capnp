@@ -5,3 +5,6 @@ $import "/capnp/c++.capnp".namespace("program::imports");
 const rpc :Text = embed "/rpcenv/rpc.capnp";
 const cxx :Text = embed "/capnp/c++.capnp";
 const json :Text = embed "/capnp/compat/json.capnp";
+const persistent :Text = embed "/capnp/persistent.capnp";
+const schema :Text = embed "/capnp/schema.capnp";
+const stream :Text = embed "/capnp/stream.capnp";

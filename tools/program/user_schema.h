@@ -1,15 +1,13 @@
 #pragma once
 
 #include <filesystem>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include <capnp/schema-parser.h>
-#include <kj/filesystem.h>
-
 #include <rpcenv/message.h>
+
+#include "schema_files.h"
 
 namespace program {
 
@@ -20,17 +18,18 @@ class UserSchema {
 
   /// `type` is a struct's name, with dots if it is nested.
   rpcenv::AnyMessage from_json(const std::string& type, std::string_view json) const;
-  std::string to_json(const rpcenv::AnyMessage& message) const;
+  /// Its struct may also be in a file that this one imports.
+  std::string to_json(const rpcenv::AnyMessage& message);
 
  private:
-  void add_structs(const capnp::ParsedSchema& scope, const std::string& prefix);
+  using Structs = std::vector<std::pair<std::string, capnp::StructSchema>>;
+
+  Structs load(const std::filesystem::path& file);
 
   const std::string name_;
-  const kj::Own<kj::Filesystem> disk_ = kj::newDiskFilesystem();
-  std::vector<kj::Own<const kj::ReadableDirectory>> owned_folders_;
-  std::vector<const kj::ReadableDirectory*> folders_;
+  SchemaFiles files_;
   capnp::SchemaParser parser_;
-  std::vector<std::pair<std::string, capnp::StructSchema>> structs_;
+  Structs structs_;
 };
 
 }  // namespace program
