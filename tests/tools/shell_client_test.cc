@@ -114,6 +114,21 @@ TEST_F(ShellClient, JsonArrivesExactlyAsWrittenUnderAnySchemaThatCompiles) {
   }
 }
 
+TEST_F(ShellClient, PrintsAFailureAsJsonIfAsked) {
+  const Probe other(pair.server);
+  other.on_ask("fail", [](const auto& /*request*/, const Call& asked) { asked.send_failure("\"no\"", -7); });
+  const auto failed =
+      run(folder, "rpcenv ask --json --method fail " + to_string(pair.server.setup_endpoint("other", other.endpoint)));
+  EXPECT_EQ(std::tuple(failed.status, failed.output), std::tuple(1, ""));
+  EXPECT_THAT(failed.errors,
+              testing::StartsWith(R"({"code":"handler_failed","ran":"yes","applicationCode":-7,"reason":"\"no\"",)"));
+  EXPECT_THAT(call("ask", "--json --method keep --timeout 300ms").errors, HasSubstr(R"("code":"timeout")"));
+  EXPECT_THAT(call("send", "--json --method echo").errors, HasSubstr(R"({"code":"no_handler","ran":"no")"));
+  const auto misused = call("send", "--json " + schema + "--type Numbr");
+  EXPECT_EQ(misused.status, 2);
+  EXPECT_THAT(misused.errors, HasSubstr(R"({"code":"invalid_argument","ran":"no")"));
+}
+
 TEST_F(ShellClient, NamesWhatIsMisspeltOrMissing) {
   folder.write("broken.capnp", "@0xe7c15a93d40b8f27;\nstruct A { a @0 :Txet; }\n");
   for (const auto& [command, arguments, fault] : std::vector<std::array<std::string, 3>>{

@@ -12,8 +12,9 @@ namespace program {
 /// The env of a command that talks to one other env and ends, and the one deadline of all that it does there.
 class Client {
  public:
+  /// Its shutdown flushes for at most `flush_time`.
   Client(const std::string& command, const rpcenv::RpcAddress& target, std::chrono::nanoseconds timeout,
-         const CommonOptions& common);
+         const CommonOptions& common, std::chrono::nanoseconds flush_time = std::chrono::milliseconds(100));
 
   /// All of the timeout at first, and from then on what is left of it.
   std::chrono::nanoseconds time_left();

@@ -56,6 +56,7 @@ struct CallOptions {
   std::vector<std::string> import_folders;
   std::string type;
   std::string json = "{}";
+  bool errors_as_json = false;
   std::chrono::nanoseconds timeout = {};
 };
 int run_ask(const rpcenv::RpcEndpointAddress& target, const CallOptions& options, const CommonOptions& common);

@@ -150,7 +150,7 @@ class CommandLine {
     schema->needs(command.add_option("--type", call_.type, "Its struct, such as Register or Job.Status")
                       ->type_name("NAME")
                       ->needs(schema));
-    command.add_option("json", call_.json, "The message, or - for standard input; by default {}")
+    command.add_option("message", call_.json, "The message, or - for standard input; by default {}")
         ->type_name("JSON")
         ->needs(schema);
     command.add_option("-I,--import-path", call_.import_folders, "Where its imports are; may be repeated")
@@ -160,6 +160,7 @@ class CommandLine {
     command.add_option("--method", call_.method, "With no schema: send standard input as Bytes for this method")
         ->type_name("NAME")
         ->excludes(schema);
+    command.add_flag("--json", call_.errors_as_json, "Print a failure as JSON, on standard error");
     command.add_option("--timeout", timeout_, "By default 10s")->type_name("DURATION");
     return command;
   }

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include <rpcenv/message_builder.h>
-#include <rpcenv/rpc_error.h>
 
 #include "json.h"
 #include "settings.h"
@@ -61,10 +60,8 @@ std::string UserSchema::to_json(const rpcenv::AnyMessage& message) {
         return write_json(message.root().as<capnp::DynamicStruct>(schema));
     }
     if (!imports.empty()) continue;
-    throw rpcenv::RpcError(rpcenv::ErrorCode::bad_message,
-                           "the ask was answered with type @" + type_id_of(message.type_id()) + ", which " + name_ +
-                               " lacks; name its file with --reply-schema",
-                           rpcenv::Ran::yes);
+    throw std::runtime_error("the ask was answered with type @" + type_id_of(message.type_id()) + ", which " + name_ +
+                             " lacks; name its file with --reply-schema");
   }
 }
 
