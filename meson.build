@@ -4,7 +4,7 @@ project(
   version: '0.2.0',
   license: 'Apache-2.0',
   meson_version: '>= 1.0.0',
-  default_options: ['cpp_std=c++20', 'warning_level=2', 'buildtype=release', 'default_library=static'],
+  default_options: ['cpp_std=c++20', 'warning_level=2', 'buildtype=release', 'default_library=static', 'pkgconfig.relocatable=true'],
 )
 
 # As a subproject, only the library is built unless more is asked for.
@@ -50,6 +50,13 @@ subdir('serialization')
 subdir('dispatcher')
 subdir('transport')
 subdir('rpcenv')
+
+# Left to itself, a build skips the tests if their packages are missing.
+gtest = dependency('gtest_main', include_type: 'system', required: tests_option)
+gmock = dependency('gmock', include_type: 'system', required: tests_option)
+rapidcheck = dependency('rapidcheck', include_type: 'system', required: tests_option)
+tests_option = tests_option.require(gtest.found() and gmock.found() and rapidcheck.found())
+tests_option = tests_option.require(tools_option.allowed(), error_message: 'the tests need the tools')
 
 if tools_option.allowed()
   subdir('tools')

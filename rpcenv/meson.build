@@ -62,8 +62,10 @@ rpcenv_library = library(
   dependencies: [public_dependencies, capnp_json, fmt, glog, openssl],
   cpp_args: speed_flags,
   version: meson.project_version(),
+  soversion: meson.project_version(),  # There is no stable ABI.
   install: true,
 )
+install_headers('../serialization/frame.capnp', 'internal.capnp', 'status/stats.capnp', subdir: 'rpcenv/wire')
 install_subdir('include/rpcenv', install_dir: get_option('includedir'))
 
 rpcenv_dep = declare_dependency(

@@ -1,7 +1,3 @@
-gtest = dependency('gtest_main', include_type: 'system')
-gmock = dependency('gmock', include_type: 'system')
-rapidcheck = dependency('rapidcheck', include_type: 'system')
-
 # Tests are many and need not be fast, so they are compiled without optimisation.
 test_options = ['optimization=0']
 

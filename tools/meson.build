@@ -3,6 +3,13 @@ cli11 = dependency('CLI11', version: '>= 2.1', include_type: 'system')
 # Cap'n Proto's schema parser has no pkg-config file of its own.
 capnpc = cpp.find_library('capnpc', dirs: capnp.get_variable('libdir'))
 
+# Relative, so that the prefix can be moved.
+library_from_program = '$ORIGIN'
+foreach level : get_option('bindir').split('/')
+  library_from_program = library_from_program / '..'
+endforeach
+library_from_program = library_from_program / get_option('libdir')
+
 subdir('program')
 rpcenv_program = executable(
   'rpcenv',
@@ -10,7 +17,7 @@ rpcenv_program = executable(
   include_directories: program_includes,
   dependencies: [rpcenv_dep, capnp_json, capnpc, cli11, fmt, glog],
   install: true,
-  install_rpath: get_option('default_library') == 'static' ? '' : get_option('prefix') / get_option('libdir'),
+  install_rpath: get_option('default_library') == 'static' ? '' : library_from_program,
 )
 install_data('rpcenv.sbatch')
 

@@ -18,8 +18,9 @@ new_consumer() {
 
 # install_from FOLDER static|shared. The options and the folder's depth are those of tools/test, so ccache has the objects.
 install_from() {
-  quietly meson setup "$1/build/release" "$1" --prefix "$work/$2" --libdir lib -Dtests=disabled -Dwerror=true -Ddefault_library="$2"
+  quietly meson setup "$1/build/release" "$1" --prefix "$work/first-$2" --libdir lib -Dtests=disabled -Dwerror=true -Ddefault_library="$2"
   quietly ninja -C "$1/build/release" -j "$(nproc)" install
+  mv "$work/first-$2" "$work/$2"
 }
 
 git clone -q "file://$source" clone
@@ -27,6 +28,18 @@ install_from clone shared
 quietly meson dist -C clone/build/release --no-tests
 tar -xf clone/build/release/meson-dist/rpcenv-*.tar.xz --one-top-level=archive --strip-components=1
 install_from archive static
+
+# With no options, and no RapidCheck to be found.
+mkdir packages
+for folder in $(pkg-config --variable=pc_path pkg-config | tr : ' '); do
+  [[ ! -d $folder ]] || find "$folder" -name '*.pc' ! -name 'rapidcheck*' -exec cp -n {} packages \;
+done
+CMAKE=false PKG_CONFIG_LIBDIR=$PWD/packages quietly meson setup plain archive
+[[ -d plain/tools && ! -d plain/tests ]] || fail 'without RapidCheck the tests are not skipped'
+
+version=$(static/bin/rpcenv --version | cut -d ' ' -f 2)
+readelf -d shared/lib/librpcenv.so | grep -qF "[librpcenv.so.$version]" || fail 'the soname lacks the release'
+quietly capnp compile -o/bin/true -I static/include static/include/rpcenv/wire/{frame,internal,stats}.capnp
 rm -rf clone archive
 
 for kind in shared static; do
@@ -42,6 +55,21 @@ for kind in shared static; do
   quietly cmake -B build -G Ninja -DCMAKE_PREFIX_PATH="$prefix"
   quietly cmake --build build
   check_app build/app
+done
+
+# A schema from a folder beside the project's, and a package that says nothing even when it cannot be used.
+new_consumer elsewhere
+mkdir app
+mv registry.cc app
+block cmake | sed 's|registry.capnp|../registry.capnp|' >app/CMakeLists.txt
+quietly cmake -S app -B build -G Ninja -DCMAKE_PREFIX_PATH="$prefix"
+quietly cmake --build build
+check_app build/app
+printf '%s\n' 'cmake_minimum_required(VERSION 3.18)' 'project(quiet CXX)' 'find_package(rpcenv QUIET)' >CMakeLists.txt
+for packages in "$(pkg-config --variable=pc_path pkg-config)" /nonexistent; do
+  rm -rf quiet
+  PKG_CONFIG_LIBDIR=$packages quietly cmake -B quiet -G Ninja -DCMAKE_PREFIX_PATH="$prefix"
+  grep -iE 'rpcenv|pkg' "$work/last.log" && fail 'find_package(rpcenv QUIET) is not quiet'
 done
 
 new_consumer meson
