@@ -20,8 +20,9 @@ while runs $driver && [[ ! -e $folder/url ]]; do sleep 0.1; done
 
 if runs $driver; then
   # A lost executor must not end the others. Not every cluster binds a job to its CPUs, so each is told its share.
+  # Under `sbatch --export=NONE`, srun would pass on no variable, and so not the secret.
   # shellcheck disable=SC2016 # Each node expands it.
-  srun --whole --kill-on-bad-exit=0 --wait=0 \
+  srun --export=ALL --whole --kill-on-bad-exit=0 --wait=0 \
     sh -c 'exec rpcenv executor --driver "$0" --cores "$SLURM_CPUS_ON_NODE"' "$(<"$folder/url")" &
   executors=$!
   while runs $driver && runs $executors; do sleep 0.2; done

@@ -2,7 +2,7 @@
 # Runs tools/rpcenv.sbatch on a Slurm of two nodes, in namespaces of its own, since its daemons listen everywhere.
 # usage, as root: slurm.sh PATH/TO/rpcenv
 set -euo pipefail
-[[ ${2:-} == inside ]] || exec unshare --net --uts "$0" "$1" inside
+[[ ${2:-} == inside ]] || exec unshare --net --uts --mount "$0" "$1" inside
 
 name=slurm
 # shellcheck source=tests/tools/scenario.sh
@@ -10,6 +10,10 @@ source "$(dirname "$0")/scenario.sh"
 script=$source/tools/rpcenv.sbatch
 PATH=$(dirname "$1"):$PATH
 
+# Where a job that inherits no PATH finds it.
+mkdir bin
+ln -s "$1" bin/rpcenv
+mount --bind bin /usr/local/bin
 hostname localhost
 ip link set lo up
 ip link add near type veth peer name far
@@ -47,8 +51,12 @@ await nodes_are_idle
 for task in 1 2; do
   echo "echo \$SLURMD_NODENAME >> nodes; until [ \$(wc -l < nodes) = 2 ]; do sleep 0.1; done; echo $task \$RPCENV_SECRET"
 done >tasks
-timeout 120 sbatch --quiet --wait --nodes 2 --output job.out --error job.log "$script" --tasks tasks >/dev/null || fail 'the job failed'
-[[ $(xargs <job.out) == '1 2' && $(sort nodes | xargs) == 'n1 n2' ]] || fail 'the output is wrong'
+for export in ALL NONE; do
+  rm -f nodes
+  timeout 120 sbatch --quiet --wait --export=$export --nodes 2 --output job.out --error job.log "$script" --tasks tasks >/dev/null ||
+    fail "the job failed with --export=$export"
+  [[ $(xargs <job.out) == '1 2' && $(sort nodes | xargs) == 'n1 n2' ]] || fail 'the output is wrong'
+done
 
 # shellcheck disable=SC2016 # The tasks expand it.
 printf 'sleep 300 & echo $! $$ $PPID >> pids; wait\n%.0s' 1 2 >tasks
