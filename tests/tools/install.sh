@@ -6,7 +6,6 @@ name=install
 # shellcheck source=tests/tools/scenario.sh
 source "$(dirname "$0")/scenario.sh"
 
-quietly() { "$@" >"$work/last.log" 2>&1 || fail "$* failed"; }
 block() { sed -n "/^\`\`\`$1\$/,/^\`\`\`\$/p" "$source/docs/install.md" | sed '1d;$d'; }
 check_app() { [[ $("$1") == 'task 1 of app-1' ]] || fail "$1 in $PWD gives the wrong output"; }
 

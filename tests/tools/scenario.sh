@@ -17,6 +17,8 @@ fail() {
   exit 1
 }
 
+quietly() { "$@" >"$work/last.log" 2>&1 || fail "$* failed"; }
+
 # start NAME COMMAND... leaves the process's id in $!.
 start() {
   "${@:2}" >"$1.out" 2>"$1.log" &

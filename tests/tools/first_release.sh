@@ -1,0 +1,59 @@
+#!/usr/bin/env bash
+# Builds release 0.1.0 from git history. Its program must talk to this one, and its examples must work with this library.
+# usage: first_release.sh BUILD_FOLDER
+set -euo pipefail
+
+name=first-release
+new=$1/tools/rpcenv
+export PKG_CONFIG_PATH=$1/meson-uninstalled
+# shellcheck source=tests/tools/scenario.sh
+source "$(dirname "$0")/scenario.sh"
+
+git -C "$source" archive 590ae63 | tar -x --one-top-level=old
+quietly meson setup old/build/release old -Dtests=disabled -Dwerror=true
+quietly ninja -C old/build/release -j "$(nproc)" tools/rpcenv
+old=$PWD/old/build/release/tools/rpcenv
+
+# The files make large replies from several threads, and the output makes large requests.
+head -c 5000000 /dev/urandom >shipped
+# shellcheck disable=SC2016 # The tasks expand it.
+printf '%s\n' 'cksum < "$RPCENV_FILES/shipped"' 'seq 500000' 'echo last' >tasks
+{ cksum <shipped && seq 500000 && echo last; } >expected
+
+# job DRIVER EXECUTOR
+job() {
+  rm -f url
+  start driver "$1" driver --tasks tasks --files shipped --address-file url
+  local driver=$!
+  await test -e url
+  for command in ping ls stats; do quietly "$2" $command "$(<url)"; done
+  "$2" get "$(<url)/files/shipped" | cmp - shipped || fail "$2 cannot fetch from $1"
+  quietly timeout 60 "$2" executor --driver "$(<url)"
+  wait $driver || fail "$1 fails with the executor $2"
+  cmp driver.out expected || fail "$1 gives the wrong output with the executor $2"
+}
+printf 'a secret with a \0 in it\n' >secret
+job "$old" "$new"
+job "$new" "$old"
+for release in old new; do
+  # shellcheck disable=SC2016 # The wrapper expands it.
+  printf '#!/bin/sh\nexec "%s" "$@" --conf spark.authenticate.secret.file=secret\n' "${!release}" >$release-secured
+  chmod +x $release-secured
+done
+job ./old-secured ./new-secured
+job ./new-secured ./old-secured
+
+cd old/tools/examples
+read -ra flags < <(pkg-config --cflags --libs rpcenv libglog)
+quietly capnp compile -oc++ -I "$source/serialization/include" registry.capnp word_count.capnp
+example() {
+  quietly g++ -std=c++20 "$1.cc" "$1".capnp.c+[+] "${flags[@]}" -o "$1"
+  [[ $("./$1" "${@:3}" 2>/dev/null | xargs) == "$2" ]] || fail "the example $1 gives the wrong output"
+}
+shopt -s nullglob
+echo 'b a b' >text
+example hello 'Hello, world!'
+example registry 'task 1 of app-1'
+example coroutine_service 'toast, order 1 no stew closed: endpoint_stopped'
+example word_count '1 a 2 b' text 2
+echo 'first-release: ok' >&2
