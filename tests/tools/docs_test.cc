@@ -24,7 +24,7 @@ TEST_F(Docs, ExamplesAreTheOnesThatAreCompiledAndRun) {
 
 TEST_F(Docs, TheCoroutineServiceCooksCancelsAndWatches) {
   const auto result = run(folder, RPCENV_PROGRAM_DIR "/examples/coroutine_service");
-  EXPECT_EQ(result.output, "toast, order 1\nno stew\nclosed: endpoint_stopped\n");
+  EXPECT_EQ(result.output, "toast, order 1\nno stew: cancelled\nclosed: endpoint_stopped\n");
   EXPECT_EQ(result.status, 0) << result.errors;
 }
 

@@ -1,8 +1,8 @@
 // A coroutine service inside an application that has its own io_context and its own logging.
 #include <iostream>
 
+#include <boost/asio/bind_cancellation_slot.hpp>
 #include <boost/asio/co_spawn.hpp>
-#include <boost/asio/experimental/awaitable_operators.hpp>
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/steady_timer.hpp>
 #include <glog/logging.h>
@@ -11,7 +11,7 @@
 
 namespace asio = boost::asio;
 using namespace std::chrono_literals;
-using asio::experimental::awaitable_operators::operator||;
+
 using asio::use_awaitable;
 using rpcenv::Bytes;
 
@@ -46,9 +46,20 @@ asio::awaitable<void> dine(rpcenv::RpcEnv& env, std::string url) {
   const auto toast = co_await kitchen.ask(rpcenv::make_bytes("cook", "toast"), use_awaitable);
   std::cout << data_of(toast) << '\n';
 
-  // Whichever ends first cancels the other.
-  const auto first = co_await (kitchen.ask(rpcenv::make_bytes("cook", "stew"), use_awaitable) || sleep_for(50ms));
-  std::cout << (first.index() == 0 ? "stew\n" : "no stew\n");
+  // A timeout would be `ask(request, 50ms, use_awaitable)`. For any other reason to give up, use a cancellation slot.
+  // Do not write `ask || timer`: that waits for the first success, and so hides the ask's error.
+  const auto walk_out = std::make_shared<asio::cancellation_signal>();
+  asio::steady_timer patience(co_await asio::this_coro::executor, 50ms);
+  patience.async_wait([walk_out](boost::system::error_code error) {
+    if (!error) walk_out->emit(asio::cancellation_type::terminal);
+  });
+  try {
+    co_await kitchen.ask(rpcenv::make_bytes("cook", "stew"),
+                         asio::bind_cancellation_slot(walk_out->slot(), use_awaitable));
+    std::cout << "stew\n";
+  } catch (const rpcenv::RpcError& error) {
+    std::cout << "no stew: " << error.code() << '\n';
+  }
 }
 
 int main(int /*argc*/, char** argv) try {
