@@ -28,6 +28,15 @@ TEST_F(Docs, TheCoroutineServiceCooksCancelsAndWatches) {
   EXPECT_EQ(result.status, 0) << result.errors;
 }
 
+TEST_F(Docs, TheServiceEndsGracefullyOnSigterm) {
+  EXPECT_TRUE(has_all(source("docs/guide.md"), {source("tools/examples/graceful_stop.cc")}));
+  Process service(folder, "exec " RPCENV_PROGRAM_DIR "/examples/graceful_stop");
+  ASSERT_TRUE(eventually([&] { return service.output().ends_with('\n'); }));
+  service.signal(SIGTERM);
+  const auto result = service.wait();
+  EXPECT_TRUE(result.status == 0 && result.output.ends_with("\nsaved\n"));
+}
+
 TEST_F(Docs, TheWordCountAgreesWithTheShell) {
   const std::string expected = run(folder, "cat " RPCENV_SOURCE_DIR
                                            "/*/*.cc > text; "

@@ -1,5 +1,6 @@
 examples = [
   executable('hello', 'hello.cc', dependencies: rpcenv_dep),
+  executable('graceful_stop', 'graceful_stop.cc', dependencies: rpcenv_dep),
   executable('coroutine_service', 'coroutine_service.cc', dependencies: [rpcenv_dep, glog]),
 ]
 foreach name : ['registry', 'word_count']
