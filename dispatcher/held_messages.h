@@ -19,8 +19,9 @@ class HeldMessages {
   bool take_if_held(std::unique_ptr<InboxMessage>& message, Inbox& inbox) {
     const bool is_behind = !empty() && lines_.contains(message->sender());
     if (!is_behind && !message->must_wait(inbox)) return false;
-    const std::uint64_t sender = message->sender();
-    lines_[sender].push(std::move(message));
+    MessageQueue& line = lines_[message->sender()];
+    message->on_held();
+    line.push(std::move(message));
     return true;
   }
 

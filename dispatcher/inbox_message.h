@@ -42,6 +42,9 @@ class InboxMessage : public Pooled {
   /// Asked when its turn comes. If true it is held, until someone calls `inbox.resume(sender())`.
   virtual bool must_wait(Inbox& /*inbox*/) const { return false; }
 
+  /// It has been put aside, for its own sake or behind another.
+  virtual void on_held() {}
+
   /// It is the next to run: a chance to fetch what it will read.
   virtual void prepare() const {}
 

@@ -18,6 +18,7 @@ class RequestMessage final : public InboxMessage {
   void run(Recipient& recipient, bool more_waiting) override {
     auto& endpoint = static_cast<HostedEndpoint&>(recipient);
     const HandlerScope scope(&endpoint, more_waiting);
+    if (was_held_) request_.receipt.mark_resumed();
     endpoint.handle(request_, arrived_);
   }
   std::uint64_t sender() const override { return static_cast<std::uint64_t>(request_.receipt.link().peer().id); }
@@ -28,12 +29,17 @@ class RequestMessage final : public InboxMessage {
       if (const auto held = weak.lock()) held->resume(peer);
     });
   }
+  void on_held() override {
+    was_held_ = true;
+    request_.receipt.mark_held();
+  }
   void prepare() const override { prefetch(request_.body.get(), 128); }
   Arrival take() { return std::move(request_); }
 
  private:
   Arrival request_;
   TimePoint arrived_;
+  bool was_held_ = false;
 };
 
 // The work waits until this thread has left the executor, whose owner may destroy it as soon as the work has run.

@@ -56,10 +56,12 @@ class LaneBudget::Transaction {
  private:
   // Withheld refunds are what bounds the replies of a name whose asks are never made to wait.
   bool is_held(Account& account) const {
-    if (account.is_held_ || account.closed_ || !account.link_.has_reply_backlog()) return account.is_held_;
-    return account.is_held_ = account.link_.hold(budget_.lane_, [weak = account.weak_from_this()] {
-      if (const auto held = weak.lock()) held->resume();
-    });
+    if (account.closed_) return false;
+    if (account.is_held_by_link_ || account.held_messages_ > 0) return true;
+    return account.is_held_by_link_ = account.link_.has_reply_backlog() &&
+                                      account.link_.hold(budget_.lane_, [weak = account.weak_from_this()] {
+                                        if (const auto held = weak.lock()) held->resume();
+                                      });
   }
 
   // Returns the share that the next loan needs, if the name is not registered.
@@ -108,6 +110,8 @@ void LaneBudget::on_unregistered() {
   for (Account& account : accounts_) {
     account.written_off_ = account.queued_.load();
     account.owed_ += account.written_off_ - std::exchange(account.dequeued_, account.written_off_);
+    account.held_messages_ = 0;
+    transaction.start_waiting(account);
     transaction.repay_from_owed(account);
     transaction.refund(account);
   }
@@ -173,9 +177,21 @@ void Account::want(std::size_t bytes) {
   transaction.refund(*this);
 }
 
+void Account::on_held(std::uint64_t position) {
+  const std::lock_guard lock(budget_->mutex_);
+  if (position > written_off_) ++held_messages_;
+}
+
+void Account::on_resumed(std::uint64_t position) {
+  LaneBudget::Transaction transaction(*budget_);
+  if (position <= written_off_ || --held_messages_ > 0) return;
+  transaction.start_waiting(*this);
+  transaction.refund(*this);
+}
+
 void Account::resume() {
   LaneBudget::Transaction transaction(*budget_);
-  is_held_ = false;
+  is_held_by_link_ = false;
   transaction.start_waiting(*this);
   transaction.refund(*this);
 }

@@ -48,14 +48,17 @@ class Account : public std::enable_shared_from_this<Account> {
   /// The sender has gone. Its messages repay the rest of its loan as they leave.
   void close();
 
-  /// From the link, once the lane is no longer held.
-  void resume();
+  /// The sender gets no credit while the link holds the lane, nor until the messages that were held have all started.
+  void on_held(std::uint64_t position);
+  void on_resumed(std::uint64_t position);
 
   bool has_unspent_loan() const { return credit_.load() > window_; }
 
  private:
   friend class LaneBudget;
   using Hook = boost::intrusive::list_member_hook<>;
+
+  void resume();
 
   const std::shared_ptr<LaneBudget> budget_;
   Link& link_;
@@ -70,7 +73,8 @@ class Account : public std::enable_shared_from_this<Account> {
   std::size_t wanted_ = 0;
   std::uint64_t dequeued_ = 0;     // How many of `queued_` have been released or written off.
   std::uint64_t written_off_ = 0;  // The last position that was.
-  bool is_held_ = false;           // Its replies are past their limit, so it gets no credit.
+  std::size_t held_messages_ = 0;
+  bool is_held_by_link_ = false;
   bool closed_ = false;
   Hook among_all_;
   Hook among_borrowers_;
@@ -96,7 +100,12 @@ class Receipt {
   /// Just before its message is put in an inbox.
   void mark_queued() { position_ = account_->queue(cost_); }
 
+  /// Its message has been put aside there, and has then got its turn.
+  void mark_held() const { account_->on_held(position_); }
+  void mark_resumed() const { account_->on_resumed(position_); }
+
   explicit operator bool() const { return account_ != nullptr; }
+
   Link& link() const { return account_->link(); }
   const std::string& lane() const { return account_->lane(); }
   std::size_t cost() const { return cost_; }
