@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "serialization/refusals.h"
+
 namespace rpcenv {
 
 Dispatcher::Dispatcher(const Options& options)
@@ -13,12 +15,14 @@ std::shared_ptr<MessageLoop> Dispatcher::start_loop(const std::string& name, std
 }
 
 void Dispatcher::retire(const std::shared_ptr<MessageLoop>& loop) {
-  std::vector<std::shared_ptr<MessageLoop>> earlier;
+  std::list<std::shared_ptr<MessageLoop>> earlier;
   {
     const std::lock_guard lock(loops_mutex_);
-    if (std::erase(dedicated_loops_, loop) == 0) return;
+    const auto found = std::ranges::find(dedicated_loops_, loop);
+    if (found == dedicated_loops_.end()) return;
     loop->stop();
-    earlier = std::exchange(retired_loops_, {loop});
+    earlier.swap(retired_loops_);
+    retired_loops_.splice(retired_loops_.end(), dedicated_loops_, found);
   }
   for (const auto& retired : earlier) retired->join();
 }
@@ -56,21 +60,22 @@ std::shared_ptr<Recipient> Dispatcher::find_recipient(std::string_view name) con
 std::vector<Dispatcher::Registration> Dispatcher::registrations() const {
   const std::shared_lock lock(names_mutex_);
   std::vector<Registration> all;
-  all.reserve(names_.size());
+  persist([&] { all.reserve(names_.size()); });
   for (const auto& [name, registration] : names_) all.push_back(registration);
   return all;
 }
 
 void Dispatcher::stop() {
-  std::vector<std::shared_ptr<MessageLoop>> loops;
+  std::list<std::shared_ptr<MessageLoop>> loops;
   {
     const std::lock_guard lock(loops_mutex_);
     loops.swap(retired_loops_);
-    for (auto& loop : std::exchange(dedicated_loops_, {})) loops.push_back(std::move(loop));
+    loops.splice(loops.end(), dedicated_loops_);
   }
-  loops.push_back(shared_loop_);
+  shared_loop_->stop();
   for (const auto& loop : loops) loop->stop();
   for (const auto& loop : loops) loop->join();
+  shared_loop_->join();
 }
 
 }  // namespace rpcenv

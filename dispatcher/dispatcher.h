@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <list>
 #include <memory>
 #include <mutex>
 #include <shared_mutex>
@@ -62,8 +63,8 @@ class Dispatcher {
   std::unordered_map<std::string, Registration, TextHash, std::equal_to<>> names_;
 
   mutable std::mutex loops_mutex_;
-  std::vector<std::shared_ptr<MessageLoop>> dedicated_loops_;
-  std::vector<std::shared_ptr<MessageLoop>> retired_loops_;  // A loop cannot join itself.
+  std::list<std::shared_ptr<MessageLoop>> dedicated_loops_;
+  std::list<std::shared_ptr<MessageLoop>> retired_loops_;  // A loop cannot join itself.
 };
 
 }  // namespace rpcenv

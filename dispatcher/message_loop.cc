@@ -4,6 +4,7 @@
 
 #include "dispatcher/inbox.h"
 #include "serialization/poller.h"
+#include "serialization/refusals.h"
 #include "serialization/text.h"
 
 namespace rpcenv {
@@ -30,6 +31,11 @@ MessageLoop::MessageLoop(const std::string& thread_name, std::size_t threads, Du
   }
 }
 
+MessageLoop::~MessageLoop() {
+  stop();
+  join();
+}
+
 const MessageLoop* MessageLoop::current() { return current_loop; }
 
 void MessageLoop::leave() { current_loop = nullptr; }
@@ -38,12 +44,18 @@ std::size_t MessageLoop::worker_index() { return current_worker; }
 
 void MessageLoop::schedule(std::shared_ptr<Inbox> inbox) {
   std::unique_lock lock(mutex_);
-  if (!stopped_) push(std::move(inbox), lock);
+  if (stopped_) return;
+  persist([&] { active_.push_back(std::move(inbox)); });
+  queued_.store(active_.size(), std::memory_order_relaxed);
+  const bool wake = sleeping_ > 0 && active_.size() > polling_;
+  lock.unlock();
+  if (wake) wake_.notify_one();
 }
 
 void MessageLoop::stop() {
-  std::unique_lock lock(mutex_);
-  if (!std::exchange(stopped_, true)) push(nullptr, lock);
+  const std::lock_guard lock(mutex_);
+  stopped_ = true;
+  wake_.notify_all();
 }
 
 void MessageLoop::join() {
@@ -51,21 +63,11 @@ void MessageLoop::join() {
   workers_.clear();
 }
 
-void MessageLoop::push(std::shared_ptr<Inbox> inbox, std::unique_lock<std::mutex>& lock) {
-  active_.push_back(std::move(inbox));
-  queued_.store(active_.size(), std::memory_order_relaxed);
-  const bool wake = sleeping_ > 0 && active_.size() > polling_;
-  lock.unlock();
-  if (wake) wake_.notify_one();
-}
-
 void MessageLoop::work(std::size_t index, Duration poll) {
   current_loop = this;
   current_worker = index;
   Poller poller(poll);
   while (const auto inbox = take(poller)) inbox->process();
-  std::unique_lock lock(mutex_);
-  push(nullptr, lock);  // The pill passes to the next worker.
 }
 
 std::shared_ptr<Inbox> MessageLoop::take(Poller& poller) {
@@ -79,8 +81,9 @@ std::shared_ptr<Inbox> MessageLoop::take(Poller& poller) {
     --polling_;
   }
   ++sleeping_;
-  wake_.wait(lock, [this] { return !active_.empty(); });
+  wake_.wait(lock, [this] { return !active_.empty() || stopped_; });
   --sleeping_;
+  if (active_.empty()) return nullptr;
   auto inbox = std::move(active_.front());
   active_.pop_front();
   queued_.store(active_.size(), std::memory_order_relaxed);

@@ -18,7 +18,7 @@ class Inbox;
 class Poller;
 
 /// Threads that take turns on the inboxes that have work. `mutex_` guards the queue of those and the idle counts.
-/// Its owner calls `stop` and `join`; inboxes may keep the object beyond that.
+/// Its owner calls `stop` and `join`, which need no memory; inboxes may keep the object beyond that.
 class MessageLoop {
  public:
   MessageLoop(const MessageLoop&) = delete;
@@ -45,18 +45,17 @@ class MessageLoop {
  protected:
   /// Throws `io_error` if the system refuses a thread.
   MessageLoop(const std::string& thread_name, std::size_t threads, Duration poll);
-  ~MessageLoop() = default;
+  ~MessageLoop();
 
  private:
   void work(std::size_t index, Duration poll);
   std::shared_ptr<Inbox> take(Poller& poller);
-  void push(std::shared_ptr<Inbox> inbox, std::unique_lock<std::mutex>& lock);
 
   const std::size_t thread_count_;
   std::mutex mutex_;
   std::condition_variable wake_;
-  std::deque<std::shared_ptr<Inbox>> active_;  // A null entry is the poison pill.
-  std::atomic<std::size_t> queued_ = 0;        // The size of `active_`, for those who hold no lock.
+  std::deque<std::shared_ptr<Inbox>> active_;
+  std::atomic<std::size_t> queued_ = 0;  // The size of `active_`, for those who hold no lock.
   std::size_t polling_ = 0;
   std::size_t sleeping_ = 0;
   bool stopped_ = false;

@@ -8,6 +8,7 @@
 #include "rpcenv/handler_scope.h"
 #include "rpcenv/hosted_endpoint.h"
 #include "serialization/failure.h"
+#include "serialization/refusals.h"
 
 namespace rpcenv::detail {
 
@@ -21,8 +22,8 @@ const BodyPtr& body_of(const AnyMessage& reply) {
 }  // namespace
 
 Call::~Call() {
-  if (!answered_ && !endpoint_->env().is_inherited())
-    fail({ErrorCode::no_reply, "its handler dropped the call context without an answer", Ran::yes});
+  if (answered_ || endpoint_->env().is_inherited()) return;
+  persist([this] { fail({ErrorCode::no_reply, "its handler dropped the call context without an answer", Ran::yes}); });
 }
 
 void Call::answer(BodyPtr reply) {

@@ -3,6 +3,7 @@
 #include <future>
 
 #include "rpcenv/work_message.h"
+#include "serialization/refusals.h"
 #include "serialization/text.h"
 
 namespace rpcenv::detail {
@@ -13,7 +14,7 @@ class Nobody final : public Recipient {
   explicit Nobody(Warnings& warnings) : warnings_(warnings) {}
 
   void report(const std::exception_ptr& thrown) noexcept override {
-    warnings_.log(fmt::format("a callback threw: {}", RpcError::from(thrown).what()));
+    persist([&] { warnings_.log(fmt::format("a callback threw: {}", RpcError::from(thrown).what())); });
   }
 
  private:
@@ -33,10 +34,12 @@ void CallbackInbox::post(WorkPtr work) {
 }
 
 void CallbackInbox::close() {
-  std::promise<void> closed;
-  const std::future<void> done = closed.get_future();
-  inbox_->close(make_message_of<Alone::yes>(nullptr, [closed = std::move(closed)]() mutable { closed.set_value(); }));
-  done.wait();
+  persist([this] {
+    std::promise<void> closed;
+    const std::future<void> done = closed.get_future();
+    inbox_->close(make_message_of<Alone::yes>(nullptr, [closed = std::move(closed)]() mutable { closed.set_value(); }));
+    done.wait();
+  });
 }
 
 }  // namespace rpcenv::detail

@@ -5,6 +5,7 @@
 #include "rpcenv/handler_scope.h"
 #include "rpcenv/hosted_endpoint.h"
 #include "rpcenv/waiter.h"
+#include "serialization/refusals.h"
 
 namespace rpcenv::detail {
 namespace {
@@ -21,9 +22,11 @@ bool Caller::try_send(const RoutePtr& route, const BodyPtr& body) try {
   return peers_.send(route, {.body = body}, HandlerScope::take_flush());
 } catch (const RpcError& error) {
   std::rethrow_exception(failure_of(CallKind::send, *route, error));
+} catch (...) {
+  rethrow_as_rpc_error("send");
 }
 
-CallId Caller::start(CallRequest request, CompletionPtr completion, Flush flush) {
+CallId Caller::start(CallRequest request, CompletionPtr completion, Flush flush) try {
   const auto own_timeout = request.options.timeout();
   const Duration timeout =
       own_timeout.value_or(request.kind == CallKind::look_up ? *conf_.lookup_timeout : *conf_.ask_timeout);
@@ -53,13 +56,16 @@ CallId Caller::start(CallRequest request, CompletionPtr completion, Flush flush)
   const auto [id, needs_earlier_wake] = mailroom_.pending.add(std::move(call), deadline, ender ? ender->id() : 0);
   if (canceller) canceller->call = id;
   try {
-    is_reply ? hand_over_reply(request, id) : hand_over(request, id, deadline, flush);
+    or_rpc_error("queue it",
+                 [&] { is_reply ? hand_over_reply(request, id) : hand_over(request, id, deadline, flush); });
   } catch (const RpcError& error) {
     mailroom_.on_undelivered({}, {.body = {}, .call = id}, error);
   }
   if (auto ending = mailroom_.pending.on_queued(id)) end(id, *ending);
   if (needs_earlier_wake) alarm_.wake_at(deadline);
   return id;
+} catch (...) {
+  rethrow_as_rpc_error("start the call");
 }
 
 void Caller::hand_over(CallRequest& request, CallId id, TimePoint deadline, Flush flush) {
@@ -80,7 +86,7 @@ void Caller::hand_over_reply(CallRequest& request, CallId id) {
   if (!call_answered_along(*request.route).answer_when_room(std::move(request.body), id)) mailroom_.on_admitted(id);
 }
 
-BodyPtr Caller::await(CallRequest request) {
+BodyPtr Caller::await(CallRequest request) try {
   const CallKind kind = request.kind;
   const RoutePtr route = request.route;
   check_may_block(kind, *route);
@@ -90,6 +96,8 @@ BodyPtr Caller::await(CallRequest request) {
   if (reply) error = check_reply(kind, *route, *reply);
   if (error) std::rethrow_exception(error);
   return reply;
+} catch (...) {
+  rethrow_as_rpc_error("make the call");
 }
 
 void Caller::check_may_block(CallKind kind, const Route& route) const {

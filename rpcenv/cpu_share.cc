@@ -17,12 +17,12 @@ namespace {
 namespace fs = std::filesystem;
 
 // Version 2 of cgroups has one file, and version 1 has two. No limit is "max" or -1.
-std::optional<int> quota_in(const fs::path& group) {
+std::optional<int> quota_in(const std::string& group) {
   double quota = 0;
   double period = 0;
-  if (!(std::ifstream(group / "cpu.max") >> quota >> period)) {
-    std::ifstream(group / "cpu.cfs_quota_us") >> quota;
-    std::ifstream(group / "cpu.cfs_period_us") >> period;
+  if (!(std::ifstream(group + "/cpu.max") >> quota >> period)) {
+    std::ifstream(group + "/cpu.cfs_quota_us") >> quota;
+    std::ifstream(group + "/cpu.cfs_period_us") >> period;
   }
   if (quota <= 0 || period <= 0) return std::nullopt;
   return static_cast<int>(std::min(std::ceil(quota / period), 1e6));
@@ -32,17 +32,17 @@ std::optional<int> quota_in(const fs::path& group) {
 
 std::optional<int> cpu_quota(const fs::path& root) {
   std::optional<int> least;
-  std::ifstream groups(root / "proc/self/cgroup");
+  std::ifstream groups(root.native() + "/proc/self/cgroup");
   std::string id;
   std::string controllers;
   std::string path;
   while (std::getline(groups, id, ':') && std::getline(groups, controllers, ':') && std::getline(groups, path)) {
     if (!controllers.empty() && ("," + controllers + ",").find(",cpu,") == std::string::npos) continue;
-    const fs::path mount = root / "sys/fs/cgroup" / (controllers.empty() ? "" : "cpu");
+    const std::string mount = root.native() + (controllers.empty() ? "/sys/fs/cgroup" : "/sys/fs/cgroup/cpu");
     // In a container the mount may be the group itself, so a level that is missing is no fault.
-    for (fs::path group = fs::path(path).relative_path();; group = group.parent_path()) {
-      if (const auto quota = quota_in(mount / group)) least = std::min(least.value_or(*quota), *quota);
-      if (group.empty()) break;
+    for (std::string group = path;; group.erase(group.rfind('/'))) {
+      if (const auto quota = quota_in(mount + group)) least = std::min(least.value_or(*quota), *quota);
+      if (group.find('/') == std::string::npos) break;
     }
   }
   return least;

@@ -7,6 +7,7 @@
 #include "rpcenv/ref_state.h"
 #include "rpcenv/reserved_names.h"
 #include "serialization/names.h"
+#include "serialization/refusals.h"
 
 namespace rpcenv::detail {
 
@@ -35,12 +36,14 @@ RpcEndpointRef EndpointTable::add(const std::shared_ptr<EnvCore>& env, const std
 
   const TransportOptions& here = transport_.options;
   RpcEndpointRef ref(std::make_shared<RefState>(env, name, here.id, here.address, here.address, ++last_registration_));
-  dispatcher_.register_endpoint(name, {hosted.inbox().shared_from_this(), entry.endpoint}, std::move(loop),
-                                hosted.on_registered(std::move(endpoint), ref));
-  entry.budget->on_registered(here.inbox_limit);
+  const auto budget = entry.budget;
+  const Dispatcher::Registration registration{hosted.inbox().shared_from_this(), entry.endpoint};
   entries_.emplace(last_registration_, std::move(entry));
+  // It is too late to fail.
+  persist([&] { dispatcher_.register_endpoint(name, registration, loop, hosted.on_registered(endpoint, ref)); });
+  budget->on_registered(here.inbox_limit);
   ++unfinished_[static_cast<std::size_t>(owner)];
-  if (owner == Owner::user) observer_(ref);
+  if (owner == Owner::user) persist([&] { observer_(ref); });
   return ref;
 }
 
@@ -60,7 +63,7 @@ void EndpointTable::on_finished(const RpcEndpointRef& ref) {
   std::unique_lock lock(mutex_);
   const Entry entry = std::move(entries_.extract(RefState::of(ref)->registration).mapped());
   lock.unlock();
-  if (entry.owner == Owner::user) observer_(ref);
+  if (entry.owner == Owner::user) persist([&] { observer_(ref); });
   if (entry.own_loop) dispatcher_.retire(entry.own_loop);
   lock.lock();
   --unfinished_[static_cast<std::size_t>(entry.owner)];

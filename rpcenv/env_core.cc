@@ -116,6 +116,7 @@ void EnvCore::start_status_server(std::uint16_t port) {
 
 void EnvCore::start(CallRequest request, CompletionPtr completion) {
   if (is_inherited()) return fail_in_child(std::move(completion));
+  if (completion->place != Completion::Place::own_executor) mailroom_->check_can_call_back();
   if (completion->canceller) completion->canceller->env = weak_from_this();
   caller_.start(std::move(request), std::move(completion), HandlerScope::take_flush());
 }
@@ -132,13 +133,20 @@ void Canceller::cancel() const {
 void EnvCore::shutdown() {
   if (!mailroom().begin_shutdown()) return;
   endpoints_.stop_all(EndpointTable::Owner::user);
-  caller_.fail_remote_asks();
+  persist([this] { caller_.fail_remote_asks(); });
   housekeeper_.begin_shutdown();
 }
 
 void EnvCore::give_back_memory() {
-  mailroom_->pending.shrink();
+  persist([this] { mailroom_->pending.shrink(); });
   trim_memory();
+}
+
+void EnvCore::fail_all_calls() {
+  caller_.fail_all();
+  for (const auto& endpoint : endpoints_.all()) {
+    for (const auto& other : endpoint->other_envs()) other->caller().fail_all_of(*endpoint);
+  }
 }
 
 // Endpoints stop before connections close, so that their last messages go out, and they take no peer for lost.
@@ -146,12 +154,9 @@ void EnvCore::terminate() {
   // A handler that is blocked in a call of its own would otherwise hold up the end until that call's deadline.
   const Duration patience = std::max<Duration>(conf_.shutdown_timeout, std::chrono::milliseconds(50));
   while (!endpoints_.await_all(EndpointTable::Owner::user, after(now(), patience))) {
-    caller_.fail_all();
-    for (const auto& endpoint : endpoints_.all()) {
-      for (const auto& other : endpoint->other_envs()) other->caller().fail_all_of(*endpoint);
-    }
+    persist([this] { fail_all_calls(); });
   }
-  caller_.fail_asks();
+  persist([this] { caller_.fail_asks(); });
   caller_.stop_timer();
   watchdog_.stop();
   transport_.stop(conf_.shutdown_timeout);

@@ -59,6 +59,7 @@ class EnvCore : public std::enable_shared_from_this<EnvCore> {
   void start_file_reader();
   void start_status_server(std::uint16_t port);
   void give_back_memory();
+  void fail_all_calls();
   void terminate();
 
   const ForkGuard fork_guard_;

@@ -7,6 +7,7 @@
 #include "rpcenv/env_core.h"
 #include "rpcenv/reserved_names.h"
 #include "rpcenv/work_message.h"
+#include "serialization/refusals.h"
 
 namespace rpcenv::detail {
 namespace {
@@ -102,11 +103,17 @@ std::unique_ptr<InboxMessage> HostedEndpoint::on_registered(std::shared_ptr<RpcE
 }
 
 void HostedEndpoint::start() {
-  const auto close = [this, kept = shared_from_this()](void* /*nothing*/) {
-    inbox_->close(make_message_of<Alone::yes>(
-        this, [this] { finish(); }, "on_stop"));
+  const auto close = [this, kept = shared_from_this()] {
+    persist([this] {
+      inbox_->close(make_message_of<Alone::yes>(
+          this, [this] { finish(); }, "on_stop"));
+    });
   };
-  hold_ = {std::shared_ptr<void>(nullptr, close), this};
+  struct Last {
+    ~Last() { close(); }
+    std::function<void()> close;
+  };
+  persist([&] { hold_ = {std::make_shared<Last>(close), this}; });
   phase_ = Phase::starting;
   try {
     endpoint_->on_start();
@@ -124,16 +131,20 @@ void HostedEndpoint::start() {
 
 void HostedEndpoint::on_unregistered() {
   asks_are_held_ = false;
-  events_.queue_all_deferred();
-  inbox_->stop(make_message_of<Alone::yes>(this, [this] { unwind(); }));
+  persist([this] {
+    events_.queue_all_deferred();
+    inbox_->stop(make_message_of<Alone::yes>(this, [this] { unwind(); }));
+  });
 }
 
 void HostedEndpoint::unwind() {
   const auto last_hold = std::exchange(hold_, nullptr);
 
-  env_->caller().fail_calls_of(*this);
-  for (const auto& other : other_envs()) other->caller().fail_calls_of(*this);
-  coroutines_.cancel_all();
+  persist([this] {
+    env_->caller().fail_calls_of(*this);
+    for (const auto& other : other_envs()) other->caller().fail_calls_of(*this);
+    coroutines_.cancel_all();
+  });
 }
 
 void HostedEndpoint::finish() {
@@ -216,9 +227,10 @@ void HostedEndpoint::report(const std::exception_ptr& thrown) noexcept {
   try {
     if (endpoint_) endpoint_->on_error(thrown);
   } catch (...) {
-    env_->mailroom().warnings.log(fmt::format("on_error of {} threw: {}; it was given: {}", quote(name_),
-                                              RpcError::from(std::current_exception()).what(),
-                                              RpcError::from(thrown).what()));
+    persist([&, fault = std::current_exception()] {
+      env_->mailroom().warnings.log(fmt::format("on_error of {} threw: {}; it was given: {}", quote(name_),
+                                                RpcError::from(fault).what(), RpcError::from(thrown).what()));
+    });
   }
 }
 

@@ -4,6 +4,7 @@
 #include "rpcenv/reserved_names.h"
 #include "rpcenv/work_message.h"
 #include "serialization/failure.h"
+#include "serialization/refusals.h"
 
 namespace rpcenv::detail {
 namespace {
@@ -13,7 +14,7 @@ constexpr std::size_t max_failure_size = 2 * max_failure_text;
 
 class RequestMessage final : public InboxMessage {
  public:
-  RequestMessage(Arrival request, TimePoint arrived) : request_(std::move(request)), arrived_(arrived) {}
+  RequestMessage(Arrival&& request, TimePoint arrived) : request_(std::move(request)), arrived_(arrived) {}
 
   void run(Recipient& recipient, bool more_waiting) override {
     auto& endpoint = static_cast<HostedEndpoint&>(recipient);
@@ -72,7 +73,13 @@ class Mailroom::Batch {
   explicit Batch(Mailroom& mailroom) : mailroom_(mailroom) {}
   Batch(const Batch&) = delete;
   Batch& operator=(const Batch&) = delete;
-  ~Batch() { flush(); }
+  // If even the side thread is refused, a late callback is destroyed unrun.
+  ~Batch() {
+    try {
+      flush();
+    } catch (const std::exception&) {
+    }
+  }
 
   void add(Inbox& inbox, Kind kind, std::unique_ptr<InboxMessage> message) {
     if (&inbox != inbox_.get()) {
@@ -143,7 +150,7 @@ void Mailroom::on_requests(std::span<Arrival> requests) {
   for (Arrival& request : requests) {
     bytes += request.receipt.cost();
     request.receipt.mark_queued();
-    messages.push(std::make_unique<RequestMessage>(std::move(request), time));
+    persist([&] { messages.push(std::make_unique<RequestMessage>(std::move(request), time)); });
   }
   if (endpoint->inbox().post(messages)) return endpoint->meter().on_queued(requests.size(), bytes, time);
   while (!messages.empty()) {
@@ -248,6 +255,7 @@ void Mailroom::on_disconnected(const Peer& peer, const RpcError& why) {
 }
 
 void Mailroom::close() {
+  closed_ = true;
   futures_.close();
   callbacks_.close();
   dead_letters.close();

@@ -39,6 +39,10 @@ class Mailroom final : public TransportListener {
   /// From now on a request for no endpoint is told that the env is shutting down. False the second time.
   bool begin_shutdown() { return !stopping_.exchange(true); }
   bool is_stopping() const { return stopping_.load(); }
+  /// After `close`, a callback needs the side thread. Throws `io_error` if the system refuses it.
+  void check_can_call_back() {
+    if (closed_) side_thread->context();
+  }
   /// Runs the callbacks that are left, and ends the threads. Not from one of them.
   void close();
 
@@ -65,6 +69,7 @@ class Mailroom final : public TransportListener {
   CallbackInbox callbacks_;
   CallbackInbox futures_;
   std::atomic<bool> stopping_ = false;
+  std::atomic<bool> closed_ = false;
 };
 
 }  // namespace rpcenv::detail

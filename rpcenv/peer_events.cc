@@ -2,6 +2,7 @@
 
 #include "rpcenv/hosted_endpoint.h"
 #include "rpcenv/work_message.h"
+#include "serialization/refusals.h"
 
 namespace rpcenv::detail {
 
@@ -43,7 +44,8 @@ void PeerEvents::queue(const char* name, const Peer& peer, Event event) {
     if (--queued_ <= limit / 2 && has_deferred_) queue_all_deferred();
     if (RpcEndpoint* started = endpoint_.if_started()) event(*started);
   };
-  MessageQueue one(make_message_of(&endpoint_, tell, name, peer.id));
+  MessageQueue one;
+  persist([&] { one.push(make_message_of(&endpoint_, tell, name, peer.id)); });
   ++queued_;
   std::ignore = endpoint_.inbox().post(one);
 }

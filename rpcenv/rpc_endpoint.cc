@@ -5,13 +5,16 @@
 #include "rpcenv/hosted_endpoint.h"
 #include "rpcenv/ref_state.h"
 #include "rpcenv/verifier.h"
+#include "serialization/refusals.h"
 
 namespace rpcenv {
 
 using detail::HostedEndpoint;
 
 RpcEndpoint::RpcEndpoint(RpcEnv& env, bool is_serial, std::size_t own_threads)
-    : env_(env.core_), hosted_(std::make_shared<HostedEndpoint>(env.core_, is_serial, own_threads)) {}
+    : env_(env.core_), hosted_(or_rpc_error("make the endpoint", [&] {
+        return std::make_shared<HostedEndpoint>(env.core_, is_serial, own_threads);
+      })) {}
 
 // One that was never registered may still hold work, and that work its executor.
 RpcEndpoint::~RpcEndpoint() {
@@ -37,7 +40,7 @@ EndpointExecutor RpcEndpoint::executor() const { return hosted_->executor(); }
 void RpcEndpoint::set_slow_handler_time(std::chrono::nanoseconds time) { hosted_->meter().set_slow_time(time); }
 
 void RpcEndpoint::add_handler(const detail::HandlerKey& key, std::unique_ptr<detail::Handler> handler) {
-  hosted_->add_handler(key, std::move(handler));
+  or_rpc_error("add the handler", [&] { hosted_->add_handler(key, std::move(handler)); });
 }
 
 void RpcEndpoint::spawn(boost::asio::awaitable<void> coroutine) {

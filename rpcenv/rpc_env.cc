@@ -6,6 +6,7 @@
 #include "rpcenv/ref_state.h"
 #include "rpcenv/status/snapshot.h"
 #include "rpcenv/verifier.h"
+#include "serialization/refusals.h"
 
 namespace rpcenv {
 namespace {
@@ -38,16 +39,22 @@ const std::optional<RpcAddress>& RpcEnv::address() const noexcept { return self(
 const Peer& RpcEnv::self() const noexcept { return core_->self(); }
 
 RpcEndpointRef RpcEnv::setup_endpoint(std::string_view name, std::shared_ptr<RpcEndpoint> endpoint) {
-  return core_->endpoints().add(core_, std::string(name), std::move(endpoint), detail::EndpointTable::Owner::user);
+  return or_rpc_error("register the endpoint", [&] {
+    return core_->endpoints().add(core_, std::string(name), std::move(endpoint), detail::EndpointTable::Owner::user);
+  });
 }
 
 RpcEndpointRef RpcEnv::setup_endpoint_ref(const RpcEndpointAddress& target, const AskOptions& options) {
-  return detail::LookUp{core_, target}.make_ref(core_->caller().await(detail::look_up_request(target, options)));
+  return or_rpc_error("look the endpoint up", [&] {
+    return detail::LookUp{core_, target}.make_ref(core_->caller().await(detail::look_up_request(target, options)));
+  });
 }
 
 RpcEndpointRef RpcEnv::ref(EndpointRef::Reader field) { return detail::RefState::read(core_, field, std::nullopt); }
 
-void RpcEnv::stop(const RpcEndpointRef& ref) { stop_endpoint(*core_, ref); }
+void RpcEnv::stop(const RpcEndpointRef& ref) {
+  return or_rpc_error("stop the endpoint", [&] { stop_endpoint(*core_, ref); });
+}
 
 void RpcEnv::start_stop(detail::EnvCore& core, const RpcEndpointRef& ref, detail::CompletionPtr completion) {
   if (core.is_inherited()) return core.start({}, std::move(completion));
@@ -55,7 +62,7 @@ void RpcEnv::start_stop(detail::EnvCore& core, const RpcEndpointRef& ref, detail
 }
 
 void RpcEnv::disconnect(const Peer& peer, std::string_view reason) {
-  core_->peers().disconnect(peer.id, std::string(reason));
+  return or_rpc_error("disconnect", [&] { core_->peers().disconnect(peer.id, std::string(reason)); });
 }
 
 void RpcEnv::shutdown() { core_->shutdown(); }
@@ -69,22 +76,25 @@ void RpcEnv::on_dead_letter(std::function<void(const DeadLetter&)> callback) {
 FileServer& RpcEnv::file_server() noexcept { return core_->files(); }
 
 FileChannel RpcEnv::open_channel(std::string_view uri, const AskOptions& options) {
-  return FileChannel(std::make_unique<detail::Download>(core_, uri, options));
+  return or_rpc_error("read the file",
+                      [&] { return FileChannel(std::make_unique<detail::Download>(core_, uri, options)); });
 }
 
 PingResult RpcEnv::ping(const RpcAddress& address, const AskOptions& options) {
-  return detail::ping(*core_, address, options);
+  return or_rpc_error("ping", [&] { return detail::ping(*core_, address, options); });
 }
 
 std::vector<EndpointInfo> RpcEnv::list_endpoints(const RpcAddress& address, const AskOptions& options) {
-  return detail::list_endpoints(*core_, address, options);
+  return or_rpc_error("list the endpoints", [&] { return detail::list_endpoints(*core_, address, options); });
 }
 
 EnvStats RpcEnv::stats(const RpcAddress& address, const AskOptions& options) {
-  return detail::fetch_stats(*core_, address, options);
+  return or_rpc_error("get the statistics", [&] { return detail::fetch_stats(*core_, address, options); });
 }
 
-EnvStats RpcEnv::stats() const { return detail::take_snapshot(*core_); }
+EnvStats RpcEnv::stats() const {
+  return or_rpc_error("get the statistics", [&] { return detail::take_snapshot(*core_); });
+}
 
 const std::optional<RpcAddress>& RpcEnv::status_address() const noexcept { return core_->status_address(); }
 

@@ -5,10 +5,12 @@
 #include <boost/asio/executor_work_guard.hpp>
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/post.hpp>
+#include <boost/asio/steady_timer.hpp>
 
 #include <rpcenv/rpc_error.h>
 
 #include "serialization/log.h"
+#include "serialization/refusals.h"
 #include "serialization/text.h"
 
 namespace rpcenv::detail {
@@ -27,9 +29,10 @@ void SideThread::post(WorkPtr work) {
   asio::post(started(), [self = shared_from_this(), work = std::move(work)] { work->run(); });
 }
 
-asio::io_context& SideThread::started() {
+asio::io_context& SideThread::started() try {
   std::call_once(once_, [this] {
     io_ = std::make_shared<asio::io_context>(1);
+    const asio::steady_timer opens_the_reactor(*io_);
     thread_ = std::thread([io = io_] {
       const auto guard = asio::make_work_guard(*io);
       while (!io->stopped()) {
@@ -43,6 +46,8 @@ asio::io_context& SideThread::started() {
     pthread_setname_np(thread_.native_handle(), "rpcenv-timers");
   });
   return *io_;
+} catch (...) {
+  rethrow_as_rpc_error("start the thread for timers and late callbacks");
 }
 
 }  // namespace rpcenv::detail

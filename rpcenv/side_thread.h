@@ -23,6 +23,7 @@ class SideThread : public std::enable_shared_from_this<SideThread> {
   SideThread& operator=(const SideThread&) = delete;
   ~SideThread();
 
+  /// These start it, and throw `io_error` if the system refuses that.
   boost::asio::execution_context& context();
   void post(WorkPtr work);
 

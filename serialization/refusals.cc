@@ -2,6 +2,7 @@
 
 #include <new>
 #include <system_error>
+#include <thread>
 
 #include <boost/system/system_error.hpp>
 
@@ -24,6 +25,17 @@ void rethrow_as_rpc_error(std::string_view action) {
   } catch (const boost::system::system_error& error) {
     throw refusal(error.code().message());
   }
+}
+
+bool pause_for_memory(int tries) noexcept {  // NOLINT(bugprone-exception-escape): any other exception is a bug
+  try {
+    throw;
+  } catch (const std::bad_alloc&) {
+  } catch (const RpcError& error) {
+    if (error.code() != ErrorCode::io_error) std::terminate();
+  }
+  std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  return tries < 1000;
 }
 
 }  // namespace rpcenv

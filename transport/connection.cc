@@ -10,6 +10,7 @@
 #include <boost/asio/dispatch.hpp>
 #include <boost/asio/post.hpp>
 
+#include "serialization/refusals.h"
 #include "transport/peer_table.h"
 #include "transport/round_trip.h"
 
@@ -54,7 +55,8 @@ void Connection::start(const IoContextPtr& io, Socket socket, PeerTable& table, 
   asio::dispatch(*io, [connection, &table, tls, dialled] {
     error_code ignored;
     connection->socket_.non_blocking(true, ignored);
-    connection->session_ = table.attach(connection, dialled, remote_address(connection->socket_));
+    persist([&] { connection->session_ = table.attach(connection, dialled, remote_address(connection->socket_)); });
+    if (!connection->session_) return;
     connection->run_or_close([&] { connection->begin(tls); });
   });
 }
@@ -293,7 +295,7 @@ void Connection::close(const RpcError& why) {
     close_for_all(socket_);
   }
   timer_.cancel();
-  session_->on_closed(why, batch_, bytes_written_);
+  persist([&] { session_->on_closed(why, batch_, bytes_written_); });
 }
 
 }  // namespace rpcenv

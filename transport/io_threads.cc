@@ -12,6 +12,7 @@
 
 #include "serialization/log.h"
 #include "serialization/poller.h"
+#include "serialization/refusals.h"
 #include "serialization/text.h"
 
 namespace rpcenv {
@@ -28,7 +29,7 @@ void serve(asio::io_context& io, Duration poll) {
     try {
       if (!poller.poll([&] { return io.poll() > 0; }) && io.run_one() > 0) io.poll();
     } catch (const std::exception& error) {
-      log_warning(fmt::format("an I/O thread goes on after: {}", error.what()));
+      persist([&] { log_warning(fmt::format("an I/O thread goes on after: {}", error.what())); });
     }
   }
 }
@@ -66,6 +67,10 @@ struct Alarm::State {
   State(const IoContextPtr& context, std::function<void()> callback)
       : io(context), timer(*io), ring(std::move(callback)) {}
 
+  void post_arm() {
+    persist([this] { asio::post(*io, [this] { persist([this] { arm(); }); }); });
+  }
+
   void arm() {
     const std::lock_guard lock(mutex);
     timer.expires_at(due);
@@ -75,7 +80,7 @@ struct Alarm::State {
       std::unique_lock ringing(mutex);
       due = never;
       ringing.unlock();
-      ring();
+      persist(std::cref(ring));
     });
   }
 
@@ -96,12 +101,12 @@ void Alarm::wake_at(TimePoint time) {
   const std::lock_guard lock(state_->mutex);
   if (state_->stopped || time >= state_->due) return;
   state_->due = time;
-  asio::post(*state_->io, [this] { state_->arm(); });
+  state_->post_arm();
 }
 
 void Alarm::stop() {
   const std::lock_guard lock(state_->mutex);
-  if (!std::exchange(state_->stopped, true)) asio::post(*state_->io, [this] { state_->arm(); });
+  if (!std::exchange(state_->stopped, true)) state_->post_arm();
 }
 
 }  // namespace rpcenv

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "serialization/refusals.h"
+
 namespace rpcenv {
 
 /// Holds a budget's lock. At its end it makes the loans that have become possible, unlocks, and tells the senders.
@@ -58,10 +60,12 @@ class LaneBudget::Transaction {
   bool is_held(Account& account) const {
     if (account.closed_) return false;
     if (account.is_held_by_link_ || account.held_messages_ > 0) return true;
-    return account.is_held_by_link_ = account.link_.has_reply_backlog() &&
-                                      account.link_.hold(budget_.lane_, [weak = account.weak_from_this()] {
-                                        if (const auto held = weak.lock()) held->resume();
-                                      });
+    if (!account.link_.has_reply_backlog()) return false;
+    const auto resume = [weak = account.weak_from_this()] {
+      if (const auto held = weak.lock()) held->resume();
+    };
+    persist([&] { account.is_held_by_link_ = account.link_.hold(budget_.lane_, resume); });
+    return account.is_held_by_link_;
   }
 
   // Returns the share that the next loan needs, if the name is not registered.
@@ -91,7 +95,7 @@ class LaneBudget::Transaction {
   void grant(Account& account, std::size_t bytes) {
     if (bytes == 0 || account.closed_) return;
     account.credit_ += bytes;
-    grants_.emplace_back(account.link_.weak_from_this(), bytes);
+    persist([&] { grants_.emplace_back(account.link_.weak_from_this(), bytes); });
   }
 
   LaneBudget& budget_;

@@ -19,7 +19,7 @@ void Leftovers::add(std::string_view lane, OutboxLane::Queue messages) {
   queue.splice(queue.end(), messages);
 }
 
-void Leftovers::add_sends_in(WriteBatch& batch, std::size_t written, bool opens_stream) {
+void Leftovers::add_sends_in(WriteBatch& batch, std::size_t written, bool opens_stream) try {
   batch.rewind();
   if (written >= batch.size()) return;
   std::vector<std::byte> bytes;
@@ -39,6 +39,7 @@ void Leftovers::add_sends_in(WriteBatch& batch, std::size_t written, bool opens_
     decoder.put_body_in(body->head());
     add(request->lane, {.body = std::move(body)});
   }
+} catch (const RpcError&) {  // The rest is spoilt, since memory was refused in the middle of a frame.
 }
 
 void Leftovers::report_slice(TransportContext& context) {

@@ -84,7 +84,7 @@ class Link : public std::enable_shared_from_this<Link> {
   virtual bool hold(std::string_view /*lane*/, const std::function<void()>& /*resume*/) { return false; }
   virtual bool is_cancelled(CallId call) const = 0;
   /// Lets the far end send `bytes` more on `lane`.
-  virtual void grant(std::string_view lane, std::size_t bytes) = 0;
+  virtual void grant(std::string_view lane, std::size_t bytes) noexcept = 0;
 };
 
 /// `what` is "message" or "reply", and `whose` names the env with the limit.

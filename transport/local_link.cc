@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "serialization/failure.h"
+#include "serialization/refusals.h"
 
 namespace rpcenv {
 
@@ -59,7 +60,7 @@ bool LocalLink::is_cancelled(CallId call) const {
   return open_calls_.is_cancelled(call);
 }
 
-void LocalLink::grant(std::string_view /*lane*/, std::size_t bytes) {
+void LocalLink::grant(std::string_view /*lane*/, std::size_t bytes) noexcept {
   const std::lock_guard lock(mutex_);
   lane_.add_credit(bytes);
   pump();
@@ -85,7 +86,7 @@ void LocalLink::hand_over(Outgoing message) {
   if (message.kind == Outgoing::Kind::ask) {
     arrival.call = message.call;
     arrival.deadline = message.deadline;
-    open_calls_.open(message.call);
+    persist([&] { open_calls_.open(message.call); });
   }
   context_->listener->on_arrivals(*this, {&arrival, 1});
 }

@@ -22,7 +22,7 @@ class LocalLink final : public Link {
   void reply(CallId call, BodyPtr body, Flush flush, ReplyMode mode) override;
   void reply_when_room(CallId call, BodyPtr body, CallId ticket, Flush flush) override;
   bool is_cancelled(CallId call) const override;
-  void grant(std::string_view lane, std::size_t bytes) override;
+  void grant(std::string_view lane, std::size_t bytes) noexcept override;
 
  private:
   void pump();

@@ -4,6 +4,8 @@
 #include <thread>
 #include <utility>
 
+#include "serialization/refusals.h"
+
 namespace rpcenv {
 namespace {
 
@@ -169,13 +171,11 @@ std::shared_ptr<Session> PeerTable::attach(std::weak_ptr<Channel> channel, std::
   auto session =
       std::make_shared<Session>(context_, *this, std::move(channel), std::move(dialled), std::move(socket_address));
   const std::lock_guard lock(mutex_);
-  sessions_.emplace(session.get(), session);
-  undrained_.insert(session.get());
-  if (const auto& address = session->dialled()) {
-    dials_.reached(*address, Stage::handshake);
-  } else {
-    strangers_.push_back(session.get());
-  }
+  persist([&] {
+    sessions_.emplace(session.get(), session);
+    undrained_.insert(session.get());
+    session->dialled() ? dials_.reached(*session->dialled(), Stage::handshake) : strangers_.push_back(session.get());
+  });
   if (const std::size_t limit = context_->options.max_handshakes; strangers_.size() > limit) {
     end_session(
         *strangers_.front(), std::nullopt,
@@ -265,8 +265,8 @@ void PeerTable::on_hello(Session& session, Peer peer) {
                        {ErrorCode::overloaded, fmt::format("cannot talk to {}: {}", to_string(peer), text)});
   }
   session.greet(std::move(peer), seats_);
-  Entry& entry = peers_[id];
-  entry.joining.push_back(&session);
+  persist([&] { peers_[id].joining.push_back(&session); });  // Its end will look for it there.
+  Entry& entry = peers_.at(id);
   if (entry.joining.size() == 1) send_join(entry);
   if (!address) return;
   dialled_.insert_or_assign(*address, id);
@@ -354,7 +354,7 @@ void PeerTable::end_session(Session& session, const std::optional<frames::Close>
   if (session.has_ended()) return;
   const bool was_open = session.is_open();
   const bool has_entry = session.has_peer() && session.peer().id != self_.id;
-  report(session.end(farewell, why));
+  persist([&] { report(session.end(farewell, why)); });
   if (has_entry) leave_entry(session, why);
   if (was_open) return;
 
@@ -364,7 +364,7 @@ void PeerTable::end_session(Session& session, const std::optional<frames::Close>
     const bool is_news = why.code() != ErrorCode::unreachable && why.code() != ErrorCode::peer_stopped;
     if (is_news && phase_ == Phase::running) context_->listener->on_warning(why.what());
   } else if (blame == Blame::dial) {
-    fail_dial(*address, why);
+    persist([&] { fail_dial(*address, why); });
   } else {
     // What waited goes to the survivor or, if that has gone meanwhile, to a new dial after a pause.
     open_session(peer_at(*address)) != nullptr ? dials_.succeeded(*address) : dials_.failed(*address, why.what());
@@ -379,7 +379,7 @@ void PeerTable::leave_entry(Session& session, const RpcError& why) {
     entry.open = nullptr;
     forget_routes(id);
     if (lost_.size() >= context_->options.max_peers) lost_.clear();
-    if (why.code() == ErrorCode::peer_lost) lost_.insert(id);
+    if (why.code() == ErrorCode::peer_lost) persist([&] { lost_.insert(id); });
     context_->listener->on_disconnected(session.peer(), why);
   } else {
     const bool had_join_out = entry.joining.front() == &session;

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "serialization/failure.h"
+#include "serialization/refusals.h"
 #include "transport/hello.h"
 #include "transport/peer_table.h"
 
@@ -249,6 +250,10 @@ void Session::abort() {
 }
 
 TimePoint Session::last_reply_bytes(std::uint64_t type) { return intake_.last_reply_bytes(type); }
+
+void Session::grant(std::string_view lane, std::size_t bytes) noexcept {
+  persist([&] { send({frames::Credit{lane, bytes}}); });
+}
 
 Offer Session::offer(std::string_view lane, Outgoing& message, Flush flush) {
   const std::size_t size = message.body->size();

@@ -73,7 +73,7 @@ class Session final : public Link {
   bool has_reply_backlog() const override { return outbox_.has_reply_backlog(); }
   bool hold(std::string_view lane, const std::function<void()>& resume) override { return outbox_.hold(lane, resume); }
   bool is_cancelled(CallId call) const override { return outbox_.is_cancelled(call); }
-  void grant(std::string_view lane, std::size_t bytes) override { send({frames::Credit{lane, bytes}}); }
+  void grant(std::string_view lane, std::size_t bytes) noexcept override;
 
  private:
   enum class State : std::uint8_t { greeting, joining, open, ended };

@@ -1,6 +1,7 @@
 #include "transport/transport.h"
 
 #include "serialization/names.h"
+#include "serialization/refusals.h"
 #include "transport/connection.h"
 #include "transport/transport_server.h"
 
@@ -68,16 +69,18 @@ void Transport::warn_if_open(const std::string& action) {
 
 void Transport::stop(Duration limit) {
   if (std::exchange(stopped_, true)) return;
-  if (server_) server_->stop();
-  table_.drain();
+  if (server_) persist([this] { server_->stop(); });
+  persist([this] { table_.drain(); });
   {
     std::unique_lock lock(mutex_);
     drained_changed_.wait_until(lock, after(now(), limit), [this] { return drained_; });
   }
-  table_.abort(
-      {ErrorCode::env_stopped,
-       fmt::format("this env has shut down, after flushing for {} (spark.rpc.shutdownTimeout)", describe(limit))});
-  client_.stop();
+  persist([&] {
+    table_.abort(
+        {ErrorCode::env_stopped,
+         fmt::format("this env has shut down, after flushing for {} (spark.rpc.shutdownTimeout)", describe(limit))});
+    client_.stop();
+  });
   alarm_.stop();
   threads_.join();
 }

@@ -6,6 +6,7 @@
 #include <boost/asio/post.hpp>
 
 #include "serialization/names.h"
+#include "serialization/refusals.h"
 #include "transport/connection.h"
 #include "transport/peer_table.h"
 
@@ -54,7 +55,12 @@ class TransportClient::Dial : public std::enable_shared_from_this<Dial> {
   }
 
  private:
+  // If it is refused memory, the dial ends at its deadline.
   void look_up() {
+    persist([this] { resolve_and_post(); });
+  }
+
+  void resolve_and_post() {
     error_code error;
     auto endpoints = resolve(address_.host(), address_.port(), error);
     const std::lock_guard lock(end_mutex_);

@@ -7,6 +7,7 @@
 
 #include <rpcenv/rpc_error.h>
 
+#include "serialization/refusals.h"
 #include "serialization/text.h"
 
 namespace rpcenv {
@@ -84,7 +85,7 @@ void TransportServer::stop() {
   });
 }
 
-void TransportServer::accept() {
+void TransportServer::accept() try {
   if (!acceptor_.is_open()) return;
   for (int turn = 0; turn < accepts_per_turn; ++turn) {
     const int descriptor = ::accept4(acceptor_.native_handle(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK);
@@ -99,6 +100,8 @@ void TransportServer::accept() {
     serve_(io, std::move(socket));
   }
   acceptor_.async_wait(tcp::acceptor::wait_read, [this](error_code) { accept(); });
+} catch (const std::bad_alloc&) {
+  persist([this] { pause(asio::error::no_memory); });
 }
 
 // The machine is short of descriptors or memory. Trying again at once would spin.

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "serialization/refusals.h"
+
 namespace rpcenv {
 namespace {
 
@@ -29,9 +31,10 @@ bool WaitingRoom::add(const RoutePtr& route, Outgoing& message) {
   const CallId call = message.call;
   const auto position = entries_.insert(entries_.end(), {route, std::move(message), call, cost, outbox});
   position->position = position;
-  if (route->address) by_address_[*route->address].push_back(*position);
-  if (route->peer != PeerId{}) by_peer_[route->peer].push_back(*position);
-  if (call != 0) by_call_.emplace(call, &*position);
+  // Half in its lines, it could neither stay nor leave.
+  if (route->address) persist([&] { by_address_[*route->address].push_back(*position); });
+  if (route->peer != PeerId{}) persist([&] { by_peer_[route->peer].push_back(*position); });
+  if (call != 0) persist([&] { by_call_.emplace(call, &*position); });
   look_at(&*position);
   return true;
 }
@@ -49,7 +52,7 @@ void WaitingRoom::advance(const RpcAddress& address) { look_at(first_at(address)
 void WaitingRoom::advance(PeerId peer) { look_at(first_for(peer)); }
 
 void WaitingRoom::look_at(Entry* entry) {
-  if (entry != nullptr) freed_.push_back(entry->route);
+  if (entry != nullptr) persist([&] { freed_.push_back(entry->route); });
   work();
 }
 
@@ -107,7 +110,7 @@ void WaitingRoom::remove(Entry& entry) {
   by_call_.erase(entry.call);
   if (entry.eviction) evicted_.erase(evicted_.iterator_to(entry));
   if ((entry.outbox->second -= entry.cost) == 0) bytes_.erase(entry.outbox);
-  if (freed_.empty() || freed_.back() != entry.route) freed_.push_back(entry.route);
+  if (freed_.empty() || freed_.back() != entry.route) persist([&] { freed_.push_back(entry.route); });
   entries_.erase(entry.position);
 }
 

@@ -11,6 +11,7 @@
 #include <boost/beast/http/write.hpp>
 
 #include "rpcenv/status/page.capnp.h"
+#include "serialization/refusals.h"
 #include "serialization/text.h"
 #include "transport/transport_server.h"
 
@@ -70,10 +71,12 @@ class StatusServer::Visits {
   Visits(const Visits&) = delete;
   Visits& operator=(const Visits&) = delete;
 
-  ~Visits() {  // NOLINT(bugprone-exception-escape): cancelling a timer cannot fail
-    server_.stop();
-    asio::post(*thread_.first(), [this] {
-      while (!visits_.empty()) end(visits_.front());
+  ~Visits() {
+    persist([this] {
+      server_.stop();
+      asio::post(*thread_.first(), [this] {
+        while (!visits_.empty()) end(visits_.front());
+      });
     });
     thread_.join();
   }
