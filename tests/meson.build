@@ -7,6 +7,8 @@ subdir('fuzz')
 
 executable('troubled_env', 'tools/troubled_env.cc', dependencies: support_dep, override_options: test_options)
 
+host_program = executable('host_program', 'rpcenv/host_program.cc', dependencies: support_dep, override_options: test_options)
+
 suites = {
   'serialization': files(
     'serialization/address_test.cc',
@@ -19,6 +21,7 @@ suites = {
     'transport/listening_test.cc',
     'transport/resolving_test.cc',
     'transport/security_test.cc',
+    'transport/slow_link_test.cc',
     'transport/strangers_test.cc',
     'transport/tls_test.cc',
   ),
@@ -26,15 +29,19 @@ suites = {
   'rpcenv': files(
     'rpcenv/asio_test.cc',
     'rpcenv/back_pressure_test.cc',
+    'rpcenv/bounds_test.cc',
     'rpcenv/compatibility_test.cc',
     'rpcenv/delivery_test.cc',
     'rpcenv/failures_test.cc',
     'rpcenv/files_test.cc',
+    'rpcenv/host_test.cc',
     'rpcenv/lifecycle_test.cc',
     'rpcenv/pairing.cc',
     'rpcenv/peers_test.cc',
+    'rpcenv/replies_test.cc',
     'rpcenv/settings_test.cc',
     'rpcenv/stats_test.cc',
+    'rpcenv/stops_test.cc',
   ),
   'tools': files('tools/command_line_test.cc', 'tools/docs_test.cc', 'tools/job_test.cc', 'tools/shell_client_test.cc'),
 }
@@ -45,5 +52,5 @@ foreach name, sources : suites
     dependencies: [support_dep, rapidcheck],
     override_options: name == 'simulation' ? [] : test_options,
   )
-  test(name, suite, depends: [rpcenv_program, examples], env: {'RC_PARAMS': 'seed=1'}, timeout: 1200)
+  test(name, suite, depends: [rpcenv_program, host_program, examples], env: {'RC_PARAMS': 'seed=1'}, timeout: 1200)
 endforeach

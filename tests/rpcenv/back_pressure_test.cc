@@ -139,25 +139,6 @@ TEST(BackPressure, AsksBehindAStalledSocketFailOnTimeAndAreNotSentLater) {
   EXPECT_LE(pair.probe->kept.rest().size(), written);
 }
 
-TEST(BackPressure, RepliesToASlowReaderAreBoundedAndRefusedAsHavingRun) {
-  Pair pair({.max_replies_size = 4 * mib});
-  Proxy proxy(pair.port());
-  const RpcEndpointRef ref = pair.client.setup_endpoint_ref(proxy.address(), "probe");
-  proxy.stall(Proxy::to_client);
-  const Message<Bytes> large = bytes("", std::string(mib, 'x'));
-  std::vector<std::future<rpcenv::AnyMessage>> asks(64);
-  for (auto& ask : asks) {
-    ask = begin_ask(ref, bytes("keep"));
-    pair.probe->kept.next().reply(large);
-  }
-  EXPECT_LE(pair.server.stats().peers.at(0).unsent_reply_bytes, 4 * mib + window);
-  proxy.stall(Proxy::to_client, false);
-  EXPECT_EQ(asks.front().get().size(), large.size());
-  const RpcError refusal = failure_of(asks.back());
-  EXPECT_TRUE(is_error(refusal, ErrorCode::overloaded, {"spark.rpc.replies.maxSize"}));
-  EXPECT_EQ(refusal.ran(), Ran::yes);
-}
-
 TEST(BackPressure, SmallMessagesAndRepliesPassLargeOnes) {
   Pair pair({.send_buffer = 65536}, {.send_buffer = 65536});
   Probe heartbeat(pair.server);

@@ -78,6 +78,7 @@ int replay(Socket socket, const std::string& recording) {
   rpcenv::FrameDecoder decoder;
   int failures = 0;
   bool awaits_reply = false;
+  rpcenv::CallId call = 0;
   for (rpcenv::ByteView input = std::as_bytes(std::span(recording)); !input.empty();) {
     const std::size_t start = recording.size() - input.size();
     const rpcenv::Frame frame = decoder.next(input).value();
@@ -88,11 +89,11 @@ int replay(Socket socket, const std::string& recording) {
       failures += peer.expect<frames::Reply>().type == 0xf08d5b27c94e6a13 ? 1 : 0;
     }
     if (request != nullptr) awaits_reply = request->call != 0;
-    if (holds_alternative<frames::Reply>(frame.kind)) {
-      rpcenv::CallId call = 0;
-      while (call == 0) call = peer.expect<frames::Request>().call;
-      std::memcpy(&said[24], &call, sizeof call);
+    const bool is_reply = holds_alternative<frames::Reply>(frame.kind);
+    if (is_reply) {
+      for (call = 0; call == 0;) call = peer.expect<frames::Request>().call;
     }
+    if (is_reply || holds_alternative<frames::ReplyFragment>(frame.kind)) std::memcpy(&said[24], &call, sizeof call);
     // Credit depends on timing, so the recorded side lends freely, and borrows once.
     if (holds_alternative<frames::Credit>(frame.kind) || holds_alternative<frames::Return>(frame.kind)) continue;
     peer.socket().write(said);

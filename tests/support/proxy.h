@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <chrono>
 #include <condition_variable>
 #include <cstdint>
@@ -26,6 +27,8 @@ class Proxy {
 
   rpcenv::RpcAddress address() const { return port_.address(); }
 
+  /// For connections from now on.
+  void point_to(int server_port) { server_port_ = server_port; }
   void stall(Direction direction, bool is_stalled = true);
   /// Pauses after each read of up to 16 KiB.
   void throttle(Direction direction, std::chrono::microseconds pause);
@@ -57,7 +60,7 @@ class Proxy {
   void accept_all();
   void relay(Pair& pair, Direction direction);
 
-  const int server_port_;
+  std::atomic<int> server_port_;
   Port port_;
   mutable std::mutex mutex_;
   std::condition_variable changed_;

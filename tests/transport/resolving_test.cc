@@ -5,6 +5,7 @@
 
 #include <gtest/gtest.h>
 
+#include "tests/support/log.h"
 #include "tests/support/probe.h"
 
 namespace {
@@ -33,6 +34,15 @@ TEST(Resolving, ANameThatIsNotThereYetFailsAtOnceOrIsWaitedFor) {
   failures_left = 3;
   EXPECT_TRUE(fails([&] { pair.client.ping(late); }, ErrorCode::unreachable, {"cannot resolve 'late.test'"}));
   EXPECT_EQ(ask_text(pair.client.setup_endpoint_ref(late, "probe", AskOptions().wait_for_peer()), "echo", "x"), "x");
+}
+
+TEST(Resolving, ANameToListenOnThatIsOnlyLoopbackGetsAWarning) {
+  const LogCapture log;
+  for (const char* host : {"localhost", "127.0.0.1"}) const RpcEnv quiet({.host = host});
+  EXPECT_EQ(log.text(), "");
+  failures_left = 0;
+  const RpcEnv env({.host = "late.test"});
+  EXPECT_TRUE(has_all(log.text(), {"'late.test' resolves to a loopback address", "--bind"}));
 }
 
 TEST(Resolving, ASlowNameDelaysNoOtherAndNotTheEnd) {
