@@ -8,6 +8,7 @@
 
 #include <rpcenv/rpc_error.h>
 
+#include "serialization/log.h"
 #include "serialization/text.h"
 
 namespace rpcenv {
@@ -27,12 +28,16 @@ void rethrow_as_rpc_error(std::string_view action) {
   }
 }
 
-bool pause_for_memory(int tries) noexcept {  // NOLINT(bugprone-exception-escape): any other exception is a bug
+bool pause_for_memory(int tries) noexcept {
   try {
     throw;
   } catch (const std::bad_alloc&) {
-  } catch (const RpcError& error) {
-    if (error.code() != ErrorCode::io_error) std::terminate();
+  } catch (...) {
+    const RpcError error = RpcError::from(std::current_exception());
+    if (error.code() != ErrorCode::io_error) {
+      log_warning("a step was left out after: " + printable(error.what()));
+      return false;
+    }
   }
   std::this_thread::sleep_for(std::chrono::milliseconds(1));
   return tries < 1000;

@@ -17,7 +17,7 @@ decltype(auto) or_rpc_error(std::string_view action, Step step) try {
   rethrow_as_rpc_error(action);
 }
 
-/// For `persist`, in its handler. False if that was the last try. Ends the process if it is no refusal of memory.
+/// For `persist`, in its handler. False if that was the last try, or the exception is no refusal, which it logs.
 bool pause_for_memory(int tries) noexcept;
 
 /// For a step that has nobody to fail to, such as one of a shutdown, and that can be run again after it has thrown.

@@ -70,6 +70,8 @@ void Connection::run_or_close(Step step) {
     close(fault);
   } catch (const std::bad_alloc&) {
     close(no_memory());
+  } catch (const std::exception& fault) {
+    close({ErrorCode::peer_lost, fault.what()});
   }
 }
 
