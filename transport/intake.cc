@@ -20,18 +20,18 @@ template <typename... Values>
 }
 
 // What an account keeps alive while any of its messages remains.
-struct Seat {
+struct KeptAlive {
   std::shared_ptr<Link> link;
-  std::shared_ptr<const void> among_peers;
+  PeerSeat seat;
 };
-struct SeatedAccount : private Seat, Account {
-  SeatedAccount(std::shared_ptr<LaneBudget> budget, Link& to, std::size_t window, std::shared_ptr<const void> held)
-      : Seat{to.shared_from_this(), std::move(held)}, Account(std::move(budget), to, window) {}
+struct SeatedAccount : private KeptAlive, Account {
+  SeatedAccount(std::shared_ptr<LaneBudget> budget, Link& to, std::size_t window, PeerSeat held)
+      : KeptAlive{to.shared_from_this(), std::move(held)}, Account(std::move(budget), to, window) {}
 };
 
 }  // namespace
 
-void Intake::open(std::shared_ptr<const void> seat) {
+void Intake::open(PeerSeat seat) {
   const std::lock_guard lock(mutex_);
   if (state_ != State::greeting) return;
   state_ = State::open;
@@ -48,7 +48,7 @@ void Intake::close() {
   replies_.clear();
   reply_ = {};
   whole_reply_ = {};
-  seat_.reset();
+  seat_ = {};
 }
 
 std::optional<Frame> Intake::read(ByteView& input, std::size_t already_placed, TimePoint time) {

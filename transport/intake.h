@@ -13,6 +13,7 @@
 #include "serialization/frame_decoder.h"
 #include "transport/context.h"
 #include "transport/outbox.h"
+#include "transport/peer_seats.h"
 
 namespace rpcenv {
 
@@ -30,8 +31,8 @@ class Intake {
   Intake(TransportContext& context, Link& link, Outbox& outbox) : context_(context), link_(link), outbox_(outbox) {}
 
   void on_hello(const frames::Hello& hello) { interleaves_ = (hello.features & features::interleaved_replies) != 0; }
-  /// Lets messages through. Each of them keeps `seat` until it leaves.
-  void open(std::shared_ptr<const void> seat);
+  /// Lets messages through. Each keeps a copy of `seat` until it has been handled.
+  void open(PeerSeat seat);
   /// Ignores all further bytes.
   void close();
 
@@ -90,7 +91,7 @@ class Intake {
   Outbox& outbox_;
   mutable std::mutex mutex_;
   State state_ = State::greeting;
-  std::shared_ptr<const void> seat_;
+  PeerSeat seat_;
 
   FrameDecoder decoder_;
   bool in_body_ = false;

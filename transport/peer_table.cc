@@ -248,7 +248,7 @@ void PeerTable::on_hello(Session& session, Peer peer) {
   const auto& address = session.dialled();
   if (id == self_.id) {
     // The accepting end waits for the dialling one to see this too, and to close.
-    if (!address) return session.greet(std::move(peer), nullptr);
+    if (!address) return session.greet(std::move(peer), {});
     dialled_.erase(*address);
     forget_routes(*address);
     // Only the routes that wait for this dial take its word. Any other dials for itself.
@@ -258,13 +258,13 @@ void PeerTable::on_hello(Session& session, Peer peer) {
     return waiting_.advance(*address);
   }
   const std::size_t limit = context_->options.max_peers;
-  if (!peers_.contains(id) && static_cast<std::size_t>(seats_.use_count()) > limit) {
+  if (!peers_.contains(id) && seats_.taken() >= limit) {
     const std::string text =
         fmt::format("{} has its limit of {} peers (spark.rpc.maxPeers)", quote(self_.name()), limit);
     return end_session(session, frames::Close{CloseReason::busy, text},
                        {ErrorCode::overloaded, fmt::format("cannot talk to {}: {}", to_string(peer), text)});
   }
-  session.greet(std::move(peer), seats_);
+  session.greet(std::move(peer), seats_.take());
   persist([&] { peers_[id].joining.push_back(&session); });  // Its end will look for it there.
   Entry& entry = peers_.at(id);
   if (entry.joining.size() == 1) send_join(entry);

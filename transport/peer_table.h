@@ -109,8 +109,7 @@ class PeerTable {
   std::unordered_set<PeerId> lost_;
   std::unordered_map<PeerId, std::string> disconnected_;  // By this env, with the reason, and not connected since.
   std::uint64_t last_join_ = 0;
-  // Every peer holds a copy, from its Hello until its last message has left.
-  const std::shared_ptr<const void> seats_ = std::make_shared<char>();
+  PeerSeats seats_;
   DialSchedule dials_;
   WaitingRoom waiting_;
   std::list<Leftovers> leftovers_;  // Those that one slice was not enough for.

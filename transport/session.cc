@@ -212,7 +212,7 @@ void Session::on_closed(const RpcError& why, WriteBatch& batch, std::uint64_t wr
   table_.on_closed(*this, std::move(unwritten));
 }
 
-void Session::greet(Peer peer, std::shared_ptr<const void> seat) {
+void Session::greet(Peer peer, PeerSeat seat) {
   peer_ = std::move(peer);
   seat_ = std::move(seat);
   state_ = State::joining;
@@ -237,7 +237,7 @@ void Session::drain() { outbox_.drain({CloseReason::shutdown, {}}); }
 Leftovers Session::end(const std::optional<frames::Close>& farewell, const RpcError& why) {
   why_ended_ = why;
   state_ = State::ended;
-  seat_.reset();
+  seat_ = {};
   intake_.close();
   Leftovers leftovers(peer_.id, why);
   outbox_.close(farewell, leftovers);

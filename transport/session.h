@@ -51,7 +51,7 @@ class Session final : public Link {
   std::uint64_t bytes_received() const { return bytes_received_; }
   Duration round_trip() const;
 
-  void greet(Peer peer, std::shared_ptr<const void> seat);
+  void greet(Peer peer, PeerSeat seat);
   void send(const Frame& frame) { outbox_.send_control(frame); }
   /// Says that this env ended its last connection to the peer on purpose, in case that connection's Close is late.
   void send_disconnect_notice(std::string_view reason);
@@ -103,7 +103,7 @@ class Session final : public Link {
   std::uint64_t peer_features_ = 0;
   std::optional<std::string> disconnect_notice_;
   Duration ping_interval_ = {};
-  std::shared_ptr<const void> seat_;
+  PeerSeat seat_;
 
   // The channel's thread only.
   std::atomic<std::uint64_t> bytes_received_ = 0;  // Any may read it.
