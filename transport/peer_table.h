@@ -20,7 +20,7 @@ namespace rpcenv {
 
 /// Keeps one connection to each peer, and finds the link for each request. It owns no socket, thread or timer.
 /// Any thread may call it. `mutex_` guards the members, and comes before the locks of every link.
-class PeerTable {
+class PeerTable final : public SessionOwner {
  public:
   struct Withdrawal {
     Stage stage;
@@ -56,13 +56,12 @@ class PeerTable {
   /// Frees a descriptor by closing the oldest connection that has not said who it is. False if there is none.
   bool evict_stranger();
 
-  /// From sessions.
-  void on_hello(Session& session, Peer peer);
-  void on_join(Session& session, const frames::Join& join);
-  void on_use(Session& session);
-  void on_duplicate(Session& session);
-  void end(Session& session, const std::optional<frames::Close>& farewell, const RpcError& why);
-  void on_closed(Session& session, Leftovers unwritten);
+  void on_hello(Session& session, Peer peer) override;
+  void on_join(Session& session, const frames::Join& join) override;
+  void on_use(Session& session) override;
+  void on_duplicate(Session& session) override;
+  void end(Session& session, const std::optional<frames::Close>& farewell, const RpcError& why) override;
+  void on_closed(Session& session, Leftovers unwritten) override;
 
  private:
   struct Entry {

@@ -6,7 +6,6 @@
 #include "serialization/failure.h"
 #include "serialization/refusals.h"
 #include "transport/hello.h"
-#include "transport/peer_table.h"
 
 namespace rpcenv {
 namespace {
@@ -21,10 +20,10 @@ constexpr Duration min_ping_interval = 10ms;
 
 }  // namespace
 
-Session::Session(std::shared_ptr<TransportContext> context, PeerTable& table, std::weak_ptr<Channel> channel,
+Session::Session(std::shared_ptr<TransportContext> context, SessionOwner& owner, std::weak_ptr<Channel> channel,
                  std::optional<RpcAddress> dialled, std::optional<RpcAddress> socket_address)
     : context_(std::move(context)),
-      table_(table),
+      owner_(owner),
       channel_(std::move(channel)),
       dialled_(std::move(dialled)),
       outbox_(*context_, channel_, make_hello(context_->options)),
@@ -78,10 +77,10 @@ void Session::handle(const Frame& frame) {
                    if (require(state == State::greeting)) on_hello(hello);
                  },
                  [&](const frames::Join& join) {
-                   if (require(state == State::joining && !is_higher)) table_.on_join(*this, join);
+                   if (require(state == State::joining && !is_higher)) owner_.on_join(*this, join);
                  },
                  [&](const frames::Use&) {
-                   if (require(state == State::joining && is_higher)) table_.on_use(*this);
+                   if (require(state == State::joining && is_higher)) owner_.on_use(*this);
                  },
                  [&](const frames::Disconnected& notice) {
                    if (require(state == State::joining)) disconnect_notice_ = notice.text;
@@ -102,7 +101,7 @@ void Session::on_hello(const frames::Hello& hello) {
   peer_features_ = hello.features;
   outbox_.on_hello(hello, std::shared_ptr<Outbox>(shared_from_this(), &outbox_));
   intake_.on_hello(hello);
-  table_.on_hello(*this, std::move(peer));
+  owner_.on_hello(*this, std::move(peer));
 }
 
 void Session::on_close(const frames::Close& close) {
@@ -123,8 +122,8 @@ void Session::on_close(const frames::Close& close) {
         return error(ErrorCode::peer_lost, " closed the connection: ");
     }
   }();
-  if (close.reason == CloseReason::duplicate && !is_open()) return table_.on_duplicate(*this);
-  table_.end(*this, std::nullopt, why);
+  if (close.reason == CloseReason::duplicate && !is_open()) return owner_.on_duplicate(*this);
+  owner_.end(*this, std::nullopt, why);
 }
 
 TimePoint Session::next_tick() const {
@@ -138,7 +137,7 @@ void Session::tick() {
   if (has_ended() || time < next_tick()) return;
   if (!is_open()) {
     const std::string limit = rpcenv::describe(context_->options.connection_timeout);
-    return table_.end(*this, std::nullopt,
+    return owner_.end(*this, std::nullopt,
                       {ErrorCode::unreachable,
                        fmt::format("the handshake with {} did not end within {} (spark.rpc.io.connectionTimeout)",
                                    describe(), limit)});
@@ -192,24 +191,24 @@ void Session::fail(const RpcError& fault) {
   const RpcError why(refused ? ErrorCode::refused : ErrorCode::peer_lost,
                      refused ? fmt::format("cannot talk to {}: {}", describe(), fault.what())
                              : fmt::format("{} broke the protocol: {}", describe(), fault.what()));
-  table_.end(*this, frames::Close{refused ? CloseReason::refused : CloseReason::protocol_error, fault.what()}, why);
+  owner_.end(*this, frames::Close{refused ? CloseReason::refused : CloseReason::protocol_error, fault.what()}, why);
 }
 
 void Session::lose(const std::string& cause) {
-  table_.end(*this, std::nullopt, {ErrorCode::peer_lost, fmt::format("lost {}: {}", describe(), cause)});
+  owner_.end(*this, std::nullopt, {ErrorCode::peer_lost, fmt::format("lost {}: {}", describe(), cause)});
 }
 
 void Session::on_closed(const RpcError& why, WriteBatch& batch, std::uint64_t written) {
   if (state_ >= State::open) {
     lose(why.what());
   } else {
-    table_.end(*this, std::nullopt,
+    owner_.end(*this, std::nullopt,
                {why.code() == ErrorCode::refused ? ErrorCode::refused : ErrorCode::unreachable,
                 fmt::format("the handshake with {} failed: {}", describe(), why.what())});
   }
   Leftovers unwritten(peer_.id, *why_ended_);
   outbox_.on_closed(batch, written, unwritten);
-  table_.on_closed(*this, std::move(unwritten));
+  owner_.on_closed(*this, std::move(unwritten));
 }
 
 void Session::greet(Peer peer, PeerSeat seat) {

@@ -12,15 +12,32 @@
 
 namespace rpcenv {
 
-class PeerTable;
+class Session;
+
+/// What a session leaves to the peer table, which knows the other sessions. A session calls it with no lock held.
+class SessionOwner {
+ public:
+  /// The handshake's steps, as the peer takes them. A duplicate is a connection that the peer has no use for.
+  virtual void on_hello(Session& session, Peer peer) = 0;
+  virtual void on_join(Session& session, const frames::Join& join) = 0;
+  virtual void on_use(Session& session) = 0;
+  virtual void on_duplicate(Session& session) = 0;
+  /// The session must end, unless it has already. See `Session::end`.
+  virtual void end(Session& session, const std::optional<frames::Close>& farewell, const RpcError& why) = 0;
+  /// Its socket has closed, with these messages unwritten.
+  virtual void on_closed(Session& session, Leftovers unwritten) = 0;
+
+ protected:
+  ~SessionOwner() = default;
+};
 
 /// One connection's life: its handshake, its liveness and its end. It owns no socket, thread or timer.
 ///
-/// Its channel calls the first group of methods from one thread. It hands every decision to the peer table, which calls
+/// Its channel calls the first group of methods from one thread. It hands every decision to its owner, which calls
 /// the second group under its own lock.
 class Session final : public Link {
  public:
-  Session(std::shared_ptr<TransportContext> context, PeerTable& table, std::weak_ptr<Channel> channel,
+  Session(std::shared_ptr<TransportContext> context, SessionOwner& owner, std::weak_ptr<Channel> channel,
           std::optional<RpcAddress> dialled, std::optional<RpcAddress> socket_address);
 
   /// Before any bytes: how the channel is protected.
@@ -88,7 +105,7 @@ class Session final : public Link {
   void lose(const std::string& cause);
 
   const std::shared_ptr<TransportContext> context_;
-  PeerTable& table_;
+  SessionOwner& owner_;
   const std::weak_ptr<Channel> channel_;
   const std::optional<RpcAddress> dialled_;
   Outbox outbox_;
