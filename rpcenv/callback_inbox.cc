@@ -25,11 +25,11 @@ class Nobody final : public Recipient {
 
 CallbackInbox::CallbackInbox(Inbox::Concurrency concurrency, std::shared_ptr<MessageLoop> loop, Warnings& warnings)
     : inbox_(std::make_shared<Inbox>(concurrency)) {
-  inbox_->start(std::move(loop), std::make_shared<Nobody>(warnings), make_message_of(nullptr, [] {}));
+  inbox_->start(std::move(loop), std::make_shared<Nobody>(warnings), make_work_message(nullptr, [] {}));
 }
 
 void CallbackInbox::post(WorkPtr work) {
-  MessageQueue one(make_message_of(nullptr, [work = std::move(work)] { work->run(); }));
+  MessageQueue one(make_work_message(nullptr, [work = std::move(work)] { work->run(); }));
   std::ignore = inbox_->post_work(one);
 }
 
@@ -37,7 +37,8 @@ void CallbackInbox::close() {
   persist([this] {
     std::promise<void> closed;
     const std::future<void> done = closed.get_future();
-    inbox_->close(make_message_of<Alone::yes>(nullptr, [closed = std::move(closed)]() mutable { closed.set_value(); }));
+    inbox_->close(
+        make_work_message<Alone::yes>(nullptr, [closed = std::move(closed)]() mutable { closed.set_value(); }));
     done.wait();
   });
 }

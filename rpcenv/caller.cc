@@ -1,9 +1,9 @@
 #include "rpcenv/caller.h"
 
-#include "rpcenv/call.h"
 #include "rpcenv/env_core.h"
 #include "rpcenv/handler_scope.h"
 #include "rpcenv/hosted_endpoint.h"
+#include "rpcenv/incoming_call.h"
 #include "rpcenv/waiter.h"
 #include "serialization/refusals.h"
 
@@ -14,7 +14,7 @@ constexpr std::string_view env_has_stopped = "this env has shut down";
 
 Ran ran_at(Stage stage) { return stage == Stage::reply ? Ran::maybe : Ran::no; }
 
-Call& call_answered_along(const Route& route) { return *static_cast<const ReplyRoute&>(route).call; }
+IncomingCall& call_answered_along(const Route& route) { return *static_cast<const ReplyRoute&>(route).call; }
 
 }  // namespace
 
@@ -36,14 +36,14 @@ CallId Caller::start(CallRequest request, CompletionPtr completion, Flush flush)
       completion->place == Completion::Place::ambient || completion->place == Completion::Place::own_executor;
   const std::shared_ptr<Canceller> canceller = completion->canceller;
   const TimePoint began = now();
-  PendingCall call{request.kind,
-                   request.route,
-                   request.reply_type,
-                   std::move(completion),
-                   owner != nullptr && is_owned ? owner->hold() : nullptr,
-                   began,
-                   timeout,
-                   own_timeout.has_value()};
+  OutgoingCall call{request.kind,
+                    request.route,
+                    request.reply_type,
+                    std::move(completion),
+                    owner != nullptr && is_owned ? owner->hold() : nullptr,
+                    began,
+                    timeout,
+                    own_timeout.has_value()};
   if (timeout <= Duration::zero()) {
     mailroom_.fail(std::move(call), {ErrorCode::timeout, "its timeout is zero, so it was not sent"});
     return 0;
@@ -61,7 +61,7 @@ CallId Caller::start(CallRequest request, CompletionPtr completion, Flush flush)
   } catch (const RpcError& error) {
     mailroom_.on_undelivered({}, {.body = {}, .call = id}, error);
   }
-  if (auto ending = mailroom_.pending.on_queued(id)) end(id, *ending);
+  if (auto cause = mailroom_.pending.on_queued(id)) end(id, *cause);
   if (needs_earlier_wake) alarm_.wake_at(deadline);
   return id;
 } catch (...) {
@@ -120,54 +120,54 @@ void Caller::check_may_block(CallKind kind, const Route& route) const {
 }
 
 void Caller::fail_calls_of(const HostedEndpoint& endpoint) {
-  const auto ends_with_it = [](const PendingCall& call) { return call.owner || call.kind == CallKind::reply; };
-  for (const CallId id : mailroom_.pending.find_group(endpoint.id(), ends_with_it)) end(id, Ending::owner_stopped);
+  const auto ends_with_it = [](const OutgoingCall& call) { return call.owner || call.kind == CallKind::reply; };
+  for (const CallId id : mailroom_.pending.find_group(endpoint.id(), ends_with_it)) end(id, GiveUp::owner_stopped);
 }
 
 void Caller::fail_remote_asks() {
   const PeerId self = peers_.self().id;
-  end_all([&](const PendingCall& call) { return call.awaits_reply() && call.route->peer != self; },
-          Ending::env_stopped);
+  end_all([&](const OutgoingCall& call) { return call.awaits_reply() && call.route->peer != self; },
+          GiveUp::env_stopped);
 }
 
 void Caller::fail_all() {
-  end_all([](const PendingCall& /*any*/) { return true; }, Ending::env_stopped);
+  end_all([](const OutgoingCall& /*any*/) { return true; }, GiveUp::env_stopped);
 }
 
 void Caller::fail_all_of(const HostedEndpoint& endpoint) {
-  const auto any = [](const PendingCall& /*call*/) { return true; };
-  for (const CallId id : mailroom_.pending.find_group(endpoint.id(), any)) end(id, Ending::env_stopped);
+  const auto any = [](const OutgoingCall& /*call*/) { return true; };
+  for (const CallId id : mailroom_.pending.find_group(endpoint.id(), any)) end(id, GiveUp::env_stopped);
 }
 
 void Caller::fail_asks() {
-  end_all([](const PendingCall& call) { return call.awaits_reply(); }, Ending::env_stopped);
+  end_all([](const OutgoingCall& call) { return call.awaits_reply(); }, GiveUp::env_stopped);
 }
 
 void Caller::expire() {
   const auto [calls, next] = mailroom_.pending.due(now(), slice_size);
-  for (const CallId id : calls) end(id, Ending::expired);
+  for (const CallId id : calls) end(id, GiveUp::expired);
   alarm_.wake_at(next);
 }
 
 template <typename Predicate>
-void Caller::end_all(Predicate matches, Ending ending) {
-  for (const CallId id : mailroom_.pending.find_all(matches)) end(id, ending);
+void Caller::end_all(Predicate matches, GiveUp cause) {
+  for (const CallId id : mailroom_.pending.find_all(matches)) end(id, cause);
 }
 
-void Caller::end(CallId id, Ending ending) {
-  auto call = mailroom_.pending.take_to_end(id, ending);
+void Caller::end(CallId id, GiveUp cause) {
+  auto call = mailroom_.pending.take_to_end(id, cause);
   if (!call) return;
-  const PeerTable::Withdrawal reached = withdraw(*call, id, ending);
+  const PeerTable::Withdrawal reached = withdraw(*call, id, cause);
   // A send or reply that is no longer in line has got its place meanwhile.
   if (!call->awaits_reply() && reached.stage == Stage::reply) return mailroom_.succeed(*std::move(call));
   const Ran ran = ran_at(reached.stage);
   const RpcError why = [&]() -> RpcError {
-    switch (ending) {
-      case Ending::expired:
+    switch (cause) {
+      case GiveUp::expired:
         return timed_out(*call, reached);
-      case Ending::cancelled:
+      case GiveUp::cancelled:
         return {ErrorCode::cancelled, "it was cancelled", ran};
-      case Ending::owner_stopped:
+      case GiveUp::owner_stopped:
         return {ErrorCode::cancelled, "the endpoint that made it has stopped", ran};
       default:
         return {ErrorCode::env_stopped, std::string(env_has_stopped), ran};
@@ -176,16 +176,16 @@ void Caller::end(CallId id, Ending ending) {
   mailroom_.fail(*std::move(call), why);
 }
 
-PeerTable::Withdrawal Caller::withdraw(const PendingCall& call, CallId id, Ending ending) {
+PeerTable::Withdrawal Caller::withdraw(const OutgoingCall& call, CallId id, GiveUp cause) {
   if (call.kind != CallKind::reply) return peers_.withdraw(*call.route, id);
   const RpcError for_asker =
-      ending == Ending::cancelled
+      cause == GiveUp::cancelled
           ? RpcError(ErrorCode::no_reply, "its handler gave up waiting for room for the reply", Ran::yes)
           : RpcError(ErrorCode::endpoint_stopped, "the endpoint stopped while the reply waited for room", Ran::yes);
   return {call_answered_along(*call.route).withdraw_answer(for_asker) ? Stage::outbox : Stage::reply, {}};
 }
 
-RpcError Caller::timed_out(const PendingCall& call, const PeerTable::Withdrawal& reached) const {
+RpcError Caller::timed_out(const OutgoingCall& call, const PeerTable::Withdrawal& reached) const {
   const Stage stage = reached.stage;
   const std::string& detail = reached.detail;
   const std::string last_dial = detail.empty() ? "" : fmt::format("; the last try: {}", detail);

@@ -36,8 +36,8 @@ class Caller {
   /// Throws `would_deadlock` if nothing could answer the calling thread along `route`.
   void check_may_block(CallKind kind, const Route& route) const;
 
-  void time_out(CallId call) { end(call, Ending::expired); }
-  void cancel(CallId call) { end(call, Ending::cancelled); }
+  void time_out(CallId call) { end(call, GiveUp::expired); }
+  void cancel(CallId call) { end(call, GiveUp::cancelled); }
   void fail_calls_of(const HostedEndpoint& endpoint);
 
   /// For a shutdown. Only `fail_all` also fails the sends and replies that wait for room.
@@ -52,11 +52,11 @@ class Caller {
   void hand_over(CallRequest& request, CallId id, TimePoint deadline, Flush flush);
   void hand_over_reply(CallRequest& request, CallId id);
   template <typename Predicate>
-  void end_all(Predicate matches, Ending ending);
-  void end(CallId id, Ending ending);
-  PeerTable::Withdrawal withdraw(const PendingCall& call, CallId id, Ending ending);
+  void end_all(Predicate matches, GiveUp cause);
+  void end(CallId id, GiveUp cause);
+  PeerTable::Withdrawal withdraw(const OutgoingCall& call, CallId id, GiveUp cause);
   void expire();
-  RpcError timed_out(const PendingCall& call, const PeerTable::Withdrawal& reached) const;
+  RpcError timed_out(const OutgoingCall& call, const PeerTable::Withdrawal& reached) const;
 
   EnvCore& env_;
   const RpcConf& conf_;

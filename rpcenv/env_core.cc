@@ -2,10 +2,10 @@
 
 #include <random>
 
-#include "rpcenv/call.h"
 #include "rpcenv/file_reader.h"
 #include "rpcenv/handler_scope.h"
 #include "rpcenv/hosted_endpoint.h"
+#include "rpcenv/incoming_call.h"
 #include "rpcenv/status/snapshot.h"
 #include "rpcenv/verifier.h"
 #include "serialization/log.h"
@@ -121,7 +121,7 @@ void EnvCore::start(CallRequest request, CompletionPtr completion) {
   caller_.start(std::move(request), std::move(completion), HandlerScope::take_flush());
 }
 
-void EnvCore::start_reply(const std::shared_ptr<Call>& call, BodyPtr reply, CompletionPtr completion) {
+void EnvCore::start_reply(const std::shared_ptr<IncomingCall>& call, BodyPtr reply, CompletionPtr completion) {
   const auto route = std::make_shared<ReplyRoute>(call, call->sender());
   start({CallKind::reply, route, std::move(reply), 0, Duration::max()}, std::move(completion));
 }

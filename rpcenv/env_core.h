@@ -45,7 +45,7 @@ class EnvCore : public std::enable_shared_from_this<EnvCore> {
 
   /// Starts a call that a user can cancel.
   void start(CallRequest request, CompletionPtr completion);
-  void start_reply(const std::shared_ptr<Call>& call, BodyPtr reply, CompletionPtr completion);
+  void start_reply(const std::shared_ptr<IncomingCall>& call, BodyPtr reply, CompletionPtr completion);
 
   void shutdown();
   void await_termination();

@@ -11,7 +11,7 @@
 
 #include <rpcenv/rpc_endpoint.h>
 
-#include "rpcenv/call.h"
+#include "rpcenv/incoming_call.h"
 #include "rpcenv/internal.capnp.h"
 #include "rpcenv/served_files.h"
 #include "serialization/text.h"
@@ -114,7 +114,7 @@ std::shared_ptr<RpcEndpoint> make_file_reader(RpcEnv& env, const ServedFiles& fi
         try {
           call.reply(read_piece(files, *request));
         } catch (const RpcError& error) {
-          Call::of(call).fail(error);
+          IncomingCall::of(call).fail(error);
         }
       });
   return reader;

@@ -3,8 +3,8 @@
 #include <boost/asio/error.hpp>
 #include <boost/core/demangle.hpp>
 
-#include "rpcenv/call.h"
 #include "rpcenv/env_core.h"
+#include "rpcenv/incoming_call.h"
 #include "rpcenv/reserved_names.h"
 #include "rpcenv/work_message.h"
 #include "serialization/refusals.h"
@@ -63,7 +63,7 @@ std::vector<HandlerInfo> HostedEndpoint::handlers() const {
 }
 
 void HostedEndpoint::post(WorkPtr work) {
-  MessageQueue one(make_message_of(this, [work = std::move(work)] { work->run(); }));
+  MessageQueue one(make_work_message(this, [work = std::move(work)] { work->run(); }));
   if (!inbox_->post_work(one)) env_->mailroom().discard(one);
 }
 
@@ -98,14 +98,14 @@ std::unique_ptr<InboxMessage> HostedEndpoint::on_registered(std::shared_ptr<RpcE
   self_ = self;
   endpoint_ = std::move(endpoint);
   phase_ = Phase::registered;
-  return make_message_of<Alone::yes>(
+  return make_work_message<Alone::yes>(
       this, [this] { start(); }, "on_start");
 }
 
 void HostedEndpoint::start() {
   const auto close = [this, kept = shared_from_this()] {
     persist([this] {
-      inbox_->close(make_message_of<Alone::yes>(
+      inbox_->close(make_work_message<Alone::yes>(
           this, [this] { finish(); }, "on_stop"));
     });
   };
@@ -133,7 +133,7 @@ void HostedEndpoint::on_unregistered() {
   asks_are_held_ = false;
   persist([this] {
     events_.queue_all_deferred();
-    inbox_->stop(make_message_of<Alone::yes>(this, [this] { unwind(); }));
+    inbox_->stop(make_work_message<Alone::yes>(this, [this] { unwind(); }));
   });
 }
 
@@ -191,8 +191,9 @@ void HostedEndpoint::handle(Arrival& request, TimePoint arrived) {
   if (handler == nullptr) return;
   activity.rename(handler->name);
   Link& link = request.receipt.link();
-  const auto call =
-      request.call == 0 ? nullptr : std::make_shared<Call>(shared_from_this(), link, request.call, request.deadline);
+  const auto call = request.call == 0
+                        ? nullptr
+                        : std::make_shared<IncomingCall>(shared_from_this(), link, request.call, request.deadline);
   if (call && call->is_cancelled()) return call->fail({ErrorCode::timeout, "its deadline passed in the inbox"});
   // The hold on a peer's asks, and the number of threads, bound the replies that handlers make before they return.
   if (call && asks_are_held_) call->set_mode(ReplyMode::assured);
@@ -206,7 +207,7 @@ void HostedEndpoint::handle(Arrival& request, TimePoint arrived) {
   if (call) call->set_mode(ReplyMode::droppable);
 }
 
-void HostedEndpoint::spawn(Coroutine coroutine, std::shared_ptr<Call> call, Receipt receipt) {
+void HostedEndpoint::spawn(Coroutine coroutine, std::shared_ptr<IncomingCall> call, Receipt receipt) {
   if (is_unwinding()) return;
   auto on_end = [endpoint = hold(), call = std::move(call),
                  kept = std::make_shared<Receipt>(std::move(receipt))](const std::exception_ptr& thrown) {

@@ -59,7 +59,7 @@ class HostedEndpoint final : public Recipient, public std::enable_shared_from_th
   // For its own inbox only.
   void handle(Arrival& request, TimePoint arrived);
   void report(const std::exception_ptr& thrown) noexcept override;
-  void spawn(Coroutine coroutine, std::shared_ptr<Call> call = nullptr, Receipt receipt = {});
+  void spawn(Coroutine coroutine, std::shared_ptr<IncomingCall> call = nullptr, Receipt receipt = {});
   /// This object, delaying `on_stop` unless it is unwinding already.
   std::shared_ptr<HostedEndpoint> hold();
   bool is_unwinding() const { return hold_ == nullptr; }

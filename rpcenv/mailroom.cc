@@ -190,7 +190,7 @@ void Mailroom::on_admitted(CallId call) {
   if (auto send = pending.take(call)) succeed(*std::move(send));
 }
 
-void Mailroom::succeed(PendingCall send) {
+void Mailroom::succeed(OutgoingCall send) {
   Batch batch(*this);
   complete(std::move(send), nullptr, nullptr, batch);
 }
@@ -202,18 +202,18 @@ void Mailroom::on_undelivered(std::string_view lane, Outgoing message, const Rpc
   if (message.kind == Outgoing::Kind::waiting_send) dead_letters.add(lane, std::move(message.body), why);
 }
 
-void Mailroom::fail(PendingCall call, const RpcError& why) {
+void Mailroom::fail(OutgoingCall call, const RpcError& why) {
   Batch batch(*this);
   fail(std::move(call), why, batch);
 }
 
-void Mailroom::fail(PendingCall call, const RpcError& why, Batch& batch) {
+void Mailroom::fail(OutgoingCall call, const RpcError& why, Batch& batch) {
   if (call.kind != CallKind::reply) failed_asks.add(why.code());
   std::exception_ptr error = failure_of(call.kind, *call.route, why);
   complete(std::move(call), std::move(error), nullptr, batch);
 }
 
-void Mailroom::complete(PendingCall call, std::exception_ptr error, BodyPtr reply, Batch& batch) {
+void Mailroom::complete(OutgoingCall call, std::exception_ptr error, BodyPtr reply, Batch& batch) {
   Completion& completion = *call.completion;
   if (completion.place == Completion::Place::at_once) return completion.invoke(std::move(error), std::move(reply));
 
@@ -229,10 +229,10 @@ void Mailroom::complete(PendingCall call, std::exception_ptr error, BodyPtr repl
     batch.flush();
     post_to_own_executor(completion, std::move(finish));
   } else if (owner != nullptr) {
-    batch.add(owner->inbox(), Batch::Kind::endpoint_work, make_message_of(owner, std::move(finish)));
+    batch.add(owner->inbox(), Batch::Kind::endpoint_work, make_work_message(owner, std::move(finish)));
   } else {
     CallbackInbox& inbox = completion.place == Completion::Place::internal ? futures_ : callbacks_;
-    batch.add(inbox.inbox(), Batch::Kind::callback, make_message_of(nullptr, std::move(finish)));
+    batch.add(inbox.inbox(), Batch::Kind::callback, make_work_message(nullptr, std::move(finish)));
   }
 }
 

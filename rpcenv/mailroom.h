@@ -7,8 +7,8 @@
 #include "dispatcher/dispatcher.h"
 #include "rpcenv/callback_inbox.h"
 #include "rpcenv/dead_letters.h"
-#include "rpcenv/pending_asks.h"
-#include "rpcenv/pending_call.h"
+#include "rpcenv/outgoing_call.h"
+#include "rpcenv/pending_calls.h"
 #include "rpcenv/side_thread.h"
 #include "transport/context.h"
 
@@ -29,8 +29,8 @@ class Mailroom final : public TransportListener {
   void on_warning(const std::string& text) override { warnings.log(text); }
 
   /// These decide a call that the caller has taken out of `pending`.
-  void fail(PendingCall call, const RpcError& why);
-  void succeed(PendingCall send);
+  void fail(OutgoingCall call, const RpcError& why);
+  void succeed(OutgoingCall send);
   /// Fails an ask, or makes a dead letter of a one-way message.
   void refuse(Arrival request, const RpcError& why);
   /// Destroys work that will not run, on the shared loop if that is still there, since it may hold anything.
@@ -51,7 +51,7 @@ class Mailroom final : public TransportListener {
   Warnings warnings;
   Dispatcher dispatcher;
   DeadLetters dead_letters;
-  PendingAsks<PendingCall> pending;
+  PendingCalls<OutgoingCall> pending;
   ErrorCounts failed_asks;
   std::atomic<std::uint64_t> late_replies = 0;
   const std::shared_ptr<SideThread> side_thread = std::make_shared<SideThread>();
@@ -62,8 +62,8 @@ class Mailroom final : public TransportListener {
   void on_requests(std::span<Arrival> requests);
   void on_replies(const Peer& sender, std::span<Arrival> replies);
   void on_reply(const Peer& sender, Arrival reply, Batch& batch);
-  void fail(PendingCall call, const RpcError& why, Batch& batch);
-  void complete(PendingCall call, std::exception_ptr error, BodyPtr reply, Batch& batch);
+  void fail(OutgoingCall call, const RpcError& why, Batch& batch);
+  void complete(OutgoingCall call, std::exception_ptr error, BodyPtr reply, Batch& batch);
 
   const std::shared_ptr<MessageLoop> internal_loop_;
   CallbackInbox callbacks_;

@@ -9,7 +9,7 @@ library_sources += [
 ]
 library_sources += files(
   'build_check.cc',
-  'call.cc',
+  'incoming_call.cc',
   'callback_inbox.cc',
   'caller.cc',
   'coroutines.cc',
@@ -25,7 +25,7 @@ library_sources += files(
   'housekeeper.cc',
   'mailroom.cc',
   'peer_events.cc',
-  'pending_call.cc',
+  'outgoing_call.cc',
   'rpc_endpoint.cc',
   'rpc_endpoint_ref.cc',
   'rpc_env.cc',

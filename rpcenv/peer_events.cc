@@ -45,7 +45,7 @@ void PeerEvents::queue(const char* name, const Peer& peer, Event event) {
     if (RpcEndpoint* started = endpoint_.if_started()) event(*started);
   };
   MessageQueue one;
-  persist([&] { one.push(make_message_of(&endpoint_, tell, name, peer.id)); });
+  persist([&] { one.push(make_work_message(&endpoint_, tell, name, peer.id)); });
   ++queued_;
   std::ignore = endpoint_.inbox().post(one);
 }

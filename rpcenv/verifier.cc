@@ -2,9 +2,9 @@
 
 #include <rpcenv/rpc_endpoint.h>
 
-#include "rpcenv/call.h"
 #include "rpcenv/env_core.h"
 #include "rpcenv/hosted_endpoint.h"
+#include "rpcenv/incoming_call.h"
 #include "rpcenv/internal.capnp.h"
 #include "rpcenv/parked_calls.h"
 #include "rpcenv/ref_state.h"
@@ -47,7 +47,7 @@ class Verifier final : public ThreadSafeRpcEndpoint {
     receive_and_reply<wire::Watch>(
         [this](const Message<wire::Watch>& request, const RpcCallContext<wire::Watch>& call) {
           if (PeerId{request->getPeer()} != env().self().id) {
-            return Call::of(call).fail({ErrorCode::peer_lost, "its process has been restarted"});
+            return IncomingCall::of(call).fail({ErrorCode::peer_lost, "its process has been restarted"});
           }
           if (core_.endpoints().has_finished(request->getRegistration())) return tell_of_stop(call);
           park(watches_, request->getRegistration(), call);
@@ -79,7 +79,7 @@ class Verifier final : public ThreadSafeRpcEndpoint {
  private:
   // The watcher hears of the stop only after the endpoint's last replies.
   static void tell_of_stop(const RpcCallContext<wire::Watch>& call) {
-    Call::of(call).set_mode(ReplyMode::after_others);
+    IncomingCall::of(call).set_mode(ReplyMode::after_others);
     call.reply();
   }
 
@@ -91,7 +91,7 @@ class Verifier final : public ThreadSafeRpcEndpoint {
   void park(ParkedCalls<Key, Request>& parked, const Key& key, const RpcCallContext<Request>& call) {
     const auto limit = static_cast<std::size_t>(core_.conf().max_watches);
     if (parked.add(key, call, call.sender() == env().self() ? SIZE_MAX : limit)) return;
-    Call::of(call).fail(
+    IncomingCall::of(call).fail(
         {ErrorCode::overloaded, fmt::format("this env has {} such calls waiting there (spark.rpc.maxWatches)", limit)});
   }
 
@@ -104,11 +104,13 @@ class Verifier final : public ThreadSafeRpcEndpoint {
   void look_up(const std::string& name, bool wait, const RpcCallContext<wire::LookUp>& call) {
     check_endpoint_name(name);
     if (const RpcEndpointRef ref = ref_of(name)) return reply_with(ref, call);
-    if (core_.mailroom().is_stopping()) return Call::of(call).fail({ErrorCode::peer_stopped, "it is shutting down"});
+    if (core_.mailroom().is_stopping())
+      return IncomingCall::of(call).fail({ErrorCode::peer_stopped, "it is shutting down"});
     if (wait) return park(look_ups_, name, call);
     const auto& address = env().address();
     const std::string url = address ? fmt::format(" ({})", RpcEndpointAddress(*address, name).to_spark_url()) : "";
-    Call::of(call).fail({ErrorCode::not_found, fmt::format("there is no endpoint named {}{}", quote(name), url)});
+    IncomingCall::of(call).fail(
+        {ErrorCode::not_found, fmt::format("there is no endpoint named {}{}", quote(name), url)});
   }
 
   void list(const RpcCallContext<wire::ListEndpoints>& call) const {

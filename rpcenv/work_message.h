@@ -14,8 +14,8 @@ enum class Alone : bool { no, yes };
 /// An inbox message that calls `function` on behalf of `endpoint`, which may be null. Statistics call it `what`.
 /// It keeps its place among the messages of `sender`.
 template <Alone alone = Alone::no, typename Function>
-std::unique_ptr<InboxMessage> make_message_of(HostedEndpoint* endpoint, Function function,
-                                              const char* what = "callback", PeerId sender = {}) {
+std::unique_ptr<InboxMessage> make_work_message(HostedEndpoint* endpoint, Function function,
+                                                const char* what = "callback", PeerId sender = {}) {
   struct WorkMessage final : InboxMessage {
     WorkMessage(HostedEndpoint* whose, Function&& given, const char* called, PeerId from)
         : owner(whose), name(called), peer(from), call(std::move(given)) {}

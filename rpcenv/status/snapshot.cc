@@ -26,7 +26,7 @@ std::unordered_map<PeerId, Asks> asks_by_peer(EnvCore& env) {
   std::unordered_map<const Route*, Asks> by_route;
   // Replies need the table's lock, so it is taken for a slice at a time, and only to gather runs along one route.
   std::vector<Asks> runs;
-  const auto gather = [&](const PendingCall& call) {
+  const auto gather = [&](const OutgoingCall& call) {
     if (call.kind != CallKind::ask) return;
     if (runs.empty() || runs.back().first_route != call.route) runs.push_back({0, never, call.route});
     ++runs.back().count;

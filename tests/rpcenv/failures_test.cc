@@ -177,7 +177,7 @@ TEST_P(Behaviour, UnsoundOrMistypedMessagesFailOnlyTheirOwnAsk) {
   EXPECT_LE(probe->events.rest().size(), 1);
 }
 
-TEST_P(Behaviour, ShutdownOfTheHostDecidesPendingAsks) {
+TEST_P(Behaviour, ShutdownOfTheHostDecidesPendingCalls) {
   const RpcEndpointRef ref = start();
   auto pending = begin_ask(ref, bytes("keep"));
   const Call call = probe->kept.next();

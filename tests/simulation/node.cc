@@ -99,7 +99,7 @@ void Node::cancel_one() {
 }
 
 void Node::end(CallId call) {
-  const auto ask = pending_.take_to_end(call, detail::Ending::cancelled);
+  const auto ask = pending_.take_to_end(call, detail::GiveUp::cancelled);
   if (ask && table_->withdraw(*ask->route, call).stage != Stage::reply) settle(ask->serial, Ledger::Fate::withdrawn);
 }
 

@@ -7,7 +7,7 @@
 #include <set>
 #include <vector>
 
-#include "rpcenv/pending_asks.h"
+#include "rpcenv/pending_calls.h"
 #include "tests/simulation/world.h"
 
 namespace simulation {
@@ -92,7 +92,7 @@ class Node final : public TransportListener, private Network {
   const std::size_t inbox_limit_;
   std::shared_ptr<TransportContext> context_;
   std::optional<PeerTable> table_;
-  detail::PendingAsks<Ask> pending_;
+  detail::PendingCalls<Ask> pending_;
   std::array<Inbox, lanes.size()> inboxes_;
   std::deque<RpcAddress> dials_;
   std::set<PeerId> connected_;

@@ -17,12 +17,12 @@ namespace rpcenv {
 
 namespace detail {
 
-class Call;
+class IncomingCall;
 
 /// The part of a call context that does not depend on the request's type.
 class CallContext {
  public:
-  explicit CallContext(std::shared_ptr<Call> call) noexcept : call_(std::move(call)) {}
+  explicit CallContext(std::shared_ptr<IncomingCall> call) noexcept : call_(std::move(call)) {}
 
   /// Fails the ask with `handler_failed`, this text as its `reason()`, and a code of your own.
   void send_failure(std::string_view text, std::int64_t application_code = 0) const;
@@ -38,8 +38,8 @@ class CallContext {
   void start_answer(const AnyMessage& reply, CompletionPtr completion) const;
 
  private:
-  friend class Call;
-  std::shared_ptr<Call> call_;
+  friend class IncomingCall;
+  std::shared_ptr<IncomingCall> call_;
 };
 
 }  // namespace detail

@@ -22,7 +22,7 @@ class Handler {
  public:
   virtual ~Handler() = default;
   /// `call` is null for a one-way message. The result is valid if the handler is a coroutine, which has not begun.
-  virtual Coroutine handle(BodyPtr message, const Peer& sender, const std::shared_ptr<Call>& call) = 0;
+  virtual Coroutine handle(BodyPtr message, const Peer& sender, const std::shared_ptr<IncomingCall>& call) = 0;
 
   const char* name = "";  ///< For statistics. The endpoint sets it.
 };
@@ -61,7 +61,7 @@ class TypedHandler final : public Handler {
  public:
   explicit TypedHandler(Function function) : function_(std::move(function)) {}
 
-  Coroutine handle(BodyPtr body, const Peer& sender, const std::shared_ptr<Call>& call) override {
+  Coroutine handle(BodyPtr body, const Peer& sender, const std::shared_ptr<IncomingCall>& call) override {
     Message<T> message(std::move(body));
     if constexpr (is_ask) {
       static_assert(std::invocable<Function&, Message<T>, RpcCallContext<T>>,

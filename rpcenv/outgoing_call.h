@@ -10,14 +10,14 @@
 
 namespace rpcenv::detail {
 
-class Call;
+class IncomingCall;
 class HostedEndpoint;
 
 /// A look-up stands for every question to an env itself: it has its own timeout, and errors name no endpoint.
 enum class CallKind : std::uint8_t { ask, send, look_up, reply };
 
 /// An ask, or a send or reply that waits for room, at the end that made it.
-struct PendingCall {
+struct OutgoingCall {
   bool awaits_reply() const { return kind == CallKind::ask || kind == CallKind::look_up; }
 
   CallKind kind;
@@ -33,10 +33,10 @@ struct PendingCall {
 
 /// The way of a reply: back to whoever made `call`.
 struct ReplyRoute : Route {
-  ReplyRoute(std::shared_ptr<Call> answered, const Peer& asker)
+  ReplyRoute(std::shared_ptr<IncomingCall> answered, const Peer& asker)
       : Route({}, asker.id, asker.address()), call(std::move(answered)) {}
 
-  const std::shared_ptr<Call> call;
+  const std::shared_ptr<IncomingCall> call;
 };
 
 /// Such as "'scheduler' at 10.0.0.7:7077".

@@ -1,4 +1,4 @@
-#include "rpcenv/call.h"
+#include "rpcenv/incoming_call.h"
 
 #include <algorithm>
 
@@ -21,36 +21,36 @@ const BodyPtr& body_of(const AnyMessage& reply) {
 
 }  // namespace
 
-Call::~Call() {
+IncomingCall::~IncomingCall() {
   if (answered_ || endpoint_->env().is_inherited()) return;
   persist([this] { fail({ErrorCode::no_reply, "its handler dropped the call context without an answer", Ran::yes}); });
 }
 
-void Call::answer(BodyPtr reply) {
+void IncomingCall::answer(BodyPtr reply) {
   endpoint_->env().check_not_inherited();
   if (!answered_.exchange(true))
     link_->reply(id_, std::move(reply), HandlerScope::take_flush(), mode_.load(std::memory_order_relaxed));
 }
 
-void Call::fail(const RpcError& error) { answer(encode_failure(error)); }
+void IncomingCall::fail(const RpcError& error) { answer(encode_failure(error)); }
 
-bool Call::answer_when_room(BodyPtr reply, CallId ticket) {
+bool IncomingCall::answer_when_room(BodyPtr reply, CallId ticket) {
   if (answered_.exchange(true)) return false;
   link_->reply_when_room(id_, std::move(reply), ticket, HandlerScope::take_flush());
   return true;
 }
 
-bool Call::withdraw_answer(const RpcError& error) {
+bool IncomingCall::withdraw_answer(const RpcError& error) {
   if (!link_->withdraw_reply(id_)) return false;
   link_->reply(id_, encode_failure(error), Flush::posted);
   return true;
 }
 
-bool Call::is_cancelled() const {
+bool IncomingCall::is_cancelled() const {
   return endpoint_->env().is_inherited() || link_->is_cancelled(id_) || time_left() == Duration::zero();
 }
 
-Duration Call::time_left() const {
+Duration IncomingCall::time_left() const {
   return deadline_ == never ? Duration::max() : std::max<Duration>(deadline_ - now(), Duration::zero());
 }
 

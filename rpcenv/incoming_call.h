@@ -13,16 +13,16 @@ class HostedEndpoint;
 
 /// One ask at the end that answers it. It is answered exactly once: at the latest when it is destroyed.
 /// Any thread may call it.
-class Call {
+class IncomingCall {
  public:
-  Call(std::shared_ptr<HostedEndpoint> endpoint, Link& link, CallId id, TimePoint deadline)
+  IncomingCall(std::shared_ptr<HostedEndpoint> endpoint, Link& link, CallId id, TimePoint deadline)
       : endpoint_(std::move(endpoint)), link_(link.shared_from_this()), id_(id), deadline_(deadline) {}
-  Call(const Call&) = delete;
-  Call& operator=(const Call&) = delete;
-  ~Call();
+  IncomingCall(const IncomingCall&) = delete;
+  IncomingCall& operator=(const IncomingCall&) = delete;
+  ~IncomingCall();
 
   /// For the library's own endpoints, which fail with any code.
-  static Call& of(const CallContext& context) { return *context.call_; }
+  static IncomingCall& of(const CallContext& context) { return *context.call_; }
 
   void set_mode(ReplyMode mode) { mode_.store(mode, std::memory_order_relaxed); }
   void answer(BodyPtr reply);

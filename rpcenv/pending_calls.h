@@ -16,12 +16,12 @@
 namespace rpcenv::detail {
 
 /// Why the asker gives up.
-enum class Ending : std::uint8_t { expired, cancelled, owner_stopped, env_stopped };
+enum class GiveUp : std::uint8_t { expired, cancelled, owner_stopped, env_stopped };
 
 /// The asks that are not yet decided, by id and by deadline. Whoever takes one out decides it, so each is decided once.
 /// An id is a slot and its generation. It owns no timer. Any thread may call it.
 template <typename Ask>
-class PendingAsks {
+class PendingCalls {
  public:
   struct Added {
     CallId call;
@@ -43,7 +43,7 @@ class PendingAsks {
     free_.pop_back();
     slots_[index].ask.emplace(std::move(ask));
     slots_[index].is_queued = false;
-    slots_[index].ending.reset();
+    slots_[index].cause.reset();
     join(group, index);
     heap_.push_back({deadline, index});
     restore_order(heap_.size() - 1);
@@ -53,12 +53,12 @@ class PendingAsks {
   }
 
   /// Whoever added the ask has now handed it to the transport. Returns why to end it, if someone tried to meanwhile.
-  std::optional<Ending> on_queued(CallId call) {
+  std::optional<GiveUp> on_queued(CallId call) {
     const std::lock_guard lock(mutex_);
     Slot* slot = find(call);
     if (slot == nullptr) return std::nullopt;
     slot->is_queued = true;
-    return slot->ending;
+    return slot->cause;
   }
 
   /// Nothing if it has been decided.
@@ -69,11 +69,11 @@ class PendingAsks {
   }
 
   /// The same, but an ask that is not queued yet could not be withdrawn, so it is left to `on_queued`.
-  std::optional<Ask> take_to_end(CallId call, Ending ending) {
+  std::optional<Ask> take_to_end(CallId call, GiveUp cause) {
     const std::lock_guard lock(mutex_);
     Slot* slot = find(call);
     if (slot == nullptr) return std::nullopt;
-    slot->ending = ending;
+    slot->cause = cause;
     return slot->is_queued ? remove(*slot) : std::nullopt;
   }
 
@@ -142,7 +142,7 @@ class PendingAsks {
     std::optional<Ask> ask;
     std::uint32_t generation = 1;
     bool is_queued = false;
-    std::optional<Ending> ending;
+    std::optional<GiveUp> cause;
     std::size_t place = 0;  // In the heap.
     std::uint64_t group = 0;
     std::uint32_t earlier = none;  // Its neighbours in that group.

@@ -1,4 +1,4 @@
-#include "rpcenv/pending_call.h"
+#include "rpcenv/outgoing_call.h"
 
 #include "serialization/text.h"
 
