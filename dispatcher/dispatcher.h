@@ -1,7 +1,8 @@
 #pragma once
 
-#include <cstddef>
-#include <list>
+#include <concepts>
+#include <cstdint>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <shared_mutex>
@@ -11,60 +12,84 @@
 #include <vector>
 
 #include "dispatcher/inbox.h"
-#include "dispatcher/message_loop.h"
 #include "serialization/text.h"
 
 namespace rpcenv {
 
-/// Finds the inbox of a name, and owns the loops that run the inboxes. Any thread may call it.
+/// The one registry of an env's endpoints, which puts messages into their inboxes by name. `Endpoint` is a `Recipient`
+/// with an `inbox()`.
+///
+/// An endpoint has its name from `add` to `stop`, and its registration number until `remove`.
+/// Any thread may call it.
+template <typename Endpoint>
 class Dispatcher {
  public:
-  struct Options {
-    std::size_t shared_threads = 2;
-    Duration poll = {};
-  };
+  using EndpointPtr = std::shared_ptr<Endpoint>;
+  enum class Posted : std::uint8_t { taken, no_such_name, stopped };
 
-  struct Registration {
-    std::shared_ptr<Inbox> inbox;
-    std::shared_ptr<Recipient> recipient;
-  };
+  /// Lets `loop` run the endpoint's inbox, beginning with OnStart. The name and the number must be free.
+  /// If it throws, it may be called again.
+  void add(const std::string& name, std::uint64_t registration, const EndpointPtr& endpoint,
+           std::shared_ptr<MessageLoop> loop) {
+    const std::unique_lock lock(mutex_);
+    by_registration_.emplace(registration, endpoint);
+    by_name_.emplace(name, endpoint);
+    endpoint->inbox().start(std::move(loop), endpoint);
+  }
 
-  explicit Dispatcher(const Options& options);
-  ~Dispatcher() { stop(); }
+  /// Frees the name, and stops the inbox of the endpoint that had it.
+  void stop(const std::string& name) {
+    const std::unique_lock lock(mutex_);
+    if (const auto named = by_name_.extract(name)) named.mapped()->inbox().stop();
+  }
 
-  /// A loop that lasts until it is retired, or until `stop`.
-  std::shared_ptr<MessageLoop> start_loop(const std::string& name, std::size_t threads);
-  /// Ends a loop's threads after their last message. It may be called from that message.
-  void retire(const std::shared_ptr<MessageLoop>& loop);
-  /// Whether the caller is a worker of one of its loops.
-  bool owns_this_thread() const;
+  /// From the endpoint's OnStop.
+  void remove(std::uint64_t registration) {
+    const std::unique_lock lock(mutex_);
+    by_registration_.erase(registration);
+  }
 
-  /// Starts the inbox on `loop`. The name must be free.
-  void register_endpoint(const std::string& name, const Registration& registration, std::shared_ptr<MessageLoop> loop,
-                         std::unique_ptr<InboxMessage> on_start);
-  /// Frees the name. Its inbox goes on.
-  void unregister(const std::string& name);
+  /// Calls `make(endpoint, messages)` and posts what it has put there. Unless they are taken, they stay in `messages`.
+  template <std::invocable<Endpoint&, MessageQueue&> Make>
+  Posted post(std::string_view name, MessageQueue& messages, Make make) const {
+    const EndpointPtr endpoint = find(name);
+    if (!endpoint) return Posted::no_such_name;
+    make(*endpoint, messages);
+    return endpoint->inbox().post(messages) ? Posted::taken : Posted::stopped;
+  }
 
-  /// Null for a name that is not registered.
-  std::shared_ptr<Inbox> find(std::string_view name) const;
-  std::shared_ptr<Recipient> find_recipient(std::string_view name) const;
-  std::vector<Registration> registrations() const;
+  /// Lets `post_to` post to every endpoint that has a name. It must not call this object.
+  template <std::invocable<Endpoint&> Post>
+  void post_to_all(Post post_to) const {
+    const std::shared_lock lock(mutex_);
+    for (const auto& [name, endpoint] : by_name_) post_to(*endpoint);
+  }
 
-  const std::shared_ptr<SharedMessageLoop>& shared_loop() const { return shared_loop_; }
+  /// Null if no endpoint has the name.
+  EndpointPtr find(std::string_view name) const {
+    const std::shared_lock lock(mutex_);
+    const auto found = by_name_.find(name);
+    return found == by_name_.end() ? nullptr : found->second;
+  }
 
-  /// Stops and joins every loop. Not from one of their threads.
-  void stop();
+  bool contains(std::uint64_t registration) const {
+    const std::shared_lock lock(mutex_);
+    return by_registration_.contains(registration);
+  }
+
+  /// Stopping ones too, oldest first.
+  std::vector<EndpointPtr> all() const {
+    const std::shared_lock lock(mutex_);
+    std::vector<EndpointPtr> endpoints;
+    endpoints.reserve(by_registration_.size());
+    for (const auto& [registration, endpoint] : by_registration_) endpoints.push_back(endpoint);
+    return endpoints;
+  }
 
  private:
-  const Duration poll_;
-  const std::shared_ptr<SharedMessageLoop> shared_loop_;
-
-  mutable std::shared_mutex names_mutex_;
-  std::unordered_map<std::string, Registration, TextHash, std::equal_to<>> names_;
-
-  mutable std::mutex loops_mutex_;
-  std::list<std::shared_ptr<MessageLoop>> dedicated_loops_;
-  std::list<std::shared_ptr<MessageLoop>> retired_loops_;  // A loop cannot join itself.
+  mutable std::shared_mutex mutex_;
+  std::unordered_map<std::string, EndpointPtr, TextHash, std::equal_to<>> by_name_;
+  std::map<std::uint64_t, EndpointPtr> by_registration_;
 };
 
 }  // namespace rpcenv

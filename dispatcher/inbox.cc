@@ -10,9 +10,26 @@ constexpr std::chrono::microseconds turn_length(500);
 
 }  // namespace
 
-void Inbox::start(std::shared_ptr<MessageLoop> loop, std::shared_ptr<Recipient> recipient,
-                  std::unique_ptr<InboxMessage> on_start) {
-  MessageQueue first(std::move(on_start));
+template <void (Recipient::*step)()>
+class Inbox::Step final : public InboxMessage {
+ public:
+  explicit Step(Inbox& inbox) : inbox_(inbox) {}
+
+  void run(bool /*more_waiting*/) override { (*inbox_.recipient_.*step)(); }
+  bool runs_alone() const override { return true; }
+
+ private:
+  Inbox& inbox_;
+};
+
+Inbox::Inbox(Concurrency concurrency)
+    : concurrency_(concurrency),
+      on_start_(std::make_unique<OnStart>(*this)),
+      on_backlog_done_(std::make_unique<OnBacklogDone>(*this)),
+      on_stop_(std::make_unique<OnStop>(*this)) {}
+
+void Inbox::start(std::shared_ptr<MessageLoop> loop, std::shared_ptr<Recipient> recipient) {
+  MessageQueue first(std::move(on_start_));
   std::unique_lock lock(mutex_);
   loop_ = std::move(loop);
   recipient_ = std::move(recipient);
@@ -34,18 +51,12 @@ void Inbox::resume(std::uint64_t sender) {
   schedule_and_unlock(lock);
 }
 
-bool Inbox::stop(std::unique_ptr<InboxMessage> after_backlog) {
-  return advance(State::stopped, std::move(after_backlog));
-}
-
-void Inbox::close(std::unique_ptr<InboxMessage> on_stop) { advance(State::closed, std::move(on_stop)); }
-
-bool Inbox::advance(State next, std::unique_ptr<InboxMessage> marker) {
+bool Inbox::advance(State next, std::unique_ptr<InboxMessage>& marker) {
   MessageQueue unrun;
   std::unique_lock lock(mutex_);
   if (state_ >= next) return false;
   state_ = next;
-  if (marker) queue_.push(std::move(marker));
+  queue_.push(std::move(marker));
   if (next == State::closed && !loop_) unrun.append(queue_);
   schedule_and_unlock(lock);
   return true;
@@ -92,6 +103,7 @@ void Inbox::process() {
   }
   if (state_ == State::closed && queue_.empty() && workers_ == 0) finished = std::move(recipient_);
   schedule_and_unlock(lock);
+  if (finished) loop_->on_inbox_finished();
 }
 
 // Takes what to run next, which may be nothing. Returns whether those messages may yet turn out to be held.
@@ -118,7 +130,7 @@ bool Inbox::run(MessageQueue& taken, bool may_hold, bool more_behind, TimePoint 
       auto message = taken.pop();
       taken.look_ahead();
       if (may_hold && held_.take_if_held(message, *this)) continue;
-      message->run(*recipient_, more_behind || !taken.empty());
+      message->run(more_behind || !taken.empty());
     } catch (...) {
       recipient_->report(std::current_exception());
     }

@@ -19,11 +19,10 @@ class Inbox : public std::enable_shared_from_this<Inbox> {
  public:
   enum class Concurrency : std::uint8_t { serial, concurrent };
 
-  explicit Inbox(Concurrency concurrency) : concurrency_(concurrency) {}
+  explicit Inbox(Concurrency concurrency);
 
-  /// Puts `on_start` before whatever was posted so far, and lets `loop` run them.
-  void start(std::shared_ptr<MessageLoop> loop, std::shared_ptr<Recipient> recipient,
-             std::unique_ptr<InboxMessage> on_start);
+  /// Puts OnStart before whatever was posted so far, and lets `loop` run them.
+  void start(std::shared_ptr<MessageLoop> loop, std::shared_ptr<Recipient> recipient);
 
   /// Takes all of `messages`, unless the inbox has been stopped: then it returns false and leaves them.
   [[nodiscard]] bool post(MessageQueue& messages) { return post_until(State::stopped, messages); }
@@ -33,11 +32,11 @@ class Inbox : public std::enable_shared_from_this<Inbox> {
   /// The held messages of `sender` get another chance.
   void resume(std::uint64_t sender);
 
-  /// Takes no more messages, and runs `after_backlog` behind those that it has, held ones too. False if it was stopped
+  /// Takes no more messages, and runs OnBacklogDone behind those that it has, held ones too. False if it was stopped
   /// before.
-  bool stop(std::unique_ptr<InboxMessage> after_backlog);
-  /// Takes nothing more, and runs `on_stop` last. An inbox that never started destroys what it holds instead.
-  void close(std::unique_ptr<InboxMessage> on_stop);
+  bool stop() { return advance(State::stopped, on_backlog_done_); }
+  /// Takes nothing more, and runs OnStop last. An inbox that never started destroys what it holds instead.
+  void close() { advance(State::closed, on_stop_); }
 
   /// One turn of a worker: runs messages until none is left for it, or others have waited long enough for a thread.
   void process();
@@ -50,8 +49,14 @@ class Inbox : public std::enable_shared_from_this<Inbox> {
   // In this order, though `stopped` may be skipped.
   enum class State : std::uint8_t { open, stopped, closed };
 
+  template <void (Recipient::*step)()>
+  class Step;
+  using OnStart = Step<&Recipient::on_start>;
+  using OnBacklogDone = Step<&Recipient::on_backlog_done>;
+  using OnStop = Step<&Recipient::on_stop>;
+
   bool post_until(State refusing, MessageQueue& messages);
-  bool advance(State next, std::unique_ptr<InboxMessage> marker);
+  bool advance(State next, std::unique_ptr<InboxMessage>& marker);
   bool runs_alone(const InboxMessage& message) const { return is_serial() || message.runs_alone(); }
   bool has_runnable() const;
   void schedule_and_unlock(std::unique_lock<std::mutex>& lock);
@@ -65,6 +70,10 @@ class Inbox : public std::enable_shared_from_this<Inbox> {
   std::list<std::uint64_t> resumed_;
   std::shared_ptr<MessageLoop> loop_;
   std::shared_ptr<Recipient> recipient_;  // Held from the start until the last message has run.
+                                          // Made with the inbox, so that a stop needs no memory.
+  std::unique_ptr<InboxMessage> on_start_;
+  std::unique_ptr<InboxMessage> on_backlog_done_;
+  std::unique_ptr<InboxMessage> on_stop_;
   State state_ = State::open;
   bool scheduled_ = false;
   bool running_alone_ = false;

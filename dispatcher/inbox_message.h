@@ -14,11 +14,17 @@ namespace rpcenv {
 
 class Inbox;
 
-/// Whoever an inbox's messages are for. The dispatcher only passes it along.
+/// Whoever an inbox's messages are for. The first three run alone, each once, in this order.
 class Recipient {
  public:
   virtual ~Recipient() = default;
 
+  /// Before any message.
+  virtual void on_start() {}
+  /// The inbox has been stopped, and the messages that it had then have run. Skipped if it is closed without a stop.
+  virtual void on_backlog_done() {}
+  /// After everything else.
+  virtual void on_stop() {}
   /// Gets what a message threw, in that message's place.
   virtual void report(const std::exception_ptr& thrown) noexcept = 0;
 };
@@ -32,7 +38,7 @@ class InboxMessage : public Pooled {
   virtual ~InboxMessage() = default;
 
   /// `more_waiting` tells whether this thread has another message in sight.
-  virtual void run(Recipient& recipient, bool more_waiting) = 0;
+  virtual void run(bool more_waiting) = 0;
 
   /// Whether nothing may run beside it, even in a concurrent inbox.
   virtual bool runs_alone() const { return false; }

@@ -58,6 +58,11 @@ void MessageLoop::stop() {
   wake_.notify_all();
 }
 
+bool MessageLoop::has_ended() const {
+  const std::lock_guard lock(mutex_);
+  return ended_ == thread_count_;
+}
+
 void MessageLoop::join() {
   for (std::thread& worker : workers_) worker.join();
   workers_.clear();
@@ -68,6 +73,8 @@ void MessageLoop::work(std::size_t index, Duration poll) {
   current_worker = index;
   Poller poller(poll);
   while (const auto inbox = take(poller)) inbox->process();
+  const std::lock_guard lock(mutex_);
+  ++ended_;
 }
 
 std::shared_ptr<Inbox> MessageLoop::take(Poller& poller) {

@@ -36,43 +36,52 @@ class MessageLoop {
   /// Whether an inbox is queued that no worker has taken.
   bool others_wait() const { return queued_.load(std::memory_order_relaxed) > 0; }
   std::size_t thread_count() const { return thread_count_; }
+  /// One of its inboxes has run its last message.
+  virtual void on_inbox_finished() = 0;
 
   /// Lets the workers end once the inboxes now queued have had their turn. Any thread may call it.
   void stop();
+  /// Whether `stop` has been called, and no worker is left.
+  bool has_ended() const;
   /// Not from one of its workers.
   void join();
 
  protected:
   /// Throws `io_error` if the system refuses a thread.
   MessageLoop(const std::string& thread_name, std::size_t threads, Duration poll);
-  ~MessageLoop();
+  virtual ~MessageLoop();
 
  private:
   void work(std::size_t index, Duration poll);
   std::shared_ptr<Inbox> take(Poller& poller);
 
   const std::size_t thread_count_;
-  std::mutex mutex_;
+  mutable std::mutex mutex_;
   std::condition_variable wake_;
   std::deque<std::shared_ptr<Inbox>> active_;
   std::atomic<std::size_t> queued_ = 0;  // The size of `active_`, for those who hold no lock.
   std::size_t polling_ = 0;
   std::size_t sleeping_ = 0;
+  std::size_t ended_ = 0;
   bool stopped_ = false;
   std::vector<std::thread> workers_;
 };
 
-/// The pool for every endpoint that is not isolated, and for callbacks that belong to no endpoint.
+/// A pool that any number of inboxes take turns on, and that outlasts them.
 class SharedMessageLoop final : public MessageLoop {
  public:
-  SharedMessageLoop(std::size_t threads, Duration poll) : MessageLoop("rpcenv-shared", threads, poll) {}
+  SharedMessageLoop(const std::string& name, std::size_t threads, Duration poll) : MessageLoop(name, threads, poll) {}
+
+  void on_inbox_finished() override {}
 };
 
-/// The threads of one isolated endpoint, which bear its name.
+/// The threads of one isolated endpoint. They bear its name, and end with it.
 class DedicatedMessageLoop final : public MessageLoop {
  public:
   DedicatedMessageLoop(const std::string& endpoint, std::size_t threads, Duration poll)
       : MessageLoop(endpoint, threads, poll) {}
+
+  void on_inbox_finished() override { stop(); }
 };
 
 }  // namespace rpcenv

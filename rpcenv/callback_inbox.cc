@@ -7,25 +7,25 @@
 #include "serialization/text.h"
 
 namespace rpcenv::detail {
-namespace {
 
-class Nobody final : public Recipient {
+class CallbackInbox::Nobody final : public Recipient {
  public:
   explicit Nobody(Warnings& warnings) : warnings_(warnings) {}
 
+  void on_stop() override { stopped.set_value(); }
   void report(const std::exception_ptr& thrown) noexcept override {
     persist([&] { warnings_.log(fmt::format("a callback threw: {}", RpcError::from(thrown).what())); });
   }
+
+  std::promise<void> stopped;
 
  private:
   Warnings& warnings_;
 };
 
-}  // namespace
-
 CallbackInbox::CallbackInbox(Inbox::Concurrency concurrency, std::shared_ptr<MessageLoop> loop, Warnings& warnings)
-    : inbox_(std::make_shared<Inbox>(concurrency)) {
-  inbox_->start(std::move(loop), std::make_shared<Nobody>(warnings), make_work_message(nullptr, [] {}));
+    : nobody_(std::make_shared<Nobody>(warnings)), inbox_(std::make_shared<Inbox>(concurrency)) {
+  inbox_->start(std::move(loop), nobody_);
 }
 
 void CallbackInbox::post(WorkPtr work) {
@@ -34,13 +34,8 @@ void CallbackInbox::post(WorkPtr work) {
 }
 
 void CallbackInbox::close() {
-  persist([this] {
-    std::promise<void> closed;
-    const std::future<void> done = closed.get_future();
-    inbox_->close(
-        make_work_message<Alone::yes>(nullptr, [closed = std::move(closed)]() mutable { closed.set_value(); }));
-    done.wait();
-  });
+  inbox_->close();
+  nobody_->stopped.get_future().wait();
 }
 
 }  // namespace rpcenv::detail

@@ -21,6 +21,9 @@ class CallbackInbox {
   void close();
 
  private:
+  class Nobody;
+
+  const std::shared_ptr<Nobody> nobody_;
   const std::shared_ptr<Inbox> inbox_;
 };
 

@@ -1,14 +1,18 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <memory>
+#include <span>
 
 #include <rpcenv/ask_options.h>
 #include <rpcenv/rpc_conf.h>
 
-#include "rpcenv/mailroom.h"
-#include "transport/io_threads.h"
-#include "transport/peer_table.h"
+#include "rpcenv/completions.h"
+#include "rpcenv/env_state.h"
+#include "rpcenv/error_counts.h"
+#include "rpcenv/pending_calls.h"
+#include "transport/transport.h"
 
 namespace rpcenv::detail {
 
@@ -16,19 +20,34 @@ struct CallRequest {
   CallKind kind;
   RoutePtr route;
   BodyPtr body;
-  std::uint64_t reply_type;
+  std::uint64_t reply_type;  ///< 0 for any.
   AskOptions options;
   bool has_deadline = true;  ///< If not, whoever makes the call applies its timeout, with `Caller::time_out`.
 };
 
-/// Makes an env's calls, and ends those that time out or are given up. Any thread may call it.
+/// Sees each call that an env makes from its start to its outcome. Any thread may call it. In a forked child, calls
+/// fail with `env_stopped`, and cancelling does nothing.
 class Caller {
  public:
-  /// `conf` is resolved, and outlives this object.
-  Caller(EnvCore& env, const RpcConf& conf, Mailroom& mailroom, PeerTable& peers, const IoContextPtr& timer_thread)
-      : env_(env), conf_(conf), mailroom_(mailroom), peers_(peers), alarm_(timer_thread, [this] { expire(); }) {}
+  /// The inbox of the endpoint that has a name in this env, or null.
+  using FindInbox = std::function<std::shared_ptr<Inbox>(std::string_view name)>;
 
+  /// `conf` is resolved. All of these outlive this object.
+  Caller(const RpcConf& conf, const EnvState& state, Transport& transport, const MessageLoops& loops,
+         Warnings& warnings, FindInbox find_inbox);
+  /// Before any call: a pointer to this object that keeps its whole env alive.
+  void set_self(std::weak_ptr<Caller> self) { self_ = std::move(self); }
+  std::shared_ptr<Caller> share() const { return self_.lock(); }
+
+  const RpcConf& conf() const { return conf_; }
+  const EnvState& state() const { return state_; }
+  PeerTable& peers() const { return peers_; }
+  Completions& completions() { return completions_; }
+
+  /// False if the outbox is full.
   bool try_send(const RoutePtr& route, const BodyPtr& body);
+  /// Starts a call for a user's completion token, which can cancel it.
+  void start(CallRequest request, CompletionPtr completion);
   /// Every failure goes to `completion`. Returns 0 if that has happened already.
   CallId start(CallRequest request, CompletionPtr completion, Flush flush);
   /// Blocks for the reply, and throws every failure.
@@ -36,32 +55,51 @@ class Caller {
   /// Throws `would_deadlock` if nothing could answer the calling thread along `route`.
   void check_may_block(CallKind kind, const Route& route) const;
 
-  void time_out(CallId call) { end(call, GiveUp::expired); }
-  void cancel(CallId call) { end(call, GiveUp::cancelled); }
-  void fail_calls_of(const HostedEndpoint& endpoint);
+  /// What the transport reports. These run no code of a user's, apart from posting to its executor.
+  void on_replies(const Peer& sender, std::span<Arrival> replies);
+  void on_admitted(CallId call);
+  /// False if the call has been decided already.
+  bool on_undelivered(CallId call, const RpcError& why);
 
-  /// For a shutdown. Only `fail_all` also fails the sends and replies that wait for room.
+  void time_out(CallId call) { give_up(call, GiveUp::expired); }
+  void cancel(CallId call);
+  /// For the stop of `endpoint`: the calls whose callbacks it would run, and its replies that wait for room.
+  void fail_calls_of(const CallOwner& endpoint);
+
+  /// For a shutdown. Only `fail_all` and `fail_all_of` also fail the sends and replies that wait for room.
   void fail_remote_asks();
-  void fail_all();
-  /// Those that handlers of `endpoint`, which is in another env, have made.
-  void fail_all_of(const HostedEndpoint& endpoint);
   void fail_asks();
+  void fail_all();
+  /// Those that the handlers of `endpoint`, which is in another env, have made.
+  void fail_all_of(const CallOwner& endpoint);
   void stop_timer() { alarm_.stop(); }
+  /// Frees what a burst of calls has left.
+  void shrink() { pending_.shrink(); }
+
+  const PendingCalls<OutgoingCall>& pending() const { return pending_; }
+  const ErrorCounts& failures() const { return failures_; }
+  std::uint64_t late_replies() const { return late_replies_.load(); }
 
  private:
   void hand_over(CallRequest& request, CallId id, TimePoint deadline, Flush flush);
-  void hand_over_reply(CallRequest& request, CallId id);
-  template <typename Predicate>
-  void end_all(Predicate matches, GiveUp cause);
-  void end(CallId id, GiveUp cause);
+  void on_reply(OutgoingCall call, BodyPtr reply, Completions::Batch& batch);
+  void succeed(OutgoingCall call);
+  void fail(OutgoingCall call, const RpcError& why);
+  void fail(OutgoingCall call, const RpcError& why, Completions::Batch& batch);
+  void give_up(CallId id, GiveUp cause);
+  void give_up(const std::vector<CallId>& calls, GiveUp cause);
   PeerTable::Withdrawal withdraw(const OutgoingCall& call, CallId id, GiveUp cause);
   void expire();
-  RpcError timed_out(const OutgoingCall& call, const PeerTable::Withdrawal& reached) const;
 
-  EnvCore& env_;
   const RpcConf& conf_;
-  Mailroom& mailroom_;
+  const EnvState& state_;
   PeerTable& peers_;
+  const FindInbox find_inbox_;
+  std::weak_ptr<Caller> self_;
+  PendingCalls<OutgoingCall> pending_;
+  Completions completions_;
+  ErrorCounts failures_;
+  std::atomic<std::uint64_t> late_replies_ = 0;
   Alarm alarm_;
 };
 

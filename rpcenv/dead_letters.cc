@@ -1,5 +1,6 @@
 #include "rpcenv/dead_letters.h"
 
+#include "serialization/failure.h"
 #include "serialization/text.h"
 
 namespace rpcenv::detail {
@@ -28,6 +29,12 @@ void DeadLetters::add(std::string_view endpoint, BodyPtr message, const RpcError
   const bool expected = reason.code() == ErrorCode::peer_stopped || reason.code() == ErrorCode::env_stopped;
   const auto text = [&] { return fmt::format("dropped a message to {}: {}", quote(endpoint), reason.what()); };
   expected ? warnings_.note_lazily(text) : warnings_.log_lazily(text);
+}
+
+void DeadLetters::refuse(Arrival request, const RpcError& why) {
+  if (request.call != 0) return request.receipt.link().reply(request.call, encode_failure(why), Flush::posted);
+  const std::string name = request.receipt.lane();
+  add(name, std::move(request.body), why, std::move(request.receipt));
 }
 
 void DeadLetters::close() {

@@ -9,8 +9,7 @@
 
 #include "rpcenv/callback_inbox.h"
 #include "rpcenv/error_counts.h"
-#include "transport/lane_budget.h"
-#include "transport/outbox_charge.h"
+#include "transport/context.h"
 
 namespace rpcenv::detail {
 
@@ -27,6 +26,8 @@ class DeadLetters {
   /// `receipt` and `charge` are kept while the letter waits for the callback, so that a slow one slows the sender.
   void add(std::string_view endpoint, BodyPtr message, const RpcError& reason, Receipt receipt = {},
            OutboxCharge charge = {});
+  /// Makes a letter of a one-way message that has arrived, or fails an ask.
+  void refuse(Arrival request, const RpcError& why);
   const ErrorCounts& counts() const { return counts_; }
   /// Blocks until the callback has seen all so far. Later letters are only counted.
   void close();

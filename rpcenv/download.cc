@@ -6,7 +6,7 @@
 #include <rpcenv/file_server.h>
 #include <rpcenv/message_builder.h>
 
-#include "rpcenv/env_core.h"
+#include "rpcenv/caller.h"
 #include "rpcenv/file_reader.h"
 #include "rpcenv/internal.capnp.h"
 
@@ -19,8 +19,8 @@ constexpr std::chrono::milliseconds pause_when_overloaded(10);
 
 }  // namespace
 
-Download::Download(std::shared_ptr<EnvCore> env, std::string_view uri, const AskOptions& options)
-    : env_(std::move(env)), uri_(uri), options_(options) {
+Download::Download(std::shared_ptr<Caller> caller, std::string_view uri, const AskOptions& options)
+    : caller_(std::move(caller)), uri_(uri), options_(options) {
   const std::size_t slash = uri.find('/', std::string_view("spark://").size());
   const auto path = slash == std::string_view::npos ? std::nullopt : percent_decode(uri.substr(slash + 1));
   if (!path || path->empty()) {
@@ -35,12 +35,11 @@ Download::Download(std::shared_ptr<EnvCore> env, std::string_view uri, const Ask
 }
 
 Download::~Download() {
-  if (env_->is_inherited()) return;
-  for (const Piece& piece : ahead_) env_->caller().cancel(piece.call);
+  for (const Piece& piece : ahead_) caller_->cancel(piece.call);
 }
 
 std::size_t Download::read(std::span<std::byte> buffer) {
-  env_->check_not_inherited();
+  caller_->state().check_not_inherited();
   if (failure_) throw RpcError(*failure_);
   if (unread_.empty() && !ahead_.empty()) take_next_piece();
   const std::size_t bytes = std::min(buffer.size(), unread_.size());
@@ -56,7 +55,7 @@ Download::Piece Download::ask_for(std::uint64_t offset) {
     read.setLength(file_piece_size);
   });
   auto waiter = std::make_shared<Waiter>();
-  const CallId call = env_->caller().start(
+  const CallId call = caller_->start(
       {CallKind::ask, route_, std::move(request).body(), type_id<wire::ReadFile::Reply>(), options_, false},
       waiter->completion(), Flush::now);
   return {offset, call, std::move(waiter)};
@@ -64,21 +63,21 @@ Download::Piece Download::ask_for(std::uint64_t offset) {
 
 // The pieces of all downloads from one env share a queue there, so the bytes of any of them are progress.
 void Download::wait_while_bytes_come(const Piece& piece) {
-  const Duration timeout = options_.timeout().value_or(*env_->conf().ask_timeout);
+  const Duration timeout = options_.timeout().value_or(*caller_->conf().ask_timeout);
   for (TimePoint progress = now();;) {
     const TimePoint give_up = after(progress, timeout);
     if (piece.waiter->wait_until(std::min(give_up, after(now(), timeout / 8)))) return;
-    const TimePoint last = env_->peers().last_reply_bytes(*route_, type_id<wire::ReadFile::Reply>());
-    if (last <= progress && now() >= give_up) return env_->caller().time_out(piece.call);
+    const TimePoint last = caller_->peers().last_reply_bytes(*route_, type_id<wire::ReadFile::Reply>());
+    if (last <= progress && now() >= give_up) return caller_->time_out(piece.call);
     progress = std::max(progress, last);
   }
 }
 
 BodyPtr Download::await(Piece piece) {
-  const TimePoint give_up = after(now(), options_.timeout().value_or(*env_->conf().ask_timeout));
+  const TimePoint give_up = after(now(), options_.timeout().value_or(*caller_->conf().ask_timeout));
   for (;; piece = ask_for(piece.offset)) {
     wait_while_bytes_come(piece);
-    auto [error, reply] = piece.waiter->wait(env_->conf().poll_time);
+    auto [error, reply] = piece.waiter->wait(caller_->conf().poll_time);
     if (!error) return reply;
     // Release 0.1.0 drops replies when many downloads run at once, and a read does no harm twice.
     if (RpcError::from(error).code() != ErrorCode::overloaded || now() >= give_up) std::rethrow_exception(error);
@@ -87,7 +86,7 @@ BodyPtr Download::await(Piece piece) {
 }
 
 void Download::take_next_piece() try {
-  env_->caller().check_may_block(CallKind::ask, *route_);
+  caller_->check_may_block(CallKind::ask, *route_);
   const Piece next = ahead_.front();
   ahead_.pop_front();
   const Message<wire::ReadFile::Reply> piece(await(next));

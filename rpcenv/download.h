@@ -19,7 +19,7 @@ namespace rpcenv::detail {
 class Download {
  public:
   /// Blocks for the first piece.
-  Download(std::shared_ptr<EnvCore> env, std::string_view uri, const AskOptions& options);
+  Download(std::shared_ptr<Caller> caller, std::string_view uri, const AskOptions& options);
   Download(const Download&) = delete;
   Download& operator=(const Download&) = delete;
   ~Download();
@@ -40,7 +40,7 @@ class Download {
   BodyPtr await(Piece piece);
   void take_next_piece();
 
-  const std::shared_ptr<EnvCore> env_;
+  const std::shared_ptr<Caller> caller_;
   const std::string uri_;
   const AskOptions options_;
   RoutePtr route_;

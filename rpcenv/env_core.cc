@@ -3,10 +3,6 @@
 #include <random>
 
 #include "rpcenv/file_reader.h"
-#include "rpcenv/handler_scope.h"
-#include "rpcenv/hosted_endpoint.h"
-#include "rpcenv/incoming_call.h"
-#include "rpcenv/status/snapshot.h"
 #include "rpcenv/verifier.h"
 #include "serialization/log.h"
 #include "serialization/refusals.h"
@@ -58,28 +54,17 @@ Transport::Options transport_options(const RpcConf& conf) {
   };
 }
 
-// There is no thread of the env's to run the handler on.
-void fail_in_child(CompletionPtr completion) {
-  Completion& target = *completion;
-  auto fail = [completion = std::move(completion)] {
-    completion->invoke(std::make_exception_ptr(ForkGuard::error()), nullptr);
-  };
-  target.place == Completion::Place::own_executor ? target.post(make_work(std::move(fail))) : fail();
-}
-
 }  // namespace
 
 std::shared_ptr<EnvCore> EnvCore::start(const RpcConf& conf) try {
   const auto destroy = [](EnvCore* core) {
-    if (!core->is_inherited()) delete core;
+    if (!core->state_.is_inherited()) delete core;
   };
   std::shared_ptr<EnvCore> core(new EnvCore(conf.resolved()), destroy);
+  core->caller_.set_self(std::shared_ptr<Caller>(core, &core->caller_));
   core->housekeeper_.start({[core] { core->give_back_memory(); }, [core] { core->terminate(); }});
   try {
-    RpcEnv handle(core);
-    start_verifier(handle, core);
-    if (const auto port = core->conf_.status_port) core->start_status_server(*port);
-    core->transport_.start();
+    core->start_services();
   } catch (...) {
     core->shutdown();
     core->await_termination();
@@ -93,60 +78,49 @@ std::shared_ptr<EnvCore> EnvCore::start(const RpcConf& conf) try {
 
 EnvCore::EnvCore(RpcConf resolved)
     : conf_(std::move(resolved)),
-      mailroom_(std::make_shared<Mailroom>(
-          conf_.name, Dispatcher::Options{static_cast<std::size_t>(*conf_.dispatcher_threads), conf_.poll_time})),
-      transport_(transport_options(conf_), mailroom_),
-      endpoints_(mailroom_->dispatcher, transport_.context()),
-      caller_(*this, conf_, *mailroom_, transport_.peers(), transport_.timer_thread()),
-      files_(transport_.peers().self().address(), [this] { start_file_reader(); }),
+      warnings_(conf_.name),
       slow_warnings_(conf_.name),
-      watchdog_(transport_.timer_thread(), [this] { return endpoints_.look_for_trouble(slow_warnings_); }) {}
+      loops_(static_cast<std::size_t>(*conf_.dispatcher_threads), conf_.poll_time),
+      dead_letters_(loops_.shared(), warnings_),
+      transport_(transport_options(conf_),
+                 std::make_shared<ArrivalRouter>(dispatcher_, caller_, dead_letters_, warnings_)),
+      caller_(conf_, state_, transport_, loops_, warnings_,
+              [this](std::string_view name) {
+                const auto endpoint = dispatcher_.find(name);
+                return endpoint ? endpoint->inbox().shared_from_this() : nullptr;
+              }),
+      endpoints_(dispatcher_, loops_, transport_.context()),
+      watchdog_(transport_.timer_thread(), [this] { return endpoints_.look_for_trouble(slow_warnings_); }),
+      endpoint_host_{state_, caller_, endpoints_, dead_letters_, warnings_, watchdog_},
+      stats_sources_{caller_, endpoints_, dead_letters_, transport_.context()},
+      files_(state_, self().address(), [this] { start_file_reader(); }) {}
+
+void EnvCore::start_services() {
+  RpcEnv handle(shared_from_this());
+  start_verifier(handle, endpoints_, stats_sources_, loops_.internal());
+  if (conf_.status_port) {
+    StatusServer::Source source{[this] { return stats(); }, [this] { return state_.is_stopping(); }};
+    status_server_.emplace(conf_.status_host, *conf_.status_port, std::move(source), warnings_);
+    status_address_.emplace(conf_.status_host, status_server_->port());
+  }
+  transport_.start();
+}
 
 void EnvCore::start_file_reader() {
   RpcEnv handle(shared_from_this());
-  endpoints_.add(shared_from_this(), std::string(file_reader_name), make_file_reader(handle, files_),
-                 EndpointTable::Owner::library);
-}
-
-void EnvCore::start_status_server(std::uint16_t port) {
-  StatusServer::Source source{[this] { return take_snapshot(*this); }, [this] { return mailroom_->is_stopping(); }};
-  status_server_.emplace(conf_.status_host, port, std::move(source), mailroom_->warnings);
-  status_address_.emplace(conf_.status_host, status_server_->port());
-}
-
-void EnvCore::start(CallRequest request, CompletionPtr completion) {
-  if (is_inherited()) return fail_in_child(std::move(completion));
-  if (completion->place != Completion::Place::own_executor) mailroom_->check_can_call_back();
-  if (completion->canceller) completion->canceller->env = weak_from_this();
-  caller_.start(std::move(request), std::move(completion), HandlerScope::take_flush());
-}
-
-void EnvCore::start_reply(const std::shared_ptr<IncomingCall>& call, BodyPtr reply, CompletionPtr completion) {
-  const auto route = std::make_shared<ReplyRoute>(call, call->sender());
-  start({CallKind::reply, route, std::move(reply), 0, Duration::max()}, std::move(completion));
-}
-
-void Canceller::cancel() const {
-  if (const auto core = env.lock(); core && !core->is_inherited()) core->caller().cancel(call);
-}
-
-void EnvCore::shutdown() {
-  if (!mailroom().begin_shutdown()) return;
-  endpoints_.stop_all(EndpointTable::Owner::user);
-  persist([this] { caller_.fail_remote_asks(); });
-  housekeeper_.begin_shutdown();
+  endpoints_.add(std::string(file_reader_name), make_file_reader(handle, files_), EndpointTable::Owner::library);
 }
 
 void EnvCore::give_back_memory() {
-  persist([this] { mailroom_->pending.shrink(); });
+  persist([this] { caller_.shrink(); });
   trim_memory();
 }
 
-void EnvCore::fail_all_calls() {
-  caller_.fail_all();
-  for (const auto& endpoint : endpoints_.all()) {
-    for (const auto& other : endpoint->other_envs()) other->caller().fail_all_of(*endpoint);
-  }
+void EnvCore::shutdown() {
+  if (!unless_inherited(state_).begin_shutdown()) return;
+  endpoints_.stop_all(EndpointTable::Owner::user);
+  persist([this] { caller_.fail_remote_asks(); });
+  housekeeper_.begin_shutdown();
 }
 
 // Endpoints stop before connections close, so that their last messages go out, and they take no peer for lost.
@@ -154,7 +128,10 @@ void EnvCore::terminate() {
   // A handler that is blocked in a call of its own would otherwise hold up the end until that call's deadline.
   const Duration patience = std::max<Duration>(conf_.shutdown_timeout, std::chrono::milliseconds(50));
   while (!endpoints_.await_all(EndpointTable::Owner::user, after(now(), patience))) {
-    persist([this] { fail_all_calls(); });
+    persist([this] {
+      caller_.fail_all();
+      endpoints_.fail_calls_through_other_envs();
+    });
   }
   persist([this] { caller_.fail_asks(); });
   caller_.stop_timer();
@@ -163,12 +140,14 @@ void EnvCore::terminate() {
   status_server_.reset();
   endpoints_.stop_all(EndpointTable::Owner::library);
   endpoints_.await_all(EndpointTable::Owner::library, never);
-  mailroom_->close();
+  caller_.completions().close();
+  dead_letters_.close();
+  loops_.stop();
   flush_log();
 }
 
 void EnvCore::await_termination() {
-  if (mailroom().dispatcher.owns_this_thread()) {
+  if (unless_inherited(loops_).owns_this_thread()) {
     throw RpcError(ErrorCode::would_deadlock, "await_termination would wait for the thread that it is called on");
   }
   housekeeper_.await_end();

@@ -6,13 +6,13 @@
 
 namespace rpcenv::detail {
 
-class HostedEndpoint;
+class CallOwner;
 
 /// Says, while a worker runs one message, whose it is and whether the worker has more in sight.
 class HandlerScope {
  public:
   /// `endpoint` is null for a callback that belongs to none.
-  HandlerScope(HostedEndpoint* endpoint, bool more_waiting) {
+  HandlerScope(CallOwner* endpoint, bool more_waiting) {
     endpoint_ = endpoint;
     may_write_ = !more_waiting;
   }
@@ -23,13 +23,13 @@ class HandlerScope {
     may_write_ = false;
   }
 
-  static HostedEndpoint* endpoint() { return endpoint_; }
+  static CallOwner* endpoint() { return endpoint_; }
 
   /// A worker with nothing else to do writes its first message itself. Any more are likely to be many.
   static Flush take_flush() { return std::exchange(may_write_, false) ? Flush::now : Flush::posted; }
 
  private:
-  static inline thread_local HostedEndpoint* endpoint_ = nullptr;
+  static inline thread_local CallOwner* endpoint_ = nullptr;
   static inline thread_local bool may_write_ = false;
 };
 

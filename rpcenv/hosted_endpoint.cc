@@ -3,7 +3,9 @@
 #include <boost/asio/error.hpp>
 #include <boost/core/demangle.hpp>
 
-#include "rpcenv/env_core.h"
+#include "rpcenv/caller.h"
+#include "rpcenv/dead_letters.h"
+#include "rpcenv/endpoint_table.h"
 #include "rpcenv/incoming_call.h"
 #include "rpcenv/reserved_names.h"
 #include "rpcenv/work_message.h"
@@ -11,8 +13,6 @@
 
 namespace rpcenv::detail {
 namespace {
-
-constinit std::atomic<std::uint64_t> last_id = 0;
 
 RpcError handler_threw(const std::exception_ptr& thrown) {
   return {ErrorCode::handler_failed, RpcError::from(thrown).what(), Ran::yes};
@@ -30,21 +30,25 @@ bool is_cancellation(const std::exception_ptr& thrown) try {
 
 }  // namespace
 
-HostedEndpoint::HostedEndpoint(std::shared_ptr<EnvCore> env, bool is_serial, std::size_t own_threads)
-    : id_(++last_id),
-      env_(std::move(env)),
-      inbox_(std::make_shared<Inbox>(is_serial ? Inbox::Concurrency::serial : Inbox::Concurrency::concurrent)),
-      own_threads_(own_threads),
-      meter_(env_->watchdog(), env_->conf().slow_handler_time) {}
+HostedEndpoint::HostedEndpoint(std::shared_ptr<const EndpointHost> host, bool is_serial, std::size_t own_threads)
+    : CallOwner(host->caller, is_serial ? Inbox::Concurrency::serial : Inbox::Concurrency::concurrent, host->watchdog,
+                host->caller.conf().slow_handler_time),
+      host_(std::move(host)),
+      own_threads_(own_threads) {}
+
+std::shared_ptr<LaneBudget> HostedEndpoint::budget() const {
+  const std::lock_guard lock(mutex_);
+  return budget_;
+}
 
 RpcEndpointRef HostedEndpoint::self() const {
-  if (env_->is_inherited()) return self_;  // No other thread is left, and one may have held the mutex.
+  if (host_->state.is_inherited()) return self_;  // No other thread is left, and one may have held the mutex.
   const std::lock_guard lock(mutex_);
   return self_;
 }
 
 void HostedEndpoint::add_handler(const HandlerKey& key, std::unique_ptr<Handler> handler) {
-  env_->check_not_inherited();
+  host_->state.check_not_inherited();
   if (phase_ != Phase::made && (phase_ != Phase::starting || HandlerScope::endpoint() != this)) {
     throw RpcError(ErrorCode::invalid_argument, "add handlers before the endpoint is registered, or in its on_start");
   }
@@ -64,24 +68,7 @@ std::vector<HandlerInfo> HostedEndpoint::handlers() const {
 
 void HostedEndpoint::post(WorkPtr work) {
   MessageQueue one(make_work_message(this, [work = std::move(work)] { work->run(); }));
-  if (!inbox_->post_work(one)) env_->mailroom().discard(one);
-}
-
-void HostedEndpoint::on_call_through(const std::shared_ptr<EnvCore>& other) {
-  const std::lock_guard lock(mutex_);
-  std::erase_if(other_envs_, [&](const auto& known) {
-    return known.expired() || !(known.owner_before(other) || other.owner_before(known));
-  });
-  other_envs_.push_back(other);
-}
-
-std::vector<std::shared_ptr<EnvCore>> HostedEndpoint::other_envs() const {
-  std::vector<std::shared_ptr<EnvCore>> alive;
-  const std::lock_guard lock(mutex_);
-  for (const auto& known : other_envs_) {
-    if (auto other = known.lock()) alive.push_back(std::move(other));
-  }
-  return alive;
+  if (!inbox().post_work(one)) host_->caller.completions().discard(one);
 }
 
 void HostedEndpoint::check_unregistered() const {
@@ -90,30 +77,29 @@ void HostedEndpoint::check_unregistered() const {
                  fmt::format("this endpoint has been registered before, as {}", quote(name_)));
 }
 
-std::unique_ptr<InboxMessage> HostedEndpoint::on_registered(std::shared_ptr<RpcEndpoint> endpoint,
-                                                            const RpcEndpointRef& self) {
+void HostedEndpoint::on_registered(std::shared_ptr<RpcEndpoint> endpoint, const RpcEndpointRef& self, Owner owner,
+                                   std::shared_ptr<LaneBudget> budget) {
   const std::lock_guard lock(mutex_);
   name_ = self.name();
+  owner_ = owner;
   asks_are_held_ = name_ != verifier_name;
   self_ = self;
+  budget_ = std::move(budget);
   endpoint_ = std::move(endpoint);
   phase_ = Phase::registered;
-  return make_work_message<Alone::yes>(
-      this, [this] { start(); }, "on_start");
 }
 
-void HostedEndpoint::start() {
-  const auto close = [this, kept = shared_from_this()] {
-    persist([this] {
-      inbox_->close(make_work_message<Alone::yes>(
-          this, [this] { finish(); }, "on_stop"));
-    });
-  };
-  struct Last {
-    ~Last() { close(); }
-    std::function<void()> close;
-  };
-  persist([&] { hold_ = {std::make_shared<Last>(close), this}; });
+std::shared_ptr<LaneBudget> HostedEndpoint::begin_stop() {
+  asks_are_held_ = false;
+  events_.queue_all_deferred();
+  const std::lock_guard lock(mutex_);
+  return std::exchange(budget_, nullptr);
+}
+
+void HostedEndpoint::on_start() {
+  const HandlerScope scope(this, true);
+  const EndpointMeter::Activity activity(meter(), "on_start");
+  begin_life();
   phase_ = Phase::starting;
   try {
     endpoint_->on_start();
@@ -121,33 +107,24 @@ void HostedEndpoint::start() {
     const std::exception_ptr thrown = std::current_exception();
     start_failure_.emplace(ErrorCode::endpoint_stopped,
                            fmt::format("its on_start failed: {}", RpcError::from(thrown).what()));
-    env_->endpoints().stop(*this);
+    host_->table.stop(*this);
     report(thrown);
   }
   phase_ = Phase::started;
   // An early look finds nothing to wait for, so an env that is left alone does not wake up long after its start.
-  env_->watchdog().look_by(now() + std::chrono::milliseconds(100));
+  host_->watchdog.look_by(now() + std::chrono::milliseconds(100));
 }
 
-void HostedEndpoint::on_unregistered() {
-  asks_are_held_ = false;
-  persist([this] {
-    events_.queue_all_deferred();
-    inbox_->stop(make_work_message<Alone::yes>(this, [this] { unwind(); }));
-  });
+void HostedEndpoint::on_backlog_done() {
+  const HandlerScope scope(this, true);
+  const EndpointMeter::Activity activity(meter(), "callback");
+  const StopDelay until_all_are_told = begin_unwinding();
+  persist([this] { coroutines_.cancel_all(); });
 }
 
-void HostedEndpoint::unwind() {
-  const auto last_hold = std::exchange(hold_, nullptr);
-
-  persist([this] {
-    env_->caller().fail_calls_of(*this);
-    for (const auto& other : other_envs()) other->caller().fail_calls_of(*this);
-    coroutines_.cancel_all();
-  });
-}
-
-void HostedEndpoint::finish() {
+void HostedEndpoint::on_stop() {
+  const HandlerScope scope(this, true);
+  const EndpointMeter::Activity activity(meter(), "on_stop");
   std::unique_lock lock(mutex_);
   const RpcEndpointRef stopped = std::exchange(self_, {});
   lock.unlock();
@@ -159,10 +136,8 @@ void HostedEndpoint::finish() {
   one_way_handlers_ = {};
   ask_handlers_ = {};
   endpoint_.reset();
-  env_->endpoints().on_finished(stopped);
+  host_->table.on_finished(stopped, owner_);
 }
-
-std::shared_ptr<HostedEndpoint> HostedEndpoint::hold() { return hold_ ? hold_ : shared_from_this(); }
 
 Handler* HostedEndpoint::find_handler(Arrival& request) {
   const bool is_ask = request.call != 0;
@@ -179,21 +154,20 @@ Handler* HostedEndpoint::find_handler(Arrival& request) {
                   fmt::format("{} cannot read a message from {}: {}", quote(name_), to_string(sender),
                               RpcError::from(std::current_exception()).what()));
   }
-  env_->mailroom().refuse(std::move(request), *fault);
+  host_->dead_letters.refuse(std::move(request), *fault);
   report(std::make_exception_ptr(*fault));
   return nullptr;
 }
 
 void HostedEndpoint::handle(Arrival& request, TimePoint arrived) {
-  const EndpointMeter::Activity activity(meter_, request.call != 0, request.receipt.cost(), arrived);
-  if (start_failure_) return env_->mailroom().refuse(std::move(request), *start_failure_);
+  const EndpointMeter::Activity activity(meter(), request.call != 0, request.receipt.cost(), arrived);
+  if (start_failure_) return host_->dead_letters.refuse(std::move(request), *start_failure_);
   Handler* handler = find_handler(request);
   if (handler == nullptr) return;
   activity.rename(handler->name);
   Link& link = request.receipt.link();
-  const auto call = request.call == 0
-                        ? nullptr
-                        : std::make_shared<IncomingCall>(shared_from_this(), link, request.call, request.deadline);
+  const auto call =
+      request.call == 0 ? nullptr : std::make_shared<IncomingCall>(share(), link, request.call, request.deadline);
   if (call && call->is_cancelled()) return call->fail({ErrorCode::timeout, "its deadline passed in the inbox"});
   // The hold on a peer's asks, and the number of threads, bound the replies that handlers make before they return.
   if (call && asks_are_held_) call->set_mode(ReplyMode::assured);
@@ -209,16 +183,15 @@ void HostedEndpoint::handle(Arrival& request, TimePoint arrived) {
 
 void HostedEndpoint::spawn(Coroutine coroutine, std::shared_ptr<IncomingCall> call, Receipt receipt) {
   if (is_unwinding()) return;
-  auto on_end = [endpoint = hold(), call = std::move(call),
+  auto on_end = [this, delay = delay_stop(), call = std::move(call),
                  kept = std::make_shared<Receipt>(std::move(receipt))](const std::exception_ptr& thrown) {
     if (!thrown) return;
-    const bool was_stopped =
-        is_cancellation(thrown) && (endpoint->is_unwinding() || endpoint->env_->mailroom().is_stopping());
+    const bool was_stopped = is_cancellation(thrown) && (is_unwinding() || host_->state.is_stopping());
     if (call && was_stopped)
       call->fail({ErrorCode::endpoint_stopped, "the endpoint stopped in the middle of it", Ran::yes});
     if (was_stopped) return;
     if (call) call->fail(handler_threw(thrown));
-    endpoint->report(thrown);
+    report(thrown);
   };
   coroutines_.spawn(executor(), std::move(coroutine), std::move(on_end));
 }
@@ -229,8 +202,8 @@ void HostedEndpoint::report(const std::exception_ptr& thrown) noexcept {
     if (endpoint_) endpoint_->on_error(thrown);
   } catch (...) {
     persist([&, fault = std::current_exception()] {
-      env_->mailroom().warnings.log(fmt::format("on_error of {} threw: {}; it was given: {}", quote(name_),
-                                                RpcError::from(fault).what(), RpcError::from(thrown).what()));
+      host_->warnings.log(fmt::format("on_error of {} threw: {}; it was given: {}", quote(name_),
+                                      RpcError::from(fault).what(), RpcError::from(thrown).what()));
     });
   }
 }

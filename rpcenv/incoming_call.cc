@@ -4,7 +4,7 @@
 
 #include <rpcenv/rpc_call_context.h>
 
-#include "rpcenv/env_core.h"
+#include "rpcenv/caller.h"
 #include "rpcenv/handler_scope.h"
 #include "rpcenv/hosted_endpoint.h"
 #include "serialization/failure.h"
@@ -19,15 +19,27 @@ const BodyPtr& body_of(const AnyMessage& reply) {
   return reply.body();
 }
 
+class RouteToAsker final : public ReplyRoute {
+ public:
+  explicit RouteToAsker(std::shared_ptr<IncomingCall> call) : ReplyRoute(call->sender()), call_(std::move(call)) {}
+
+  const CallOwner& replier() const override { return call_->endpoint(); }
+  bool start(BodyPtr reply, CallId ticket) const override { return call_->answer_when_room(std::move(reply), ticket); }
+  bool withdraw(const RpcError& error) const override { return call_->withdraw_answer(error); }
+
+ private:
+  const std::shared_ptr<IncomingCall> call_;
+};
+
 }  // namespace
 
 IncomingCall::~IncomingCall() {
-  if (answered_ || endpoint_->env().is_inherited()) return;
+  if (answered_ || endpoint_->host().state.is_inherited()) return;
   persist([this] { fail({ErrorCode::no_reply, "its handler dropped the call context without an answer", Ran::yes}); });
 }
 
 void IncomingCall::answer(BodyPtr reply) {
-  endpoint_->env().check_not_inherited();
+  endpoint_->host().state.check_not_inherited();
   if (!answered_.exchange(true))
     link_->reply(id_, std::move(reply), HandlerScope::take_flush(), mode_.load(std::memory_order_relaxed));
 }
@@ -47,7 +59,7 @@ bool IncomingCall::withdraw_answer(const RpcError& error) {
 }
 
 bool IncomingCall::is_cancelled() const {
-  return endpoint_->env().is_inherited() || link_->is_cancelled(id_) || time_left() == Duration::zero();
+  return endpoint_->host().state.is_inherited() || link_->is_cancelled(id_) || time_left() == Duration::zero();
 }
 
 Duration IncomingCall::time_left() const {
@@ -57,7 +69,9 @@ Duration IncomingCall::time_left() const {
 void CallContext::answer(const AnyMessage& reply) const { call_->answer(body_of(reply)); }
 
 void CallContext::start_answer(const AnyMessage& reply, CompletionPtr completion) const {
-  call_->endpoint().env().start_reply(call_, body_of(reply), std::move(completion));
+  call_->endpoint().home().start(
+      {CallKind::reply, std::make_shared<RouteToAsker>(call_), body_of(reply), 0, Duration::max()},
+      std::move(completion));
 }
 
 void CallContext::send_failure(std::string_view text, std::int64_t application_code) const {

@@ -10,23 +10,28 @@
 
 namespace rpcenv::detail {
 
-struct RefState final : Route {
-  RefState(std::shared_ptr<EnvCore> user, std::string name, PeerId host, std::optional<RpcAddress> to_dial,
+/// A base of `RefState`, and not a member, so that the env outlives the link that the route remembers.
+struct RefsEnv {
+  const std::shared_ptr<Caller> caller;
+};
+
+/// What all copies of an `RpcEndpointRef` share.
+struct RefState final : RefsEnv, Route {
+  RefState(std::shared_ptr<Caller> user, std::string name, PeerId host, std::optional<RpcAddress> to_dial,
            std::optional<RpcAddress> to_write, std::uint64_t number)
-      : Route(std::move(name), host, std::move(to_dial)),
-        env(std::move(user)),
+      : RefsEnv{std::move(user)},
+        Route(std::move(name), host, std::move(to_dial)),
         advertised(std::move(to_write)),
         registration(number) {}
 
   /// Throws `invalid_argument` if `ref` is empty.
   static const std::shared_ptr<const RefState>& of(const RpcEndpointRef& ref);
   /// The ref in `field`, dialling `to_dial` if there is one. Throws `invalid_argument` if the field holds none.
-  static RpcEndpointRef read(std::shared_ptr<EnvCore> env, EndpointRef::Reader field,
+  static RpcEndpointRef read(std::shared_ptr<Caller> caller, EndpointRef::Reader field,
                              const std::optional<RpcAddress>& to_dial);
 
-  const std::shared_ptr<EnvCore> env;
-  const std::optional<RpcAddress> advertised;
-  const std::uint64_t registration;
+  const std::optional<RpcAddress> advertised;  ///< What `write_to` passes on, which may not be what this env dials.
+  const std::uint64_t registration;            ///< Tells endpoints apart that had the same name in turn.
 };
 
 }  // namespace rpcenv::detail

@@ -3,8 +3,8 @@
 #include "rpcenv/env_core.h"
 #include "rpcenv/handler_scope.h"
 #include "rpcenv/hosted_endpoint.h"
+#include "rpcenv/questions.h"
 #include "rpcenv/ref_state.h"
-#include "rpcenv/verifier.h"
 #include "serialization/refusals.h"
 
 namespace rpcenv {
@@ -13,12 +13,12 @@ using detail::HostedEndpoint;
 
 RpcEndpoint::RpcEndpoint(RpcEnv& env, bool is_serial, std::size_t own_threads)
     : env_(env.core_), hosted_(or_rpc_error("make the endpoint", [&] {
-        return std::make_shared<HostedEndpoint>(env.core_, is_serial, own_threads);
+        return std::make_shared<HostedEndpoint>(env.core_->endpoint_host(), is_serial, own_threads);
       })) {}
 
 // One that was never registered may still hold work, and that work its executor.
 RpcEndpoint::~RpcEndpoint() {
-  if (!hosted_->env().is_inherited()) hosted_->inbox().close(nullptr);
+  if (!hosted_->host().state.is_inherited()) hosted_->inbox().close();
 }
 
 IsolatedRpcEndpoint::IsolatedRpcEndpoint(RpcEnv& env, std::size_t thread_count)
@@ -27,13 +27,15 @@ IsolatedRpcEndpoint::IsolatedRpcEndpoint(RpcEnv& env, std::size_t thread_count)
 }
 
 void RpcEndpoint::on_error(const std::exception_ptr& error) {
-  hosted_->env().mailroom().warnings.log(
-      fmt::format("in endpoint {}: {}", quote(hosted_->name()), RpcError::from(error).what()));
+  hosted_->host().warnings.log(fmt::format("in endpoint {}: {}", quote(hosted_->name()), RpcError::from(error).what()));
 }
 
 RpcEndpointRef RpcEndpoint::self() const { return hosted_->self(); }
 
-void RpcEndpoint::stop() { hosted_->env().endpoints().stop(*hosted_); }
+void RpcEndpoint::stop() {
+  hosted_->host().state.check_not_inherited();
+  hosted_->host().table.stop(*hosted_);
+}
 
 EndpointExecutor RpcEndpoint::executor() const { return hosted_->executor(); }
 
@@ -52,25 +54,26 @@ void RpcEndpoint::watch(const RpcEndpointRef& ref, std::function<void(const RpcE
   HostedEndpoint* hosted = hosted_.get();
   const auto watched = detail::RefState::of(ref);
   auto tell = [hosted, watched, on_gone = std::move(on_gone)](const std::exception_ptr& error) {
-    if (hosted->is_unwinding() || hosted->env().mailroom().is_stopping()) return;
+    if (hosted->is_unwinding() || hosted->host().state.is_stopping()) return;
     const RpcError why = error ? RpcError::from(error) : RpcError(ErrorCode::endpoint_stopped, "it has stopped");
     on_gone(RpcError(why.code(), std::string(why.reason())).within("watching " + detail::describe(*watched)));
   };
   executor().execute([hosted, watched, tell = std::move(tell)]() mutable {
     if (hosted->is_unwinding()) return;
-    hosted->env().start(detail::watch_request(*watched, watched->registration),
-                        detail::make_completion<false>(std::move(tell), detail::WithNothing()));
+    hosted->home().start(detail::watch_request(*watched, watched->registration),
+                         detail::make_completion<false>(std::move(tell), detail::WithNothing()));
   });
 }
 
 void EndpointExecutor::submit(detail::WorkPtr work) const {
-  endpoint_->env().check_not_inherited();
+  endpoint_->host().state.check_not_inherited();
   if (may_run_at_once_ && detail::HandlerScope::endpoint() == endpoint_.get()) return work->run();
   endpoint_->post(std::move(work));
 }
 
 boost::asio::execution_context& EndpointExecutor::context() const {
-  return endpoint_->env().mailroom().side_thread->context();
+  endpoint_->host().state.check_not_inherited();
+  return endpoint_->home().completions().side_thread().context();
 }
 
 }  // namespace rpcenv

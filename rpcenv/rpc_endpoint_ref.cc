@@ -2,10 +2,9 @@
 
 #include <rpcenv/rpc_endpoint_ref.h>
 
-#include "rpcenv/env_core.h"
+#include "rpcenv/caller.h"
 #include "rpcenv/ref_state.h"
-#include "serialization/capnp_text.h"
-#include "serialization/names.h"
+#include "serialization/text.h"
 
 namespace rpcenv {
 
@@ -20,31 +19,14 @@ const BodyPtr& body_of(const AnyMessage& message) {
 
 }  // namespace
 
-const std::shared_ptr<const RefState>& RefState::of(const RpcEndpointRef& ref) {
-  if (!ref) throw RpcError(ErrorCode::invalid_argument, "an empty RpcEndpointRef cannot be used");
-  return ref.state_;
-}
-
-RpcEndpointRef RefState::read(std::shared_ptr<EnvCore> env, EndpointRef::Reader field,
-                              const std::optional<RpcAddress>& to_dial) {
-  if (field.getPeer() == 0) {
-    throw RpcError(ErrorCode::invalid_argument, "the field holds no ref: fill it with RpcEndpointRef::write_to");
-  }
-  check_endpoint_name(view(field.getName()));
-  std::optional<RpcAddress> advertised;
-  if (field.getHost().size() > 0) advertised.emplace(view(field.getHost()), field.getPort());
-  return RpcEndpointRef(std::make_shared<RefState>(std::move(env), std::string(view(field.getName())),
-                                                   PeerId{field.getPeer()}, to_dial ? to_dial : advertised, advertised,
-                                                   field.getRegistration()));
-}
-
 const std::string& RpcEndpointRef::name() const { return RefState::of(*this)->lane; }
 
 const std::optional<RpcAddress>& RpcEndpointRef::address() const { return RefState::of(*this)->address; }
 
 bool RpcEndpointRef::is_hosted_by(const Peer& peer) const {
   const RefState& state = *RefState::of(*this);
-  return state.peer == peer.id || (!state.env->is_inherited() && state.env->peers().peer_of(state) == peer);
+  return state.peer == peer.id ||
+         (!state.caller->state().is_inherited() && state.caller->peers().peer_of(state) == peer);
 }
 
 void RpcEndpointRef::write_to(EndpointRef::Builder field) const {
@@ -60,33 +42,32 @@ void RpcEndpointRef::send(const AnyMessage& message) const {
   if (try_send(message)) return;
   throw RpcError(ErrorCode::overloaded, fmt::format("send to {}: this env's outbox for it is full, at {} bytes "
                                                     "(spark.rpc.outbox.maxSize); send_sync waits for room",
-                                                    detail::describe(*state_), state_->env->conf().max_outbox_size));
+                                                    detail::describe(*state_), state_->caller->conf().max_outbox_size));
 }
 
 bool RpcEndpointRef::try_send(const AnyMessage& message) const {
-  return RefState::of(*this)->env->caller().try_send(state_, body_of(message));
+  return RefState::of(*this)->caller->try_send(state_, body_of(message));
 }
 
 void RpcEndpointRef::send_sync(const AnyMessage& message, const AskOptions& options) const {
-  RefState::of(*this)->env->caller().await({detail::CallKind::send, state_, body_of(message), 0, options});
+  RefState::of(*this)->caller->await({detail::CallKind::send, state_, body_of(message), 0, options});
 }
 
 void RpcEndpointRef::start_send(const AnyMessage& message, const AskOptions& options,
                                 detail::CompletionPtr completion) const {
-  RefState::of(*this)->env->start({detail::CallKind::send, state_, body_of(message), 0, options},
-                                  std::move(completion));
+  RefState::of(*this)->caller->start({detail::CallKind::send, state_, body_of(message), 0, options},
+                                     std::move(completion));
 }
 
 void RpcEndpointRef::start_ask(const AnyMessage& request, std::uint64_t reply_type, const AskOptions& options,
                                detail::CompletionPtr completion) const {
-  RefState::of(*this)->env->start({detail::CallKind::ask, state_, body_of(request), reply_type, options},
-                                  std::move(completion));
+  RefState::of(*this)->caller->start({detail::CallKind::ask, state_, body_of(request), reply_type, options},
+                                     std::move(completion));
 }
 
 BodyPtr RpcEndpointRef::await_reply(const AnyMessage& request, std::uint64_t reply_type,
                                     const AskOptions& options) const {
-  return RefState::of(*this)->env->caller().await(
-      {detail::CallKind::ask, state_, body_of(request), reply_type, options});
+  return RefState::of(*this)->caller->await({detail::CallKind::ask, state_, body_of(request), reply_type, options});
 }
 
 bool operator==(const RpcEndpointRef& a, const RpcEndpointRef& b) noexcept {

@@ -3,9 +3,9 @@
 #include "rpcenv/download.h"
 #include "rpcenv/env_core.h"
 #include "rpcenv/hosted_endpoint.h"
+#include "rpcenv/questions.h"
 #include "rpcenv/ref_state.h"
-#include "rpcenv/status/snapshot.h"
-#include "rpcenv/verifier.h"
+#include "rpcenv/reserved_names.h"
 #include "serialization/refusals.h"
 
 namespace rpcenv {
@@ -26,10 +26,16 @@ std::uint64_t stop_endpoint(detail::EnvCore& core, const RpcEndpointRef& ref) {
 
 }  // namespace
 
+void detail::LookUp::start(const AskOptions& options, CompletionPtr completion) const {
+  env->caller().start(look_up_request(target, options), std::move(completion));
+}
+
+RpcEndpointRef detail::LookUp::make_ref(BodyPtr reply) const { return ref_in(std::move(reply), target, env->caller()); }
+
 RpcEnv::RpcEnv(const RpcConf& conf) : core_(detail::EnvCore::start(conf)), is_owner_(true) {}
 
 RpcEnv::~RpcEnv() {
-  if (!is_owner_ || core_->is_inherited()) return;
+  if (!is_owner_ || core_->state().is_inherited()) return;
   core_->shutdown();
   if (MessageLoop::current() == nullptr && !IoThreads::is_current()) core_->await_termination();
 }
@@ -40,7 +46,7 @@ const Peer& RpcEnv::self() const noexcept { return core_->self(); }
 
 RpcEndpointRef RpcEnv::setup_endpoint(std::string_view name, std::shared_ptr<RpcEndpoint> endpoint) {
   return or_rpc_error("register the endpoint", [&] {
-    return core_->endpoints().add(core_, std::string(name), std::move(endpoint), detail::EndpointTable::Owner::user);
+    return core_->endpoints().add(std::string(name), std::move(endpoint), detail::EndpointTable::Owner::user);
   });
 }
 
@@ -50,15 +56,18 @@ RpcEndpointRef RpcEnv::setup_endpoint_ref(const RpcEndpointAddress& target, cons
   });
 }
 
-RpcEndpointRef RpcEnv::ref(EndpointRef::Reader field) { return detail::RefState::read(core_, field, std::nullopt); }
+RpcEndpointRef RpcEnv::ref(EndpointRef::Reader field) {
+  return detail::RefState::read(core_->caller().share(), field, std::nullopt);
+}
 
 void RpcEnv::stop(const RpcEndpointRef& ref) {
   return or_rpc_error("stop the endpoint", [&] { stop_endpoint(*core_, ref); });
 }
 
 void RpcEnv::start_stop(detail::EnvCore& core, const RpcEndpointRef& ref, detail::CompletionPtr completion) {
-  if (core.is_inherited()) return core.start({}, std::move(completion));
-  core.start(detail::watch_request(*detail::RefState::of(ref), stop_endpoint(core, ref)), std::move(completion));
+  if (core.state().is_inherited()) return core.caller().start({}, std::move(completion));
+  core.caller().start(detail::watch_request(*detail::RefState::of(ref), stop_endpoint(core, ref)),
+                      std::move(completion));
 }
 
 void RpcEnv::disconnect(const Peer& peer, std::string_view reason) {
@@ -70,30 +79,31 @@ void RpcEnv::shutdown() { core_->shutdown(); }
 void RpcEnv::await_termination() { core_->await_termination(); }
 
 void RpcEnv::on_dead_letter(std::function<void(const DeadLetter&)> callback) {
-  core_->mailroom().dead_letters.set_callback(std::move(callback));
+  core_->dead_letters().set_callback(std::move(callback));
 }
 
 FileServer& RpcEnv::file_server() noexcept { return core_->files(); }
 
 FileChannel RpcEnv::open_channel(std::string_view uri, const AskOptions& options) {
-  return or_rpc_error("read the file",
-                      [&] { return FileChannel(std::make_unique<detail::Download>(core_, uri, options)); });
+  return or_rpc_error("read the file", [&] {
+    return FileChannel(std::make_unique<detail::Download>(core_->caller().share(), uri, options));
+  });
 }
 
 PingResult RpcEnv::ping(const RpcAddress& address, const AskOptions& options) {
-  return or_rpc_error("ping", [&] { return detail::ping(*core_, address, options); });
+  return or_rpc_error("ping", [&] { return detail::ping(core_->caller(), address, options); });
 }
 
 std::vector<EndpointInfo> RpcEnv::list_endpoints(const RpcAddress& address, const AskOptions& options) {
-  return or_rpc_error("list the endpoints", [&] { return detail::list_endpoints(*core_, address, options); });
+  return or_rpc_error("list the endpoints", [&] { return detail::list_endpoints(core_->caller(), address, options); });
 }
 
 EnvStats RpcEnv::stats(const RpcAddress& address, const AskOptions& options) {
-  return or_rpc_error("get the statistics", [&] { return detail::fetch_stats(*core_, address, options); });
+  return or_rpc_error("get the statistics", [&] { return detail::fetch_stats(core_->caller(), address, options); });
 }
 
 EnvStats RpcEnv::stats() const {
-  return or_rpc_error("get the statistics", [&] { return detail::take_snapshot(*core_); });
+  return or_rpc_error("get the statistics", [&] { return core_->stats(); });
 }
 
 const std::optional<RpcAddress>& RpcEnv::status_address() const noexcept { return core_->status_address(); }

@@ -32,7 +32,7 @@ std::string checked_base(std::string_view base, const fs::path& directory) {
 }  // namespace
 
 ServedFiles::Added ServedFiles::add(Paths& paths, const std::string& key, const fs::path& path) {
-  fork_guard_.check();
+  state_.check_not_inherited();
   if (!address_) refuse(path, "this env is in client mode, so it has no address");
   if (path.empty()) refuse(path, "the path is empty");
   const std::lock_guard lock(mutex_);
@@ -67,7 +67,7 @@ std::string ServedFiles::add_directory_if_absent(std::string_view base, const fs
 void ServedFiles::remove_directory(std::string_view base) { remove(directories_, normal_base(base)); }
 
 void ServedFiles::remove(Paths& paths, const std::string& key) {
-  fork_guard_.check();
+  state_.check_not_inherited();
   const std::lock_guard lock(mutex_);
   paths.erase(key);
 }

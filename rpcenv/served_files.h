@@ -10,7 +10,7 @@
 #include <rpcenv/file_server.h>
 #include <rpcenv/rpc_address.h>
 
-#include "rpcenv/fork_guard.h"
+#include "rpcenv/env_state.h"
 
 namespace rpcenv::detail {
 
@@ -24,8 +24,8 @@ class ServedFiles final : public FileServer {
   };
 
   /// `on_first_use` is called before the first URI is given out.
-  ServedFiles(std::optional<RpcAddress> address, std::function<void()> on_first_use)
-      : address_(std::move(address)), on_first_use_(std::move(on_first_use)) {}
+  ServedFiles(const EnvState& state, std::optional<RpcAddress> address, std::function<void()> on_first_use)
+      : state_(state), address_(std::move(address)), on_first_use_(std::move(on_first_use)) {}
 
   std::string add_file(const std::filesystem::path& file) override { return add_under("files/", file); }
   std::string add_jar(const std::filesystem::path& file) override { return add_under("jars/", file); }
@@ -50,7 +50,7 @@ class ServedFiles final : public FileServer {
   std::string add_under(const std::string& folder, const std::filesystem::path& file);
   void remove(Paths& paths, const std::string& key);
 
-  const ForkGuard fork_guard_;
+  const EnvState& state_;
   const std::optional<RpcAddress> address_;
   std::function<void()> on_first_use_;
   mutable std::mutex mutex_;

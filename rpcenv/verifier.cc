@@ -2,12 +2,13 @@
 
 #include <rpcenv/rpc_endpoint.h>
 
-#include "rpcenv/env_core.h"
+#include "rpcenv/caller.h"
 #include "rpcenv/hosted_endpoint.h"
 #include "rpcenv/incoming_call.h"
 #include "rpcenv/internal.capnp.h"
 #include "rpcenv/parked_calls.h"
 #include "rpcenv/ref_state.h"
+#include "rpcenv/reserved_names.h"
 #include "rpcenv/status/snapshot.h"
 #include "rpcenv/status/stats_codec.h"
 #include "serialization/capnp_text.h"
@@ -28,18 +29,13 @@ void write(const EndpointInfo& endpoint, wire::ListEndpoints::Endpoint::Builder 
   }
 }
 
-EndpointInfo read(wire::ListEndpoints::Endpoint::Reader endpoint) {
-  EndpointInfo info{endpoint.getName()};
-  for (const auto handler : endpoint.getHandlers()) {
-    info.handlers.push_back(
-        {handler.getName(), handler.getIsAsk(), handler.getType(), std::string(view(handler.getMethod()))});
-  }
-  return info;
-}
-
 class Verifier final : public ThreadSafeRpcEndpoint {
  public:
-  Verifier(RpcEnv& handle, EnvCore& core) : ThreadSafeRpcEndpoint(handle), core_(core) {
+  Verifier(RpcEnv& handle, const EndpointTable& endpoints, const StatsSources& stats)
+      : ThreadSafeRpcEndpoint(handle),
+        endpoints_(endpoints),
+        stats_(stats),
+        caller_(HostedEndpoint::of(*this)->home()) {
     receive_and_reply<wire::LookUp>(
         [this](const Message<wire::LookUp>& request, const RpcCallContext<wire::LookUp>& call) {
           look_up(std::string(view(request->getName())), request->getWait(), call);
@@ -49,7 +45,7 @@ class Verifier final : public ThreadSafeRpcEndpoint {
           if (PeerId{request->getPeer()} != env().self().id) {
             return IncomingCall::of(call).fail({ErrorCode::peer_lost, "its process has been restarted"});
           }
-          if (core_.endpoints().has_finished(request->getRegistration())) return tell_of_stop(call);
+          if (endpoints_.has_finished(request->getRegistration())) return tell_of_stop(call);
           park(watches_, request->getRegistration(), call);
         });
     receive_and_reply<wire::Echo>(
@@ -58,7 +54,7 @@ class Verifier final : public ThreadSafeRpcEndpoint {
         [this](const Message<wire::ListEndpoints>&, const RpcCallContext<wire::ListEndpoints>& call) { list(call); });
     receive_and_reply<wire::GetStats>(
         [this](const Message<wire::GetStats>&, const RpcCallContext<wire::GetStats>& call) {
-          call.reply(encode_stats(take_snapshot(core_)));
+          call.reply(encode_stats(take_snapshot(stats_)));
         });
   }
 
@@ -73,7 +69,7 @@ class Verifier final : public ThreadSafeRpcEndpoint {
     if (const RpcEndpointRef current = ref_of(ref.name())) {
       look_ups_.answer(ref.name(), [&](const auto& call) { reply_with(current, call); });
     }
-    if (core_.endpoints().has_finished(registration)) watches_.answer(registration, tell_of_stop);
+    if (endpoints_.has_finished(registration)) watches_.answer(registration, tell_of_stop);
   }
 
  private:
@@ -89,7 +85,7 @@ class Verifier final : public ThreadSafeRpcEndpoint {
 
   template <typename Key, typename Request>
   void park(ParkedCalls<Key, Request>& parked, const Key& key, const RpcCallContext<Request>& call) {
-    const auto limit = static_cast<std::size_t>(core_.conf().max_watches);
+    const auto limit = static_cast<std::size_t>(caller_.conf().max_watches);
     if (parked.add(key, call, call.sender() == env().self() ? SIZE_MAX : limit)) return;
     IncomingCall::of(call).fail(
         {ErrorCode::overloaded, fmt::format("this env has {} such calls waiting there (spark.rpc.maxWatches)", limit)});
@@ -97,14 +93,14 @@ class Verifier final : public ThreadSafeRpcEndpoint {
 
   // Empty unless an endpoint has the name now.
   RpcEndpointRef ref_of(const std::string& name) const {
-    const auto endpoint = core_.endpoints().find(name);
+    const auto endpoint = endpoints_.find(name);
     return endpoint ? endpoint->self() : RpcEndpointRef();
   }
 
   void look_up(const std::string& name, bool wait, const RpcCallContext<wire::LookUp>& call) {
     check_endpoint_name(name);
     if (const RpcEndpointRef ref = ref_of(name)) return reply_with(ref, call);
-    if (core_.mailroom().is_stopping())
+    if (caller_.state().is_stopping())
       return IncomingCall::of(call).fail({ErrorCode::peer_stopped, "it is shutting down"});
     if (wait) return park(look_ups_, name, call);
     const auto& address = env().address();
@@ -114,85 +110,30 @@ class Verifier final : public ThreadSafeRpcEndpoint {
   }
 
   void list(const RpcCallContext<wire::ListEndpoints>& call) const {
-    const std::vector<EndpointInfo> endpoints = core_.endpoints().list();
+    const std::vector<EndpointInfo> endpoints = endpoints_.list();
     call.reply([&](wire::ListEndpoints::Reply::Builder reply) {
       auto list = reply.initEndpoints(endpoints.size());
       for (unsigned i = 0; i < list.size(); ++i) write(endpoints[i], list[i]);
     });
   }
 
-  EnvCore& core_;
+  const EndpointTable& endpoints_;
+  const StatsSources& stats_;
+  const Caller& caller_;
   ParkedCalls<std::string, wire::LookUp> look_ups_;
   ParkedCalls<std::uint64_t, wire::Watch> watches_;
 };
 
-template <typename T>
-CallRequest question(PeerId peer, const std::optional<RpcAddress>& address, Message<T> request,
-                     const AskOptions& options) {
-  return {CallKind::look_up, std::make_shared<Route>(std::string(verifier_name), peer, address),
-          std::move(request).body(), type_id<Reply<T>>(), options};
-}
-
 }  // namespace
 
-void start_verifier(RpcEnv& handle, const std::shared_ptr<EnvCore>& env) {
-  const auto verifier = std::make_shared<Verifier>(handle, *env);
-  env->endpoints().add(env, std::string(verifier_name), verifier, EndpointTable::Owner::library,
-                       env->mailroom().internal_loop());
+void start_verifier(RpcEnv& env, EndpointTable& endpoints, const StatsSources& stats,
+                    std::shared_ptr<MessageLoop> loop) {
+  const auto verifier = std::make_shared<Verifier>(env, endpoints, stats);
+  endpoints.add(std::string(verifier_name), verifier, EndpointTable::Owner::library, std::move(loop));
   // It stops after every endpoint that it is told of.
-  env->endpoints().set_observer([told = verifier.get()](const RpcEndpointRef& ref) {
-    HostedEndpoint::of(*told).post(make_work([told, ref] { told->on_change(ref); }));
+  endpoints.set_observer([told = verifier.get()](const RpcEndpointRef& ref) {
+    HostedEndpoint::of(*told)->post(make_work([told, ref] { told->on_change(ref); }));
   });
-}
-
-CallRequest look_up_request(const RpcEndpointAddress& target, const AskOptions& options) {
-  auto request = make_message<wire::LookUp>([&](wire::LookUp::Builder look_up) {
-    look_up.setName(target.name());
-    look_up.setWait(options.waits_for_peer());
-  });
-  return question({}, target.address(), std::move(request), options);
-}
-
-void LookUp::start(const AskOptions& options, CompletionPtr completion) const {
-  env->start(look_up_request(target, options), std::move(completion));
-}
-
-RpcEndpointRef LookUp::make_ref(BodyPtr reply) const {
-  return RefState::read(env, Message<wire::LookUp::Reply>(std::move(reply))->getRef(), target.address());
-}
-
-CallRequest watch_request(const Route& route, std::uint64_t registration) {
-  auto request = make_message<wire::Watch>([&](wire::Watch::Builder watch) {
-    watch.setPeer(static_cast<std::uint64_t>(route.peer));
-    watch.setRegistration(registration);
-  });
-  return question(route.peer, route.address, std::move(request), Duration::max());
-}
-
-PingResult ping(EnvCore& env, const RpcAddress& address, const AskOptions& options) {
-  const CallRequest echo = question({}, address, make_message<wire::Echo>(), options);
-  env.caller().await(echo);  // This one may have had to connect.
-  const std::optional<Peer> peer = env.peers().peer_of(*echo.route);
-  if (!peer)
-    throw RpcError(ErrorCode::peer_lost, fmt::format("the env at {} answered once, and has gone", address.host_port()),
-                   Ran::yes);
-  const TimePoint began = now();
-  env.caller().await(echo);
-  return {*peer, now() - began};
-}
-
-std::vector<EndpointInfo> list_endpoints(EnvCore& env, const RpcAddress& address, const AskOptions& options) {
-  const Message<wire::ListEndpoints::Reply> reply(
-      env.caller().await(question({}, address, make_message<wire::ListEndpoints>(), options)));
-  std::vector<EndpointInfo> endpoints;
-  for (const auto endpoint : reply->getEndpoints()) endpoints.push_back(read(endpoint));
-  return endpoints;
-}
-
-EnvStats fetch_stats(EnvCore& env, const RpcAddress& address, const AskOptions& options) {
-  const Message<wire::GetStats::Reply> reply(
-      env.caller().await(question({}, address, make_message<wire::GetStats>(), options)));
-  return decode_stats(*reply);
 }
 
 }  // namespace rpcenv::detail

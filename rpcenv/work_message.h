@@ -4,33 +4,30 @@
 #include <utility>
 
 #include "dispatcher/inbox_message.h"
+#include "rpcenv/call_owner.h"
 #include "rpcenv/handler_scope.h"
-#include "rpcenv/hosted_endpoint.h"
 
 namespace rpcenv::detail {
 
-enum class Alone : bool { no, yes };
-
 /// An inbox message that calls `function` on behalf of `endpoint`, which may be null. Statistics call it `what`.
 /// It keeps its place among the messages of `sender`.
-template <Alone alone = Alone::no, typename Function>
-std::unique_ptr<InboxMessage> make_work_message(HostedEndpoint* endpoint, Function function,
-                                                const char* what = "callback", PeerId sender = {}) {
+template <typename Function>
+std::unique_ptr<InboxMessage> make_work_message(CallOwner* endpoint, Function function, const char* what = "callback",
+                                                PeerId sender = {}) {
   struct WorkMessage final : InboxMessage {
-    WorkMessage(HostedEndpoint* whose, Function&& given, const char* called, PeerId from)
+    WorkMessage(CallOwner* whose, Function&& given, const char* called, PeerId from)
         : owner(whose), name(called), peer(from), call(std::move(given)) {}
 
-    void run(Recipient& /*recipient*/, bool more_waiting) override {
+    void run(bool more_waiting) override {
       const HandlerScope scope(owner, more_waiting);
       if (owner == nullptr) return call();
       const EndpointMeter::Activity activity(owner->meter(), name);
       call();
     }
-    bool runs_alone() const override { return alone == Alone::yes; }
 
     std::uint64_t sender() const override { return static_cast<std::uint64_t>(peer); }
 
-    HostedEndpoint* owner;
+    CallOwner* owner;
     const char* name;
     PeerId peer;
     Function call;

@@ -85,12 +85,14 @@ class Account : public std::enable_shared_from_this<Account> {
 class Receipt {
  public:
   Receipt() = default;
-  Receipt(std::shared_ptr<Account> account, std::size_t cost) : account_(std::move(account)), cost_(cost) {}
+  Receipt(std::shared_ptr<Account> account, std::size_t cost)
+      : account_(std::move(account)), cost_(static_cast<std::uint32_t>(cost)) {}
   Receipt(Receipt&&) noexcept = default;
   Receipt& operator=(Receipt&& other) noexcept {
     std::swap(account_, other.account_);
     std::swap(cost_, other.cost_);
     std::swap(position_, other.position_);
+    std::swap(is_held_, other.is_held_);
     return *this;
   }
   ~Receipt() {
@@ -100,9 +102,15 @@ class Receipt {
   /// Just before its message is put in an inbox.
   void mark_queued() { position_ = account_->queue(cost_); }
 
-  /// Its message has been put aside there, and has then got its turn.
-  void mark_held() const { account_->on_held(position_); }
-  void mark_resumed() const { account_->on_resumed(position_); }
+  /// Its message has been put aside there.
+  void mark_held() {
+    is_held_ = true;
+    account_->on_held(position_);
+  }
+  /// Its message has got its turn.
+  void mark_started() {
+    if (std::exchange(is_held_, false)) account_->on_resumed(position_);
+  }
 
   explicit operator bool() const { return account_ != nullptr; }
 
@@ -112,8 +120,9 @@ class Receipt {
 
  private:
   std::shared_ptr<Account> account_;
-  std::size_t cost_ = 0;
   std::uint64_t position_ = 0;
+  std::uint32_t cost_ = 0;  // A message has less than 2 GiB.
+  bool is_held_ = false;
 };
 
 /// Lends one inbox's byte limit to its senders: first come first served, and always when nothing is lent.

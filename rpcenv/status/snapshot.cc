@@ -4,7 +4,9 @@
 #include <thread>
 #include <unordered_map>
 
-#include "rpcenv/env_core.h"
+#include "rpcenv/caller.h"
+#include "rpcenv/dead_letters.h"
+#include "rpcenv/endpoint_table.h"
 
 namespace rpcenv::detail {
 namespace {
@@ -22,7 +24,7 @@ struct Asks {
   RoutePtr first_route = {};
 };
 
-std::unordered_map<PeerId, Asks> asks_by_peer(EnvCore& env) {
+std::unordered_map<PeerId, Asks> asks_by_peer(const Caller& caller) {
   std::unordered_map<const Route*, Asks> by_route;
   // Replies need the table's lock, so it is taken for a slice at a time, and only to gather runs along one route.
   std::vector<Asks> runs;
@@ -34,21 +36,21 @@ std::unordered_map<PeerId, Asks> asks_by_peer(EnvCore& env) {
   };
   std::size_t cursor = 0;
   for (bool has_more = true; has_more; runs.clear()) {
-    has_more = env.mailroom().pending.visit_some(cursor, slice_size, gather);
+    has_more = caller.pending().visit_some(cursor, slice_size, gather);
     for (const Asks& run : runs) by_route[run.first_route.get()].add(run);
     if (has_more) std::this_thread::yield();
   }
   std::unordered_map<PeerId, Asks> by_peer;
   for (const auto& [route, asks] : by_route) {
-    if (const auto peer = env.peers().peer_of(*route)) by_peer[peer->id].add(asks);
+    if (const auto peer = caller.peers().peer_of(*route)) by_peer[peer->id].add(asks);
   }
   return by_peer;
 }
 
-std::vector<PeerStats> peer_stats(EnvCore& env) {
-  std::unordered_map<PeerId, Asks> all_asks = asks_by_peer(env);
+std::vector<PeerStats> peer_stats(const Caller& caller) {
+  std::unordered_map<PeerId, Asks> all_asks = asks_by_peer(caller);
   std::vector<PeerStats> peers;
-  for (const auto& session : env.peers().open_sessions()) {
+  for (const auto& session : caller.peers().open_sessions()) {
     const Outbox::Load load = session->load();
     const Asks& asks = all_asks[session->peer().id];
     peers.push_back({.peer = session->peer(),
@@ -70,20 +72,20 @@ std::vector<PeerStats> peer_stats(EnvCore& env) {
 
 }  // namespace
 
-EnvStats take_snapshot(EnvCore& env) {
-  const Mailroom& mailroom = env.mailroom();
-  return {.self = env.peers().self(),
-          .uptime = now() - env.started(),
-          .shared_threads = mailroom.dispatcher.shared_loop()->thread_count(),
-          .io_threads = static_cast<std::size_t>(env.conf().io_threads.value_or(0)),
-          .bytes_sent = env.transport_context().bytes_sent,
-          .bytes_received = env.transport_context().bytes_received,
-          .pending_asks = mailroom.pending.size(),
-          .late_replies = mailroom.late_replies,
-          .dead_letters = mailroom.dead_letters.counts().snapshot(),
-          .failed_asks = mailroom.failed_asks.snapshot(),
-          .endpoints = env.endpoints().stats(),
-          .peers = peer_stats(env)};
+EnvStats take_snapshot(const StatsSources& env) {
+  const Caller& caller = env.caller;
+  return {.self = caller.peers().self(),
+          .uptime = now() - env.started,
+          .shared_threads = static_cast<std::size_t>(*caller.conf().dispatcher_threads),
+          .io_threads = static_cast<std::size_t>(*caller.conf().io_threads),
+          .bytes_sent = env.transport.bytes_sent,
+          .bytes_received = env.transport.bytes_received,
+          .pending_asks = caller.pending().size(),
+          .late_replies = caller.late_replies(),
+          .dead_letters = env.dead_letters.counts().snapshot(),
+          .failed_asks = caller.failures().snapshot(),
+          .endpoints = env.endpoints.stats(),
+          .peers = peer_stats(caller)};
 }
 
 }  // namespace rpcenv::detail

@@ -2,11 +2,24 @@
 
 #include <rpcenv/stats.h>
 
+#include "transport/context.h"
+
 namespace rpcenv::detail {
 
-class EnvCore;
+class Caller;
+class DeadLetters;
+class EndpointTable;
 
-/// Gathers the figures of each part of `env`. It waits for no handler, so any thread may call it.
-EnvStats take_snapshot(EnvCore& env);
+/// The parts of an env that keep figures.
+struct StatsSources {
+  const Caller& caller;
+  const EndpointTable& endpoints;
+  const DeadLetters& dead_letters;
+  const TransportContext& transport;
+  const TimePoint started = now();
+};
+
+/// Gathers those figures. It waits for no handler, so any thread may call it.
+EnvStats take_snapshot(const StatsSources& env);
 
 }  // namespace rpcenv::detail

@@ -4,6 +4,7 @@
 #include <gmock/gmock.h>
 
 #include "dispatcher/dispatcher.h"
+#include "dispatcher/message_loops.h"
 #include "tests/support/waiting.h"
 
 namespace rpcenv {
@@ -13,7 +14,7 @@ using testing::ElementsAre;
 
 struct Step final : InboxMessage {
   Step(std::function<void()> given, bool alone) : action(std::move(given)), is_alone(alone) {}
-  void run(Recipient& /*recipient*/, bool /*more_waiting*/) override { action(); }
+  void run(bool /*more_waiting*/) override { action(); }
   bool runs_alone() const override { return is_alone; }
 
   std::function<void()> action;
@@ -21,7 +22,14 @@ struct Step final : InboxMessage {
 };
 
 struct Log final : Recipient {
+  explicit Log(std::shared_ptr<Inbox> own) : its_inbox(std::move(own)) {}
+  Inbox& inbox() const { return *its_inbox; }
+  void on_start() override { lines.push("start"); }
+  void on_backlog_done() override { lines.push("backlog done"); }
+  void on_stop() override { lines.push("stop"); }
   void report(const std::exception_ptr& thrown) noexcept override { lines.push(RpcError::from(thrown).what()); }
+
+  const std::shared_ptr<Inbox> its_inbox;
   test::Queue<std::string> lines;
 };
 
@@ -34,11 +42,12 @@ class InboxTest : public testing::TestWithParam<Inbox::Concurrency> {
     MessageQueue one(std::make_unique<Step>(std::move(action), false));
     return inbox->post(one);
   }
-  void start() { dispatcher.register_endpoint("name", {inbox, log}, dispatcher.shared_loop(), note("start")); }
+  void start() { dispatcher.add("name", 1, log, loops.shared()); }
 
-  const std::shared_ptr<Log> log = std::make_shared<Log>();
   const std::shared_ptr<Inbox> inbox = std::make_shared<Inbox>(GetParam());
-  Dispatcher dispatcher{{.shared_threads = 4}};
+  const std::shared_ptr<Log> log = std::make_shared<Log>(inbox);
+  Dispatcher<Log> dispatcher;
+  MessageLoops loops{4, {}};
 };
 
 INSTANTIATE_TEST_SUITE_P(Dispatcher, InboxTest,
@@ -47,13 +56,13 @@ INSTANTIATE_TEST_SUITE_P(Dispatcher, InboxTest,
 TEST_P(InboxTest, StartComesFirstStopLastAndLaterMessagesAreLeftToTheCaller) {
   EXPECT_TRUE(post([&] { log->lines.push("early"); }));
   start();
-  EXPECT_EQ(dispatcher.find("name"), inbox);
-  EXPECT_TRUE(inbox->stop(note("backlog done")));
-  EXPECT_FALSE(inbox->stop(note("again")));
+  EXPECT_EQ(dispatcher.find("name"), log);
+  EXPECT_TRUE(inbox->stop());
+  EXPECT_FALSE(inbox->stop());
   MessageQueue late(note("late"));
   EXPECT_FALSE(inbox->post(late));
   EXPECT_TRUE(inbox->post_work(late));
-  inbox->close(note("stop"));
+  inbox->close();
   EXPECT_FALSE(post([] {}));
   EXPECT_THAT(log->lines.next(5), ElementsAre("start", "early", "backlog done", "late", "stop"));
 }
@@ -68,7 +77,7 @@ TEST_P(InboxTest, EveryMessageThatRacesWithAStopIsHandledOrRefused) {
       for (int i = 0; i < 100; ++i) refused += post([&] { ++handled; }) ? 0 : 1;
     });
   }
-  inbox->close(note("stop"));
+  inbox->close();
   EXPECT_THAT(log->lines.next(2), ElementsAre("start", "stop"));
   posters.clear();
   EXPECT_EQ(handled + refused, 1000);
@@ -77,7 +86,7 @@ TEST_P(InboxTest, EveryMessageThatRacesWithAStopIsHandledOrRefused) {
 TEST_P(InboxTest, WhatAMessageThrowsIsReportedAndCostsNoThread) {
   start();
   for (int i = 0; i < 10; ++i) EXPECT_TRUE(post([] { throw std::runtime_error("thrown"); }));
-  inbox->close(note("stop"));
+  inbox->close();
   const std::vector<std::string> lines = log->lines.next(12);
   EXPECT_EQ(std::ranges::count(lines, "thrown"), 10);
   EXPECT_EQ(lines.back(), "stop");

@@ -22,7 +22,7 @@ class RpcEndpoint;
 
 namespace detail {
 
-class HostedEndpoint;
+class EnvCore;
 
 /// One look-up: how it starts, and how its reply becomes a ref.
 struct LookUp {

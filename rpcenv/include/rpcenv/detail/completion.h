@@ -21,13 +21,13 @@
 
 namespace rpcenv::detail {
 
-class EnvCore;
+class Caller;
 
 /// What a cancellation slot calls. The operation fills it in as it starts.
 struct Canceller {
   void cancel() const;
 
-  std::weak_ptr<EnvCore> env;
+  std::weak_ptr<Caller> caller;
   std::atomic<std::uint64_t> call = 0;
 };
 

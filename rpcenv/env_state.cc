@@ -1,4 +1,4 @@
-#include "rpcenv/fork_guard.h"
+#include "rpcenv/env_state.h"
 
 #include <pthread.h>
 
@@ -7,12 +7,12 @@
 
 namespace rpcenv::detail {
 
-RpcError ForkGuard::error() {
+RpcError EnvState::inherited_error() {
   return {ErrorCode::env_stopped,
           "this env was made before a fork, and belongs to the parent process; make a new RpcEnv in the child"};
 }
 
-std::uint32_t ForkGuard::count_forks() {
+std::uint32_t EnvState::count_forks() {
   [[maybe_unused]] static const int is_counting = pthread_atfork(nullptr, nullptr, [] {
     ++forks_so_far_;
     // If a handler has forked, the child's thread is no longer anyone's worker.
