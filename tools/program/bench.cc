@@ -1,4 +1,6 @@
 // `rpcenv bench`: an echo server and its loads, with an ordinary endpoint and the public API.
+#include "bench.h"
+
 #include <algorithm>
 #include <future>
 #include <iomanip>
@@ -8,7 +10,6 @@
 #include <rpcenv/rpcenv.h>
 
 #include "bench.capnp.h"
-#include "commands.h"
 
 namespace program {
 namespace {

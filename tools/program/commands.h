@@ -1,8 +1,6 @@
-// The commands of the program. Each returns its exit status, or throws for a failure.
 #pragma once
 
 #include <chrono>
-#include <cstddef>
 #include <optional>
 #include <string>
 #include <vector>
@@ -13,32 +11,7 @@
 
 namespace program {
 
-inline constexpr std::string_view scheduler_name = "CoarseGrainedScheduler";
-
-struct DriverOptions {
-  std::string tasks;
-  int local_executors = 0;
-  std::optional<int> cores;
-  std::optional<std::chrono::nanoseconds> task_timeout;
-  std::optional<int> port;
-  std::optional<std::string> host;
-  std::optional<std::string> bind;
-  std::optional<std::string> address_file;
-  std::vector<std::string> files;
-};
-int run_driver(const DriverOptions& options, const CommonOptions& common);
-
-int run_executor(const rpcenv::RpcAddress& driver, std::optional<int> cores, const CommonOptions& common);
-
-struct LoadOptions {
-  int port = 0;
-  std::string kind;
-  std::size_t bytes = 0;
-  std::size_t window = 0;
-  double seconds = 0;
-};
-int run_bench_serve(int port, const CommonOptions& common);
-int run_bench_load(const LoadOptions& options, const CommonOptions& common);
+// The commands that talk to one env and end. Each returns its exit status, or throws for a failure.
 
 struct Inspection {
   rpcenv::RpcAddress address;

@@ -1,11 +1,12 @@
 // `rpcenv driver`: sets up the scheduler and its executors, and waits for the end of the job.
+#include "driver.h"
+
 #include <unistd.h>
 
 #include <algorithm>
 #include <filesystem>
 #include <future>
 
-#include "commands.h"
 #include "local_executors.h"
 #include "scheduler.h"
 #include "whole_file.h"

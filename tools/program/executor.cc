@@ -1,4 +1,6 @@
 // `rpcenv executor`: finds the driver, fetches its files, registers, and runs tasks until the driver has gone.
+#include "executor.h"
+
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -7,7 +9,6 @@
 
 #include <boost/asio/ip/host_name.hpp>
 
-#include "commands.h"
 #include "console.h"
 #include "ending.h"
 #include "task_runner.h"

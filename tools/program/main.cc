@@ -8,8 +8,11 @@
 
 #include <rpcenv/rpc_error.h>
 
+#include "bench.h"
 #include "commands.h"
 #include "console.h"
+#include "driver.h"
+#include "executor.h"
 #include "system.h"
 
 namespace program {

@@ -15,6 +15,9 @@ struct UsageError : std::runtime_error {
   using runtime_error::runtime_error;
 };
 
+/// The endpoint of a driver that its executors look up.
+inline constexpr std::string_view scheduler_name = "CoarseGrainedScheduler";
+
 inline constexpr const char* secret_variable = "RPCENV_SECRET";
 /// How a driver gives its local executors the secret, whose bytes need not fit in a variable.
 inline constexpr const char* encoded_secret_variable = "RPCENV_SECRET_HEX";
