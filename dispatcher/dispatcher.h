@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "dispatcher/inbox.h"
-#include "serialization/text.h"
+#include "serialization/base/text.h"
 
 namespace rpcenv {
 

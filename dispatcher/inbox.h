@@ -7,7 +7,7 @@
 
 #include "dispatcher/held_messages.h"
 #include "dispatcher/inbox_message.h"
-#include "serialization/clock.h"
+#include "serialization/base/clock.h"
 
 namespace rpcenv {
 

@@ -8,7 +8,7 @@
 
 #include <rpcenv/rpc_error.h>
 
-#include "serialization/block_pool.h"
+#include "serialization/base/block_pool.h"
 
 namespace rpcenv {
 

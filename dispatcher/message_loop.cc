@@ -3,9 +3,9 @@
 #include <pthread.h>
 
 #include "dispatcher/inbox.h"
-#include "serialization/poller.h"
-#include "serialization/refusals.h"
-#include "serialization/text.h"
+#include "serialization/base/poller.h"
+#include "serialization/base/refusals.h"
+#include "serialization/base/text.h"
 
 namespace rpcenv {
 namespace {

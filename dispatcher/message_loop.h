@@ -10,7 +10,7 @@
 #include <thread>
 #include <vector>
 
-#include "serialization/clock.h"
+#include "serialization/base/clock.h"
 
 namespace rpcenv {
 

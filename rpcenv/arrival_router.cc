@@ -4,7 +4,7 @@
 
 #include "rpcenv/handler_scope.h"
 #include "rpcenv/reserved_names.h"
-#include "serialization/refusals.h"
+#include "serialization/base/refusals.h"
 
 namespace rpcenv::detail {
 namespace {

@@ -3,7 +3,7 @@
 #include <atomic>
 
 #include "rpcenv/caller.h"
-#include "serialization/refusals.h"
+#include "serialization/base/refusals.h"
 
 namespace rpcenv::detail {
 namespace {

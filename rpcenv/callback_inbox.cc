@@ -3,8 +3,8 @@
 #include <future>
 
 #include "rpcenv/work_message.h"
-#include "serialization/refusals.h"
-#include "serialization/text.h"
+#include "serialization/base/refusals.h"
+#include "serialization/base/text.h"
 
 namespace rpcenv::detail {
 

@@ -2,7 +2,7 @@
 
 #include "rpcenv/handler_scope.h"
 #include "rpcenv/waiter.h"
-#include "serialization/refusals.h"
+#include "serialization/base/refusals.h"
 
 namespace rpcenv::detail {
 namespace {

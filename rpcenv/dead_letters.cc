@@ -1,7 +1,7 @@
 #include "rpcenv/dead_letters.h"
 
-#include "serialization/failure.h"
-#include "serialization/text.h"
+#include "serialization/base/text.h"
+#include "serialization/frames/failure.h"
 
 namespace rpcenv::detail {
 

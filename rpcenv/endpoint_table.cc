@@ -6,8 +6,8 @@
 #include "rpcenv/caller.h"
 #include "rpcenv/ref_state.h"
 #include "rpcenv/reserved_names.h"
-#include "serialization/names.h"
-#include "serialization/refusals.h"
+#include "serialization/base/names.h"
+#include "serialization/base/refusals.h"
 
 namespace rpcenv::detail {
 

@@ -4,8 +4,8 @@
 
 #include "rpcenv/file_reader.h"
 #include "rpcenv/verifier.h"
-#include "serialization/log.h"
-#include "serialization/refusals.h"
+#include "serialization/base/log.h"
+#include "serialization/base/refusals.h"
 
 namespace rpcenv::detail {
 namespace {

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <map>
 
-#include "serialization/error_codes.h"
+#include "serialization/base/error_codes.h"
 
 namespace rpcenv::detail {
 

@@ -14,7 +14,7 @@
 #include "rpcenv/incoming_call.h"
 #include "rpcenv/internal.capnp.h"
 #include "rpcenv/served_files.h"
-#include "serialization/text.h"
+#include "serialization/base/text.h"
 
 namespace rpcenv::detail {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <rpcenv/rpc_error.h>
 
-#include "serialization/body_reader.h"
-#include "serialization/capnp_text.h"
+#include "serialization/base/capnp_text.h"
+#include "serialization/message/body_reader.h"
 
 namespace rpcenv::detail {
 namespace {

@@ -9,8 +9,8 @@
 
 #include <rpcenv/detail/handler.h>
 
-#include "serialization/body.h"
-#include "serialization/text.h"
+#include "serialization/base/text.h"
+#include "serialization/message/body.h"
 
 namespace rpcenv::detail {
 

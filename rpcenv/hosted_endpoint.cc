@@ -9,7 +9,7 @@
 #include "rpcenv/incoming_call.h"
 #include "rpcenv/reserved_names.h"
 #include "rpcenv/work_message.h"
-#include "serialization/refusals.h"
+#include "serialization/base/refusals.h"
 
 namespace rpcenv::detail {
 namespace {

@@ -6,7 +6,7 @@
 #include <thread>
 #include <utility>
 
-#include "serialization/freed_memory.h"
+#include "serialization/base/freed_memory.h"
 
 namespace rpcenv::detail {
 

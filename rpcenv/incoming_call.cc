@@ -7,8 +7,8 @@
 #include "rpcenv/caller.h"
 #include "rpcenv/handler_scope.h"
 #include "rpcenv/hosted_endpoint.h"
-#include "serialization/failure.h"
-#include "serialization/refusals.h"
+#include "serialization/base/refusals.h"
+#include "serialization/frames/failure.h"
 
 namespace rpcenv::detail {
 

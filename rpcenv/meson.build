@@ -69,7 +69,7 @@ rpcenv_library = library(
   soversion: meson.project_version(),  # There is no stable ABI.
   install: true,
 )
-install_headers('../serialization/frame.capnp', 'internal.capnp', 'status/stats.capnp', subdir: 'rpcenv/wire')
+install_headers('../serialization/frames/frame.capnp', 'internal.capnp', 'status/stats.capnp', subdir: 'rpcenv/wire')
 install_subdir('include/rpcenv', install_dir: get_option('includedir'))
 
 rpcenv_dep = declare_dependency(

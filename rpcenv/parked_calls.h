@@ -7,7 +7,7 @@
 
 #include <rpcenv/rpc_call_context.h>
 
-#include "serialization/clock.h"
+#include "serialization/base/clock.h"
 
 namespace rpcenv::detail {
 

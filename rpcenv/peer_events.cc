@@ -2,7 +2,7 @@
 
 #include "rpcenv/hosted_endpoint.h"
 #include "rpcenv/work_message.h"
-#include "serialization/refusals.h"
+#include "serialization/base/refusals.h"
 
 namespace rpcenv::detail {
 

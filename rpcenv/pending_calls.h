@@ -10,8 +10,8 @@
 
 #include <boost/unordered/unordered_flat_map.hpp>
 
-#include "serialization/clock.h"
-#include "serialization/frames.h"
+#include "serialization/base/clock.h"
+#include "serialization/frames/frames.h"
 
 namespace rpcenv::detail {
 

@@ -6,7 +6,7 @@
 #include "rpcenv/ref_state.h"
 #include "rpcenv/reserved_names.h"
 #include "rpcenv/status/stats_codec.h"
-#include "serialization/capnp_text.h"
+#include "serialization/base/capnp_text.h"
 
 namespace rpcenv::detail {
 namespace {

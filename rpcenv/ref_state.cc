@@ -1,7 +1,7 @@
 #include "rpcenv/ref_state.h"
 
-#include "serialization/capnp_text.h"
-#include "serialization/names.h"
+#include "serialization/base/capnp_text.h"
+#include "serialization/base/names.h"
 
 namespace rpcenv::detail {
 

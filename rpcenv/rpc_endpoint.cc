@@ -5,7 +5,7 @@
 #include "rpcenv/hosted_endpoint.h"
 #include "rpcenv/questions.h"
 #include "rpcenv/ref_state.h"
-#include "serialization/refusals.h"
+#include "serialization/base/refusals.h"
 
 namespace rpcenv {
 

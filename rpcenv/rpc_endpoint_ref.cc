@@ -4,7 +4,7 @@
 
 #include "rpcenv/caller.h"
 #include "rpcenv/ref_state.h"
-#include "serialization/text.h"
+#include "serialization/base/text.h"
 
 namespace rpcenv {
 

@@ -6,7 +6,7 @@
 #include "rpcenv/questions.h"
 #include "rpcenv/ref_state.h"
 #include "rpcenv/reserved_names.h"
-#include "serialization/refusals.h"
+#include "serialization/base/refusals.h"
 
 namespace rpcenv {
 namespace {

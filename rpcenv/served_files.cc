@@ -2,7 +2,7 @@
 
 #include <rpcenv/rpc_error.h>
 
-#include "serialization/text.h"
+#include "serialization/base/text.h"
 
 namespace rpcenv::detail {
 namespace {

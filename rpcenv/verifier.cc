@@ -11,8 +11,8 @@
 #include "rpcenv/reserved_names.h"
 #include "rpcenv/status/snapshot.h"
 #include "rpcenv/status/stats_codec.h"
-#include "serialization/capnp_text.h"
-#include "serialization/names.h"
+#include "serialization/base/capnp_text.h"
+#include "serialization/base/names.h"
 
 namespace rpcenv::detail {
 namespace {

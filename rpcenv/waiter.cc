@@ -1,6 +1,6 @@
 #include "rpcenv/waiter.h"
 
-#include "serialization/poller.h"
+#include "serialization/base/poller.h"
 
 namespace rpcenv::detail {
 

@@ -8,7 +8,7 @@
 
 #include <rpcenv/detail/completion.h>
 
-#include "serialization/clock.h"
+#include "serialization/base/clock.h"
 
 namespace rpcenv::detail {
 

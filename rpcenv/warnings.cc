@@ -2,8 +2,8 @@
 
 #include <utility>
 
-#include "serialization/log.h"
-#include "serialization/text.h"
+#include "serialization/base/log.h"
+#include "serialization/base/text.h"
 
 namespace rpcenv::detail {
 namespace {

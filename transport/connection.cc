@@ -10,7 +10,7 @@
 #include <boost/asio/dispatch.hpp>
 #include <boost/asio/post.hpp>
 
-#include "serialization/refusals.h"
+#include "serialization/base/refusals.h"
 #include "transport/peer_table.h"
 #include "transport/round_trip.h"
 

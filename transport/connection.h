@@ -8,7 +8,7 @@
 
 #include <boost/asio/steady_timer.hpp>
 
-#include "serialization/write_batch.h"
+#include "serialization/frames/write_batch.h"
 #include "transport/channel.h"
 #include "transport/io_threads.h"
 #include "transport/socket.h"

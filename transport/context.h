@@ -10,7 +10,7 @@
 #include <rpcenv/peer.h>
 #include <rpcenv/rpc_error.h>
 
-#include "serialization/clock.h"
+#include "serialization/base/clock.h"
 #include "transport/lane_budget.h"
 #include "transport/link.h"
 #include "transport/outbox_charge.h"

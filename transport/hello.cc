@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <limits>
 
-#include "serialization/names.h"
-#include "serialization/text.h"
+#include "serialization/base/names.h"
+#include "serialization/base/text.h"
 
 namespace rpcenv {
 namespace {

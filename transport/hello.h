@@ -1,7 +1,7 @@
 // What envs tell each other first, and whether they can then talk.
 #pragma once
 
-#include "serialization/frames.h"
+#include "serialization/frames/frames.h"
 #include "transport/context.h"
 
 namespace rpcenv {

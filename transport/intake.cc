@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "serialization/names.h"
+#include "serialization/base/names.h"
 
 namespace rpcenv {
 namespace {

@@ -10,7 +10,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "serialization/frame_decoder.h"
+#include "serialization/frames/frame_decoder.h"
 #include "transport/context.h"
 #include "transport/outbox.h"
 #include "transport/peer_seats.h"

@@ -10,10 +10,10 @@
 
 #include <rpcenv/rpc_error.h>
 
-#include "serialization/log.h"
-#include "serialization/poller.h"
-#include "serialization/refusals.h"
-#include "serialization/text.h"
+#include "serialization/base/log.h"
+#include "serialization/base/poller.h"
+#include "serialization/base/refusals.h"
+#include "serialization/base/text.h"
 
 namespace rpcenv {
 namespace {

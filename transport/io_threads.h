@@ -7,7 +7,7 @@
 #include <thread>
 #include <vector>
 
-#include "serialization/clock.h"
+#include "serialization/base/clock.h"
 
 namespace boost::asio {
 class io_context;

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "serialization/refusals.h"
+#include "serialization/base/refusals.h"
 
 namespace rpcenv {
 

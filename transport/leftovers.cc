@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "serialization/frame_decoder.h"
+#include "serialization/frames/frame_decoder.h"
 
 namespace rpcenv {
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "serialization/write_batch.h"
+#include "serialization/frames/write_batch.h"
 #include "transport/context.h"
 #include "transport/outbox_lane.h"
 

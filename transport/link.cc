@@ -1,6 +1,6 @@
 #include "transport/link.h"
 
-#include "serialization/text.h"
+#include "serialization/base/text.h"
 
 namespace rpcenv {
 

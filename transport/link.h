@@ -9,9 +9,9 @@
 #include <rpcenv/peer.h>
 #include <rpcenv/rpc_error.h>
 
-#include "serialization/body.h"
-#include "serialization/clock.h"
-#include "serialization/frames.h"
+#include "serialization/base/clock.h"
+#include "serialization/frames/frames.h"
+#include "serialization/message/body.h"
 
 namespace rpcenv {
 

@@ -2,8 +2,8 @@
 
 #include <utility>
 
-#include "serialization/failure.h"
-#include "serialization/refusals.h"
+#include "serialization/base/refusals.h"
+#include "serialization/frames/failure.h"
 
 namespace rpcenv {
 

@@ -7,7 +7,7 @@
 
 #include <boost/unordered/unordered_flat_map.hpp>
 
-#include "serialization/frames.h"
+#include "serialization/frames/frames.h"
 
 namespace rpcenv {
 

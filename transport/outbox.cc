@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "serialization/frame_encoder.h"
+#include "serialization/frames/frame_encoder.h"
 
 namespace rpcenv {
 namespace {

@@ -12,7 +12,7 @@
 
 #include <boost/unordered/unordered_flat_set.hpp>
 
-#include "serialization/write_batch.h"
+#include "serialization/frames/write_batch.h"
 #include "transport/channel.h"
 #include "transport/context.h"
 #include "transport/leftovers.h"

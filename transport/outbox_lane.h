@@ -8,7 +8,7 @@
 
 #include <boost/unordered/unordered_flat_map.hpp>
 
-#include "serialization/block_pool.h"
+#include "serialization/base/block_pool.h"
 #include "transport/link.h"
 #include "transport/outbox_charge.h"
 

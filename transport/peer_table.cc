@@ -4,7 +4,7 @@
 #include <thread>
 #include <utility>
 
-#include "serialization/refusals.h"
+#include "serialization/base/refusals.h"
 
 namespace rpcenv {
 namespace {

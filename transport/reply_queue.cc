@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "serialization/failure.h"
-#include "serialization/frame_encoder.h"
+#include "serialization/frames/failure.h"
+#include "serialization/frames/frame_encoder.h"
 
 namespace rpcenv {
 namespace {

@@ -9,8 +9,8 @@
 #include <unordered_map>
 #include <vector>
 
-#include "serialization/text.h"
-#include "serialization/write_batch.h"
+#include "serialization/base/text.h"
+#include "serialization/frames/write_batch.h"
 #include "transport/link.h"
 #include "transport/open_calls.h"
 

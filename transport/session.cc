@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "serialization/failure.h"
-#include "serialization/refusals.h"
+#include "serialization/base/refusals.h"
+#include "serialization/frames/failure.h"
 #include "transport/hello.h"
 
 namespace rpcenv {

@@ -2,7 +2,7 @@
 
 #include <sys/socket.h>
 
-#include "serialization/names.h"
+#include "serialization/base/names.h"
 
 namespace rpcenv {
 

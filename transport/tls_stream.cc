@@ -7,8 +7,8 @@
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 
-#include "serialization/names.h"
-#include "serialization/text.h"
+#include "serialization/base/names.h"
+#include "serialization/base/text.h"
 
 namespace rpcenv {
 namespace {

@@ -9,7 +9,7 @@
 
 #include <rpcenv/rpc_error.h>
 
-#include "serialization/write_batch.h"
+#include "serialization/frames/write_batch.h"
 #include "transport/tls_context.h"
 
 struct ssl_st;

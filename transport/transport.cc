@@ -1,7 +1,7 @@
 #include "transport/transport.h"
 
-#include "serialization/names.h"
-#include "serialization/refusals.h"
+#include "serialization/base/names.h"
+#include "serialization/base/refusals.h"
 #include "transport/connection.h"
 #include "transport/transport_server.h"
 

@@ -5,8 +5,8 @@
 
 #include <boost/asio/post.hpp>
 
-#include "serialization/names.h"
-#include "serialization/refusals.h"
+#include "serialization/base/names.h"
+#include "serialization/base/refusals.h"
 #include "transport/connection.h"
 #include "transport/peer_table.h"
 

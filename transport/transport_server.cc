@@ -7,8 +7,8 @@
 
 #include <rpcenv/rpc_error.h>
 
-#include "serialization/refusals.h"
-#include "serialization/text.h"
+#include "serialization/base/refusals.h"
+#include "serialization/base/text.h"
 
 namespace rpcenv {
 namespace {

@@ -9,7 +9,7 @@
 #include "rpcenv/settings/small_file.h"
 #include "rpcenv/settings/table.h"
 #include "rpcenv/settings/values.h"
-#include "serialization/text.h"
+#include "serialization/base/text.h"
 
 namespace rpcenv {
 namespace {

@@ -9,7 +9,7 @@
 #include <rpcenv/rpc_error.h>
 
 #include "rpcenv/settings/values.h"
-#include "serialization/text.h"
+#include "serialization/base/text.h"
 
 namespace rpcenv::settings {
 namespace {

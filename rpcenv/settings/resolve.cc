@@ -10,8 +10,8 @@
 #include "rpcenv/settings/general_ssl.h"
 #include "rpcenv/settings/small_file.h"
 #include "rpcenv/settings/table.h"
-#include "serialization/names.h"
-#include "serialization/text.h"
+#include "serialization/base/names.h"
+#include "serialization/base/text.h"
 
 namespace rpcenv {
 namespace {

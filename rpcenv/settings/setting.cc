@@ -3,8 +3,8 @@
 #include <rpcenv/rpc_error.h>
 
 #include "rpcenv/settings/values.h"
-#include "serialization/names.h"
-#include "serialization/text.h"
+#include "serialization/base/names.h"
+#include "serialization/base/text.h"
 
 namespace rpcenv::settings {
 namespace {

@@ -6,7 +6,7 @@
 
 #include <rpcenv/rpc_error.h>
 
-#include "serialization/text.h"
+#include "serialization/base/text.h"
 
 namespace rpcenv::settings {
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "serialization/clock.h"
+#include "serialization/base/clock.h"
 
 namespace rpcenv::settings {
 

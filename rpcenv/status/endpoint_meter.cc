@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <ctime>
 
-#include "serialization/text.h"
+#include "serialization/base/text.h"
 
 namespace rpcenv::detail {
 namespace {

@@ -6,7 +6,7 @@
 
 #include <rpcenv/stats.h>
 
-#include "serialization/clock.h"
+#include "serialization/base/clock.h"
 
 namespace rpcenv::detail {
 

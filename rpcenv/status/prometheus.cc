@@ -6,9 +6,9 @@
 
 #include <rpcenv/stats.h>
 
-#include "serialization/clock.h"
-#include "serialization/error_codes.h"
-#include "serialization/text.h"
+#include "serialization/base/clock.h"
+#include "serialization/base/error_codes.h"
+#include "serialization/base/text.h"
 
 namespace rpcenv {
 namespace {

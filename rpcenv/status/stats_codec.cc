@@ -7,10 +7,10 @@
 
 #include <rpcenv/message_builder.h>
 
-#include "serialization/capnp_text.h"
-#include "serialization/clock.h"
-#include "serialization/error_codes.h"
-#include "serialization/text.h"
+#include "serialization/base/capnp_text.h"
+#include "serialization/base/clock.h"
+#include "serialization/base/error_codes.h"
+#include "serialization/base/text.h"
 
 namespace rpcenv {
 namespace {

@@ -11,8 +11,8 @@
 #include <boost/beast/http/write.hpp>
 
 #include "rpcenv/status/page.capnp.h"
-#include "serialization/refusals.h"
-#include "serialization/text.h"
+#include "serialization/base/refusals.h"
+#include "serialization/base/text.h"
 #include "transport/transport_server.h"
 
 namespace rpcenv::detail {

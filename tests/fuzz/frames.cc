@@ -1,8 +1,8 @@
 // Any stream, split anywhere, gives frames or an RpcError.
 #include <rpcenv/rpc_error.h>
 
-#include "serialization/frame_decoder.h"
-#include "serialization/frame_encoder.h"
+#include "serialization/frames/frame_decoder.h"
+#include "serialization/frames/frame_encoder.h"
 #include "tests/fuzz/input.h"
 
 void fuzz(std::string_view input) try {

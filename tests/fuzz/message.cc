@@ -5,7 +5,7 @@
 
 #include <rpcenv/rpc_error.h>
 
-#include "serialization/body_reader.h"
+#include "serialization/message/body_reader.h"
 #include "tests/fuzz/input.h"
 
 void fuzz(std::string_view input) {

@@ -4,7 +4,7 @@
 #include <cstdlib>
 #include <deque>
 
-#include "serialization/frame_encoder.h"
+#include "serialization/frames/frame_encoder.h"
 #include "tests/fuzz/input.h"
 #include "transport/peer_table.h"
 

@@ -2,7 +2,7 @@
 #include <boost/asio/cancellation_signal.hpp>
 #include <gmock/gmock.h>
 
-#include "serialization/body.h"
+#include "serialization/message/body.h"
 #include "tests/rpcenv/pairing.h"
 
 namespace test {

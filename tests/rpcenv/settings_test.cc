@@ -7,7 +7,7 @@
 #include "rpcenv/cpu_share.h"
 #include "rpcenv/settings/properties.h"
 #include "rpcenv/settings/table.h"
-#include "serialization/text.h"
+#include "serialization/base/text.h"
 #include "tests/support/errors.h"
 #include "tests/support/folder.h"
 #include "tests/support/log.h"

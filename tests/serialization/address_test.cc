@@ -5,7 +5,7 @@
 
 #include <rpcenv/rpc_address.h>
 
-#include "serialization/text.h"
+#include "serialization/base/text.h"
 #include "tests/support/errors.h"
 
 namespace test {

@@ -5,7 +5,7 @@
 
 #include <rpcenv/message_builder.h>
 
-#include "serialization/failure.h"
+#include "serialization/frames/failure.h"
 #include "tests/support/errors.h"
 #include "tests/support/test.capnp.h"
 #include "tests/support/wire.h"

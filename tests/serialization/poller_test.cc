@@ -1,4 +1,4 @@
-#include "serialization/poller.h"
+#include "serialization/base/poller.h"
 
 #include <gtest/gtest.h>
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "serialization/failure.h"
+#include "serialization/frames/failure.h"
 
 namespace simulation {
 namespace {

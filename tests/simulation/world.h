@@ -9,7 +9,7 @@
 #include <stdexcept>
 #include <string>
 
-#include "serialization/text.h"
+#include "serialization/base/text.h"
 #include "transport/peer_table.h"
 
 namespace simulation {

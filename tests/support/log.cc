@@ -4,7 +4,7 @@
 
 #include <glog/logging.h>
 
-#include "serialization/log.h"
+#include "serialization/base/log.h"
 
 namespace test {
 

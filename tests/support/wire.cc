@@ -5,7 +5,7 @@
 #include <limits>
 #include <stdexcept>
 
-#include "serialization/frame_encoder.h"
+#include "serialization/frames/frame_encoder.h"
 
 namespace test {
 

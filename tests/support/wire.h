@@ -5,8 +5,8 @@
 #include <string>
 #include <string_view>
 
-#include "serialization/frame_decoder.h"
-#include "serialization/write_batch.h"
+#include "serialization/frames/frame_decoder.h"
+#include "serialization/frames/write_batch.h"
 #include "tests/support/sockets.h"
 
 namespace test {

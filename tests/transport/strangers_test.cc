@@ -6,7 +6,7 @@
 
 #include <gmock/gmock.h>
 
-#include "serialization/failure.h"
+#include "serialization/frames/failure.h"
 #include "tests/support/log.h"
 #include "tests/support/probe.h"
 #include "tests/support/wire.h"

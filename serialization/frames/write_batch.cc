@@ -1,6 +1,6 @@
-#include "serialization/write_batch.h"
+#include "serialization/frames/write_batch.h"
 
-#include "serialization/refusals.h"
+#include "serialization/base/refusals.h"
 
 namespace rpcenv {
 namespace {

@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "serialization/body.h"
+#include "serialization/message/body.h"
 
 namespace rpcenv {
 

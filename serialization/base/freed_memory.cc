@@ -1,4 +1,4 @@
-#include "serialization/freed_memory.h"
+#include "serialization/base/freed_memory.h"
 
 #include <pthread.h>
 

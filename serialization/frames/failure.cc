@@ -1,12 +1,12 @@
-#include "serialization/failure.h"
+#include "serialization/frames/failure.h"
 
 #include <rpcenv/message_builder.h>
 
-#include "serialization/body_reader.h"
-#include "serialization/capnp_text.h"
-#include "serialization/error_codes.h"
-#include "serialization/frame.capnp.h"
-#include "serialization/text.h"
+#include "serialization/base/capnp_text.h"
+#include "serialization/base/error_codes.h"
+#include "serialization/base/text.h"
+#include "serialization/frames/frame.capnp.h"
+#include "serialization/message/body_reader.h"
 
 namespace rpcenv {
 

@@ -2,9 +2,9 @@
 #include <rpcenv/message_builder.h>
 #include <rpcenv/rpc_error.h>
 
-#include "serialization/body_reader.h"
-#include "serialization/capnp_text.h"
-#include "serialization/text.h"
+#include "serialization/base/capnp_text.h"
+#include "serialization/base/text.h"
+#include "serialization/message/body_reader.h"
 
 namespace rpcenv {
 

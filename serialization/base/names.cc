@@ -1,4 +1,4 @@
-#include "serialization/names.h"
+#include "serialization/base/names.h"
 
 #include <arpa/inet.h>
 
@@ -8,7 +8,7 @@
 
 #include <rpcenv/rpc_error.h>
 
-#include "serialization/text.h"
+#include "serialization/base/text.h"
 
 namespace rpcenv {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <rpcenv/peer.h>
 
-#include "serialization/text.h"
+#include "serialization/base/text.h"
 
 namespace rpcenv {
 

@@ -5,8 +5,8 @@
 
 #include <rpcenv/rpc_error.h>
 
-#include "serialization/error_codes.h"
-#include "serialization/text.h"
+#include "serialization/base/error_codes.h"
+#include "serialization/base/text.h"
 
 namespace rpcenv {
 

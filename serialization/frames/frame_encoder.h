@@ -1,7 +1,7 @@
 #pragma once
 
-#include "serialization/frames.h"
-#include "serialization/write_batch.h"
+#include "serialization/frames/frames.h"
+#include "serialization/frames/write_batch.h"
 
 namespace rpcenv {
 

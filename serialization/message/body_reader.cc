@@ -1,10 +1,10 @@
-#include "serialization/body_reader.h"
+#include "serialization/message/body_reader.h"
 
 #include <boost/endian/conversion.hpp>
 
 #include <rpcenv/rpc_error.h>
 
-#include "serialization/text.h"
+#include "serialization/base/text.h"
 
 namespace rpcenv::detail {
 namespace {

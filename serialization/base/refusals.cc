@@ -1,4 +1,4 @@
-#include "serialization/refusals.h"
+#include "serialization/base/refusals.h"
 
 #include <new>
 #include <system_error>
@@ -8,8 +8,8 @@
 
 #include <rpcenv/rpc_error.h>
 
-#include "serialization/log.h"
-#include "serialization/text.h"
+#include "serialization/base/log.h"
+#include "serialization/base/text.h"
 
 namespace rpcenv {
 

@@ -1,4 +1,4 @@
-#include "serialization/log.h"
+#include "serialization/base/log.h"
 
 #include <pthread.h>
 
@@ -11,7 +11,7 @@
 
 #include <glog/logging.h>
 
-#include "serialization/clock.h"
+#include "serialization/base/clock.h"
 
 namespace rpcenv {
 namespace {

@@ -1,4 +1,4 @@
-#include "serialization/frame_encoder.h"
+#include "serialization/frames/frame_encoder.h"
 
 #include <array>
 #include <cstring>
@@ -6,9 +6,9 @@
 #include <boost/endian/conversion.hpp>
 #include <capnp/message.h>
 
-#include "serialization/capnp_text.h"
-#include "serialization/frame.capnp.h"
-#include "serialization/message_frame.h"
+#include "serialization/base/capnp_text.h"
+#include "serialization/frames/frame.capnp.h"
+#include "serialization/frames/message_frame.h"
 
 namespace rpcenv {
 namespace {

@@ -6,10 +6,10 @@
 #include <rpcenv/message_builder.h>
 #include <rpcenv/rpc_error.h>
 
-#include "serialization/body.h"
-#include "serialization/body_reader.h"
-#include "serialization/refusals.h"
-#include "serialization/text.h"
+#include "serialization/base/refusals.h"
+#include "serialization/base/text.h"
+#include "serialization/message/body.h"
+#include "serialization/message/body_reader.h"
 
 namespace rpcenv {
 namespace {

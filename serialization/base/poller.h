@@ -1,6 +1,6 @@
 #pragma once
 
-#include "serialization/clock.h"
+#include "serialization/base/clock.h"
 
 namespace rpcenv {
 

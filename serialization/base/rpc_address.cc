@@ -7,8 +7,8 @@
 #include <rpcenv/rpc_address.h>
 #include <rpcenv/rpc_error.h>
 
-#include "serialization/names.h"
-#include "serialization/text.h"
+#include "serialization/base/names.h"
+#include "serialization/base/text.h"
 
 namespace rpcenv {
 namespace {

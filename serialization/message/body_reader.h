@@ -5,7 +5,7 @@
 #include <capnp/any.h>
 #include <capnp/message.h>
 
-#include "serialization/body.h"
+#include "serialization/message/body.h"
 
 namespace rpcenv::detail {
 

@@ -5,8 +5,8 @@
 #include <span>
 #include <vector>
 
-#include "serialization/body.h"
-#include "serialization/frames.h"
+#include "serialization/frames/frames.h"
+#include "serialization/message/body.h"
 
 namespace rpcenv {
 

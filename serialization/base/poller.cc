@@ -1,4 +1,4 @@
-#include "serialization/poller.h"
+#include "serialization/base/poller.h"
 
 #include <algorithm>
 #include <thread>

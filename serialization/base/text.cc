@@ -1,4 +1,4 @@
-#include "serialization/text.h"
+#include "serialization/base/text.h"
 
 #include <charconv>
 #include <locale>

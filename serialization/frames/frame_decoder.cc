@@ -1,4 +1,4 @@
-#include "serialization/frame_decoder.h"
+#include "serialization/frames/frame_decoder.h"
 
 #include <cstring>
 #include <utility>
@@ -8,11 +8,11 @@
 
 #include <rpcenv/rpc_error.h>
 
-#include "serialization/capnp_text.h"
-#include "serialization/frame.capnp.h"
-#include "serialization/message_frame.h"
-#include "serialization/names.h"
-#include "serialization/text.h"
+#include "serialization/base/capnp_text.h"
+#include "serialization/base/names.h"
+#include "serialization/base/text.h"
+#include "serialization/frames/frame.capnp.h"
+#include "serialization/frames/message_frame.h"
 
 namespace rpcenv {
 namespace {

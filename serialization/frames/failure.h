@@ -3,7 +3,7 @@
 
 #include <rpcenv/rpc_error.h>
 
-#include "serialization/body.h"
+#include "serialization/message/body.h"
 
 namespace rpcenv {
 

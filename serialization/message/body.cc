@@ -1,10 +1,10 @@
-#include "serialization/body.h"
+#include "serialization/message/body.h"
 
 #include <boost/endian/conversion.hpp>
 
-#include "serialization/block_pool.h"
-#include "serialization/body_reader.h"
-#include "serialization/freed_memory.h"
+#include "serialization/base/block_pool.h"
+#include "serialization/base/freed_memory.h"
+#include "serialization/message/body_reader.h"
 
 namespace rpcenv::detail {
 

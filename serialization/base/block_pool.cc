@@ -1,4 +1,4 @@
-#include "serialization/block_pool.h"
+#include "serialization/base/block_pool.h"
 
 #include <malloc.h>
 #include <pthread.h>
@@ -11,7 +11,7 @@
 #include <new>
 #include <utility>
 
-#include "serialization/freed_memory.h"
+#include "serialization/base/freed_memory.h"
 
 namespace rpcenv {
 namespace {

@@ -1,0 +1,12 @@
+library_sources += files(
+  'block_pool.cc',
+  'freed_memory.cc',
+  'log.cc',
+  'names.cc',
+  'peer.cc',
+  'poller.cc',
+  'refusals.cc',
+  'rpc_address.cc',
+  'rpc_error.cc',
+  'text.cc',
+)

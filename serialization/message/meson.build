@@ -1,0 +1,6 @@
+library_sources += files(
+  'body.cc',
+  'body_reader.cc',
+  'message.cc',
+  'message_builder.cc',
+)
