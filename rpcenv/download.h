@@ -11,7 +11,7 @@
 #include <rpcenv/message.h>
 
 #include "rpcenv/waiter.h"
-#include "transport/route.h"
+#include "transport/peers/route.h"
 
 namespace rpcenv::detail {
 

@@ -9,7 +9,7 @@
 
 #include "rpcenv/call_owner.h"
 #include "rpcenv/pending_calls.h"
-#include "transport/peer_table.h"
+#include "transport/peers/peer_table.h"
 
 namespace rpcenv::detail {
 

@@ -6,7 +6,7 @@
 
 #include <rpcenv/rpc_endpoint_ref.h>
 
-#include "transport/route.h"
+#include "transport/peers/route.h"
 
 namespace rpcenv::detail {
 

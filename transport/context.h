@@ -11,9 +11,9 @@
 #include <rpcenv/rpc_error.h>
 
 #include "serialization/base/clock.h"
-#include "transport/lane_budget.h"
+#include "transport/credit/lane_budget.h"
+#include "transport/credit/outbox_charge.h"
 #include "transport/link.h"
-#include "transport/outbox_charge.h"
 #include "transport/weak_registry.h"
 
 namespace rpcenv {

@@ -1,26 +1,10 @@
+subdir('credit')
+subdir('session')
+subdir('peers')
+subdir('net')
+
 library_sources += files(
-  'connection.cc',
   'context.cc',
-  'dial_schedule.cc',
-  'hello.cc',
-  'intake.cc',
-  'io_threads.cc',
-  'lane_budget.cc',
-  'leftovers.cc',
   'link.cc',
-  'local_link.cc',
-  'outbox.cc',
-  'outbox_lane.cc',
-  'peer_table.cc',
-  'reply_queue.cc',
-  'round_trip.cc',
-  'session.cc',
-  'shared_budget.cc',
-  'socket.cc',
-  'tls_context.cc',
-  'tls_stream.cc',
   'transport.cc',
-  'transport_client.cc',
-  'transport_server.cc',
-  'waiting_room.cc',
 )

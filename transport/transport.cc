@@ -2,8 +2,8 @@
 
 #include "serialization/base/names.h"
 #include "serialization/base/refusals.h"
-#include "transport/connection.h"
-#include "transport/transport_server.h"
+#include "transport/net/connection.h"
+#include "transport/net/transport_server.h"
 
 namespace rpcenv {
 namespace {

@@ -6,11 +6,11 @@
 #include <optional>
 #include <string>
 
-#include "transport/io_threads.h"
-#include "transport/peer_table.h"
+#include "transport/net/io_threads.h"
+#include "transport/net/tls_context.h"
+#include "transport/net/transport_client.h"
+#include "transport/peers/peer_table.h"
 #include "transport/socket_options.h"
-#include "transport/tls_context.h"
-#include "transport/transport_client.h"
 
 namespace rpcenv {
 

@@ -4,7 +4,7 @@
 #include <functional>
 #include <utility>
 
-#include "transport/io_threads.h"
+#include "transport/net/io_threads.h"
 
 namespace rpcenv::detail {
 

@@ -6,7 +6,7 @@
 
 #include "serialization/frames/frame_encoder.h"
 #include "tests/fuzz/input.h"
-#include "transport/peer_table.h"
+#include "transport/peers/peer_table.h"
 
 namespace {
 

@@ -10,7 +10,7 @@
 #include <string>
 
 #include "serialization/base/text.h"
-#include "transport/peer_table.h"
+#include "transport/peers/peer_table.h"
 
 namespace simulation {
 

@@ -4,7 +4,7 @@
 
 #include <gmock/gmock.h>
 
-#include "transport/peer_table.h"
+#include "transport/peers/peer_table.h"
 
 namespace rpcenv {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "tests/support/certificates.h"
 #include "tests/support/errors.h"
-#include "transport/tls_stream.h"
+#include "transport/net/tls_stream.h"
 
 namespace test {
 namespace {

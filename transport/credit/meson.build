@@ -1,0 +1,5 @@
+library_sources += files(
+  'lane_budget.cc',
+  'outbox_lane.cc',
+  'shared_budget.cc',
+)

@@ -1,0 +1,90 @@
+#include "transport/credit/outbox_lane.h"
+
+#include <utility>
+
+namespace rpcenv {
+
+bool OutboxLane::fits(const Outgoing& message) const {
+  const bool is_new_send = message.kind == Outgoing::Kind::send || message.kind == Outgoing::Kind::waiting_send;
+  const std::size_t used = placed_bytes_ + (is_new_send ? dead_bytes() : 0);
+  return used == 0 || used + message.cost() <= limit_;
+}
+
+bool OutboxLane::push(Outgoing& message, Admitted& admitted) {
+  const bool others_wait = first_without_place_ != queue_.end();
+  if (message.kind == Outgoing::Kind::send && (others_wait || !fits(message))) return false;
+  if (message.kind == Outgoing::Kind::send) message.kind = Outgoing::Kind::accepted_send;
+  queued_bytes_ += message.cost();
+  const auto position = queue_.insert(queue_.end(), std::move(message));
+  if (position->call != 0) calls_.emplace(position->call, Indexed{position, false});
+  if (!others_wait) first_without_place_ = position;
+  admit(admitted);
+  return true;
+}
+
+void OutboxLane::admit(Admitted& admitted) {
+  for (; first_without_place_ != queue_.end() && fits(*first_without_place_); ++first_without_place_) {
+    Outgoing& message = *first_without_place_;
+    placed_bytes_ += message.cost();
+    if (message.kind == Outgoing::Kind::ask) {
+      calls_.at(message.call).has_place = true;
+    } else if (message.kind == Outgoing::Kind::waiting_send) {
+      calls_.erase(message.call);
+      admitted.push_back(message.call);
+      message = {.body = std::move(message.body), .kind = Outgoing::Kind::accepted_send};
+    }
+  }
+}
+
+Outgoing OutboxLane::pop(Admitted& admitted) {
+  pay(queue_.front().cost());
+  return remove(queue_.begin(), true, admitted);
+}
+
+bool OutboxLane::withdraw(CallId call, Admitted& admitted) {
+  const auto found = calls_.find(call);
+  if (found == calls_.end()) return false;
+  remove(found->second.position, found->second.has_place, admitted);
+  return true;
+}
+
+Outgoing OutboxLane::remove(Position position, bool has_place, Admitted& admitted) {
+  Outgoing message = std::move(*position);
+  if (position == queue_.begin()) wanted_ = false;
+  if (position == first_without_place_) ++first_without_place_;
+  queue_.erase(position);
+  if (message.call != 0) calls_.erase(message.call);
+  queued_bytes_ -= message.cost();
+  if (has_place) placed_bytes_ -= message.cost();
+  admit(admitted);
+  return message;
+}
+
+OutboxLane::Queue OutboxLane::clear() {
+  Queue all;
+  all.splice(all.end(), queue_);
+  first_without_place_ = queue_.end();
+  calls_.clear();
+  queued_bytes_ = placed_bytes_ = 0;
+  return all;
+}
+
+std::size_t OutboxLane::take_want() {
+  if (!is_short_of_credit() || std::exchange(wanted_, true)) return 0;
+  // All of the first message: wanting only the shortfall can deadlock. Small messages share one loan.
+  return std::max(queue_.front().cost(), std::min(queued_bytes_, window_));
+}
+
+std::size_t OutboxLane::take_idle_excess() {
+  const std::size_t idle = empty() ? give_up_above_window(std::min(least_credit_, credit_)) : 0;
+  least_credit_ = credit_;
+  return idle;
+}
+
+std::size_t OutboxLane::give_up_above_window(std::size_t level) {
+  const std::size_t excess = level > window_ ? level - window_ : 0;
+  credit_ -= excess;
+  return excess;
+}
+
+}  // namespace rpcenv

@@ -1,0 +1,10 @@
+library_sources += files(
+  'connection.cc',
+  'io_threads.cc',
+  'round_trip.cc',
+  'socket.cc',
+  'tls_context.cc',
+  'tls_stream.cc',
+  'transport_client.cc',
+  'transport_server.cc',
+)

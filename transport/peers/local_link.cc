@@ -1,0 +1,94 @@
+#include "transport/peers/local_link.h"
+
+#include <utility>
+
+#include "serialization/base/refusals.h"
+#include "serialization/frames/failure.h"
+
+namespace rpcenv {
+
+LocalLink::LocalLink(std::shared_ptr<TransportContext> context, Peer self, std::string_view lane)
+    : context_(std::move(context)),
+      self_(std::move(self)),
+      account_(context_->budget(lane), *this, context_->options.window),
+      lane_(context_->options.window, context_->options.outbox_limit) {}
+
+Offer LocalLink::offer(std::string_view /*lane*/, Outgoing& message, Flush /*flush*/) {
+  const std::lock_guard lock(mutex_);
+  if (lane_.pay_at_once(message.cost())) {
+    if (message.kind == Outgoing::Kind::waiting_send) context_->listener->on_admitted(message.call);
+    hand_over(std::move(message));
+    return Offer::taken;
+  }
+  if (!lane_.push(message, admitted_)) return Offer::full;
+  pump();
+  return Offer::taken;
+}
+
+Stage LocalLink::withdraw(std::string_view /*lane*/, CallId call) {
+  const std::lock_guard lock(mutex_);
+  if (!lane_.withdraw(call, admitted_)) {
+    open_calls_.cancel(call);
+    return Stage::reply;
+  }
+  pump();
+  return Stage::outbox;
+}
+
+void LocalLink::reply(CallId call, BodyPtr body, Flush /*flush*/, ReplyMode /*mode*/) {
+  {
+    const std::lock_guard lock(mutex_);
+    open_calls_.close(call);
+  }
+  const std::size_t limit = context_->options.max_message_size;
+  if (body->size() > limit) body = encode_failure(too_large("reply", body->size(), limit, "this env"));
+  Arrival arrival{.body = std::move(body), .call = call};
+  context_->listener->on_arrivals(*this, {&arrival, 1});
+}
+
+void LocalLink::reply_when_room(CallId call, BodyPtr body, CallId ticket, Flush flush) {
+  const std::size_t size = body->size();
+  const std::size_t limit = context_->options.max_message_size;
+  reply(call, std::move(body), flush, ReplyMode::assured);
+  if (size <= limit) return context_->listener->on_admitted(ticket);
+  context_->listener->on_undelivered({}, {.body = {}, .call = ticket}, too_large("reply", size, limit, "this env"));
+}
+
+bool LocalLink::is_cancelled(CallId call) const {
+  if (!open_calls_.any_cancelled()) return false;
+  const std::lock_guard lock(mutex_);
+  return open_calls_.is_cancelled(call);
+}
+
+void LocalLink::grant(std::string_view /*lane*/, std::size_t bytes) noexcept {
+  const std::lock_guard lock(mutex_);
+  lane_.add_credit(bytes);
+  pump();
+}
+
+void LocalLink::pump() {
+  if (std::exchange(pumping_, true)) return;
+  // Each call to the account may bring credit at once.
+  do {
+    while (lane_.can_pop()) hand_over(lane_.pop(admitted_));
+    if (lane_.has_excess()) std::ignore = account_.take_back(lane_.take_excess());
+    if (const std::size_t want = lane_.take_want()) account_.want(want);
+  } while (lane_.can_pop() || lane_.has_excess());
+  pumping_ = false;
+  for (const CallId call : std::exchange(admitted_, {})) context_->listener->on_admitted(call);
+  while_queued_ = lane_.empty() ? nullptr : shared_from_this();
+}
+
+void LocalLink::hand_over(Outgoing message) {
+  const std::size_t cost = message.cost();
+  std::ignore = account_.charge(cost);
+  Arrival arrival{.body = std::move(message.body), .receipt = Receipt({shared_from_this(), &account_}, cost)};
+  if (message.kind == Outgoing::Kind::ask) {
+    arrival.call = message.call;
+    arrival.deadline = message.deadline;
+    persist([&] { open_calls_.open(message.call); });
+  }
+  context_->listener->on_arrivals(*this, {&arrival, 1});
+}
+
+}  // namespace rpcenv

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+
+#include "transport/context.h"
+#include "transport/credit/outbox_lane.h"
+#include "transport/session/open_calls.h"
+
+namespace rpcenv {
+
+/// The way from this env to one of its own lanes: the same credit as a peer gets, with no socket and no frames.
+/// Messages are handed over under `mutex_`, which keeps their order. One that is refused comes straight back, as a
+/// reply or as credit, so the mutex is recursive.
+class LocalLink final : public Link {
+ public:
+  LocalLink(std::shared_ptr<TransportContext> context, Peer self, std::string_view lane);
+
+  const Peer& peer() const override { return self_; }
+  Offer offer(std::string_view lane, Outgoing& message, Flush flush) override;
+  Stage withdraw(std::string_view lane, CallId call) override;
+  void reply(CallId call, BodyPtr body, Flush flush, ReplyMode mode) override;
+  void reply_when_room(CallId call, BodyPtr body, CallId ticket, Flush flush) override;
+  bool is_cancelled(CallId call) const override;
+  void grant(std::string_view lane, std::size_t bytes) noexcept override;
+
+ private:
+  void pump();
+  void hand_over(Outgoing message);
+
+  const std::shared_ptr<TransportContext> context_;
+  const Peer self_;
+  Account account_;
+  mutable std::recursive_mutex mutex_;
+  OutboxLane lane_;
+  OutboxLane::Admitted admitted_;
+  OpenCalls<> open_calls_;
+  bool pumping_ = false;
+  std::shared_ptr<Link> while_queued_;  // This link, so that queued messages outlive their refs.
+};
+
+}  // namespace rpcenv

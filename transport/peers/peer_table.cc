@@ -1,0 +1,431 @@
+#include "transport/peers/peer_table.h"
+
+#include <algorithm>
+#include <thread>
+#include <utility>
+
+#include "serialization/base/refusals.h"
+
+namespace rpcenv {
+namespace {
+
+constexpr frames::Close duplicate{CloseReason::duplicate, {}};
+constexpr frames::Close shutting_down{CloseReason::shutdown, {}};
+
+// A balancer or DNS may point an address elsewhere, so a route that led to this env dials again after this long.
+constexpr std::chrono::seconds self_memory(1);
+
+RpcError env_stopped() { return {ErrorCode::env_stopped, "this env has shut down"}; }
+RpcError not_needed() { return {ErrorCode::unreachable, "the peer still had another connection"}; }
+
+}  // namespace
+
+PeerTable::PeerTable(std::shared_ptr<TransportContext> context, Network& network)
+    : context_(std::move(context)),
+      network_(network),
+      self_(
+          context_->options.id,
+          {.name = context_->options.name, .release = context_->options.release, .address = context_->options.address}),
+      dials_(*context_, network),
+      waiting_(
+          *context_, [this](const Route& route, Outgoing& message) { return dispatch(route, message); },
+          [this] { network_.wake_at(context_->now()); }) {
+  if (const auto& address = self_.address()) dialled_.emplace(*address, self_.id);
+}
+
+bool PeerTable::send(const RoutePtr& route, Outgoing message, Flush flush) {
+  const std::size_t limit = context_->options.max_message_size;
+  if (message.body->size() > limit) throw too_large("message", message.body->size(), limit, "this env");
+  if (const auto link = phase_ == Phase::running ? route->remembered() : nullptr) {
+    const Offer offer = link->offer(route->lane, message, flush);
+    if (offer != Offer::closed) return offer == Offer::taken;
+  }
+
+  std::unique_lock lock(mutex_);
+  // This message must not pass those that are on their way out of the waiting room.
+  while (waiting_.has_work()) {
+    waiting_.work();
+    lock.unlock();
+    std::this_thread::yield();
+    lock.lock();
+  }
+  if (phase_ != Phase::running) {
+    const std::size_t dead_bytes = context_->dead_letter_bytes(route->peer, route->lane)->get();
+    if (message.kind == Outgoing::Kind::send && dead_bytes >= context_->options.outbox_limit) return false;
+    context_->give_up(route->peer, route->lane, std::move(message), env_stopped());
+    return true;
+  }
+  if (route->found_self_at && context_->now() - *route->found_self_at > self_memory) route->found_self_at.reset();
+  const auto link = find_link(*route);
+  if (!link || waiting_.has(route->peer) || waiting_.has(link->peer().id) ||
+      (route->address && waiting_.has(*route->address))) {
+    if (route->address) forget_routes(*route->address);
+    forget_routes(route->peer);
+    return waiting_.add(route, message);
+  }
+  if (!route->found_self_at) remember(*route, link);
+  return link->offer(route->lane, message, Flush::posted) == Offer::taken;
+}
+
+void PeerTable::remember(const Route& route, const std::shared_ptr<Link>& link) {
+  const auto epoch_of = [this](PeerId peer) { return peer == PeerId{} ? nullptr : peer_epochs_.find_or_make(peer); };
+  route.remember(link, {route.address ? address_epochs_.find_or_make(*route.address) : nullptr, epoch_of(route.peer),
+                        link->peer().id == route.peer ? nullptr : epoch_of(link->peer().id)});
+}
+
+void PeerTable::forget_routes(const RpcAddress& address) {
+  if (const auto epoch = address_epochs_.find(address)) ++*epoch;
+}
+
+void PeerTable::forget_routes(PeerId peer) {
+  if (const auto epoch = peer_epochs_.find(peer)) ++*epoch;
+}
+
+PeerTable::Withdrawal PeerTable::withdraw(const Route& route, CallId call) {
+  const std::lock_guard lock(mutex_);
+  if (waiting_.withdraw(call)) {
+    auto [stage, failure] = route.address ? dials_.progress(*route.address) : DialSchedule::Progress();
+    continue_drain();
+    return {stage, std::move(failure)};
+  }
+  const auto link = find_link(route);
+  if (!link) return {Stage::reply, {}};
+  return {link->withdraw(route.lane, call), to_string(link->peer())};
+}
+
+std::optional<Peer> PeerTable::peer_of(const Route& route) {
+  const std::lock_guard lock(mutex_);
+  const auto link = find_link(route);
+  return link ? std::optional(link->peer()) : std::nullopt;
+}
+
+TimePoint PeerTable::last_reply_bytes(const Route& route, std::uint64_t type) {
+  const std::lock_guard lock(mutex_);
+  const auto link = find_link(route);
+  return link ? link->last_reply_bytes(type) : TimePoint();
+}
+
+std::shared_ptr<Link> PeerTable::find_link(const Route& route) {
+  const auto link_to = [&](PeerId peer) -> std::shared_ptr<Link> {
+    if (peer == self_.id) return local_links_.find_or_make(route.lane, context_, self_, route.lane);
+    Session* session = open_session(peer);
+    return session == nullptr ? nullptr : session->shared_from_this();
+  };
+  if (auto link = link_to(route.peer)) return link;
+  if (route.found_self_at) return link_to(self_.id);
+  return route.address ? link_to(peer_at(*route.address)) : nullptr;
+}
+
+PeerId PeerTable::peer_at(const RpcAddress& address) const {
+  const auto found = dialled_.find(address);
+  return found == dialled_.end() ? PeerId{} : found->second;
+}
+
+Session* PeerTable::open_session(PeerId peer) const {
+  const auto found = peers_.find(peer);
+  return found == peers_.end() ? nullptr : found->second.open;
+}
+
+bool PeerTable::dispatch(const Route& route, Outgoing& message) {
+  const auto give_up = [&](const RpcError& why) {
+    context_->give_up(route.peer, route.lane, std::move(message), why);
+    return true;
+  };
+  const auto link = find_link(route);
+  if (!link && route.address) {
+    dials_.dial(*route.address);
+    return false;
+  }
+  if (!link) {
+    if (message.wait_for_peer) return false;
+    return give_up({ErrorCode::unreachable, "its env is in client mode, so it has no address, and is not connected"});
+  }
+  try {
+    return link->offer(route.lane, message, Flush::posted) == Offer::taken || give_up(env_stopped());
+  } catch (const RpcError& error) {
+    return give_up(error);
+  }
+}
+
+void PeerTable::disconnect(PeerId peer, const std::string& reason) {
+  const std::lock_guard lock(mutex_);
+  if (Session* session = open_session(peer)) {
+    if (disconnected_.size() >= context_->options.max_peers) disconnected_.clear();
+    disconnected_[peer] = reason.substr(0, max_close_text);
+    end_session(*session, frames::Close{CloseReason::disconnected, reason},
+                {ErrorCode::disconnected, fmt::format("this env disconnected {}: {}", session->describe(), reason)});
+  }
+}
+
+std::vector<std::shared_ptr<Session>> PeerTable::open_sessions() const {
+  const std::lock_guard lock(mutex_);
+  std::vector<std::shared_ptr<Session>> open;
+  for (const auto& [id, entry] : peers_) {
+    if (entry.open != nullptr) open.push_back(sessions_.at(entry.open));
+  }
+  return open;
+}
+
+std::shared_ptr<Session> PeerTable::attach(std::weak_ptr<Channel> channel, std::optional<RpcAddress> dialled,
+                                           std::optional<RpcAddress> socket_address) {
+  auto session =
+      std::make_shared<Session>(context_, *this, std::move(channel), std::move(dialled), std::move(socket_address));
+  const std::lock_guard lock(mutex_);
+  persist([&] {
+    sessions_.emplace(session.get(), session);
+    undrained_.insert(session.get());
+    session->dialled() ? dials_.reached(*session->dialled(), Stage::handshake) : strangers_.push_back(session.get());
+  });
+  if (const std::size_t limit = context_->options.max_handshakes; strangers_.size() > limit) {
+    end_session(
+        *strangers_.front(), std::nullopt,
+        {ErrorCode::overloaded,
+         fmt::format(
+             "closed the connection from {}, the oldest of over {} in their handshake (spark.rpc.io.maxHandshakes)",
+             strangers_.front()->describe(), limit)});
+  }
+  continue_drain();
+  return session;
+}
+
+bool PeerTable::evict_stranger() {
+  const std::lock_guard lock(mutex_);
+  const auto oldest = std::ranges::find_if_not(strangers_, &Session::has_peer);
+  if (oldest == strangers_.end()) return false;
+  end_session(
+      **oldest, std::nullopt,
+      {ErrorCode::overloaded, fmt::format("closed the silent connection from {} to make room", (*oldest)->describe())});
+  return true;
+}
+
+void PeerTable::on_dial_progress(const RpcAddress& address, Stage stage) {
+  const std::lock_guard lock(mutex_);
+  dials_.reached(address, stage);
+}
+
+void PeerTable::on_dial_failed(const RpcAddress& address, const RpcError& why) {
+  const std::lock_guard lock(mutex_);
+  fail_dial(address, why);
+  continue_drain();
+}
+
+void PeerTable::fail_dial(const RpcAddress& address, const RpcError& why) {
+  dials_.failed(address, why.what());
+  const Route* last = nullptr;
+  bool has_link = false;
+  const auto is_hopeless = [&](const Route& route, const Outgoing& message) {
+    if (message.wait_for_peer && why.code() != ErrorCode::refused) return false;
+    if (std::exchange(last, &route) != &route) has_link = find_link(route) != nullptr;
+    return !has_link;
+  };
+  waiting_.evict(address, is_hopeless, why);
+}
+
+void PeerTable::tick() {
+  const std::lock_guard lock(mutex_);
+  for (const RpcAddress& address : dials_.take_due()) waiting_.advance(address);
+  waiting_.work();
+  if (!leftovers_.empty()) {
+    Leftovers first = std::move(leftovers_.front());
+    leftovers_.pop_front();
+    report(std::move(first));
+  }
+  continue_drain();
+}
+
+void PeerTable::report(Leftovers leftovers) {
+  do {
+    leftovers.report_slice(*context_);
+  } while (phase_ == Phase::aborted && !leftovers.empty());
+  if (!leftovers.empty()) leftovers_.push_back(std::move(leftovers));
+  if (!leftovers_.empty()) network_.wake_at(context_->now());
+}
+
+void PeerTable::on_hello(Session& session, Peer peer) {
+  const std::lock_guard lock(mutex_);
+  if (session.has_ended()) return;
+  const PeerId id = peer.id;
+  const auto& address = session.dialled();
+  if (id == self_.id) {
+    // The accepting end waits for the dialling one to see this too, and to close.
+    if (!address) return session.greet(std::move(peer), {});
+    dialled_.erase(*address);
+    forget_routes(*address);
+    // Only the routes that wait for this dial take its word. Any other dials for itself.
+    waiting_.for_each_route(*address, [time = context_->now()](const Route& route) { route.found_self_at = time; });
+    report(session.end(duplicate, not_needed()));
+    dials_.succeeded(*address);
+    return waiting_.advance(*address);
+  }
+  const std::size_t limit = context_->options.max_peers;
+  if (!peers_.contains(id) && seats_.taken() >= limit) {
+    const std::string text =
+        fmt::format("{} has its limit of {} peers (spark.rpc.maxPeers)", quote(self_.name()), limit);
+    return end_session(session, frames::Close{CloseReason::busy, text},
+                       {ErrorCode::overloaded, fmt::format("cannot talk to {}: {}", to_string(peer), text)});
+  }
+  session.greet(std::move(peer), seats_.take());
+  persist([&] { peers_[id].joining.push_back(&session); });  // Its end will look for it there.
+  Entry& entry = peers_.at(id);
+  if (entry.joining.size() == 1) send_join(entry);
+  if (!address) return;
+  dialled_.insert_or_assign(*address, id);
+  if (std::ranges::find(entry.addresses, *address) == entry.addresses.end()) entry.addresses.push_back(*address);
+  forget_routes(*address);
+  waiting_.advance(*address);
+}
+
+void PeerTable::send_join(Entry& entry) {
+  Session& session = *entry.joining.front();
+  if (self_.id < session.peer().id) return;
+  send_disconnect_notice(session);
+  session.send({frames::Join{entry.open != nullptr, ++last_join_}});
+}
+
+void PeerTable::send_disconnect_notice(Session& session) {
+  const auto found = disconnected_.find(session.peer().id);
+  if (found != disconnected_.end()) session.send_disconnect_notice(found->second);
+}
+
+void PeerTable::on_join(Session& session, const frames::Join& join) {
+  const std::lock_guard lock(mutex_);
+  if (session.has_ended() || session.peer().id == self_.id) return;
+  const Entry& entry = peers_.at(session.peer().id);
+  if (entry.open != nullptr && (join.connected || entry.number > join.number)) {
+    return end_session(session, duplicate, not_needed(), Blame::none);
+  }
+  send_disconnect_notice(session);
+  session.send({frames::Use{}});
+  open(session, join.number);
+}
+
+void PeerTable::on_use(Session& session) {
+  const std::lock_guard lock(mutex_);
+  if (session.has_ended()) return;
+  if (peers_.at(session.peer().id).joining.front() != &session)
+    throw RpcError(ErrorCode::bad_message, "Use came before Join");
+  open(session, 0);
+}
+
+void PeerTable::open(Session& session, std::uint64_t number) {
+  const PeerId id = session.peer().id;
+  Entry& entry = peers_.at(id);
+  if (entry.open != nullptr) end_session(*entry.open, std::nullopt, session.end_of_predecessor());
+  entry.open = &session;
+  entry.number = number;
+  entry.joining.remove(&session);
+  if (!entry.joining.empty()) send_join(entry);
+  strangers_.remove(&session);
+  lost_.erase(id);
+  disconnected_.erase(id);
+  if (const auto& address = session.dialled()) dials_.succeeded(*address);
+  forget_routes(id);
+  context_->listener->on_connected(session.peer());
+  session.open();
+  advance_waiting(id);
+  continue_drain();
+}
+
+void PeerTable::advance_waiting(PeerId peer) {
+  waiting_.advance(peer);
+  for (const RpcAddress& address : peers_.at(peer).addresses) waiting_.advance(address);
+}
+
+void PeerTable::on_duplicate(Session& session) {
+  const std::lock_guard lock(mutex_);
+  end_session(session, std::nullopt, not_needed(), Blame::none);
+}
+
+void PeerTable::end(Session& session, const std::optional<frames::Close>& farewell, const RpcError& why) {
+  const std::lock_guard lock(mutex_);
+  end_session(session, farewell, why);
+}
+
+void PeerTable::on_closed(Session& session, Leftovers unwritten) {
+  const std::lock_guard lock(mutex_);
+  report(std::move(unwritten));
+  undrained_.erase(&session);
+  sessions_.erase(&session);
+  continue_drain();
+}
+
+void PeerTable::end_session(Session& session, const std::optional<frames::Close>& farewell, const RpcError& why,
+                            Blame blame) {
+  if (session.has_ended()) return;
+  const bool was_open = session.is_open();
+  const bool has_entry = session.has_peer() && session.peer().id != self_.id;
+  persist([&] { report(session.end(farewell, why)); });
+  if (has_entry) leave_entry(session, why);
+  if (was_open) return;
+
+  if (const auto& address = session.dialled(); !address) {
+    strangers_.remove(&session);
+    // A port scan or a health check is no news.
+    const bool is_news = why.code() != ErrorCode::unreachable && why.code() != ErrorCode::peer_stopped;
+    if (is_news && phase_ == Phase::running) context_->listener->on_warning(why.what());
+  } else if (blame == Blame::dial) {
+    persist([&] { fail_dial(*address, why); });
+  } else {
+    // What waited goes to the survivor or, if that has gone meanwhile, to a new dial after a pause.
+    open_session(peer_at(*address)) != nullptr ? dials_.succeeded(*address) : dials_.failed(*address, why.what());
+    waiting_.advance(*address);
+  }
+}
+
+void PeerTable::leave_entry(Session& session, const RpcError& why) {
+  const PeerId id = session.peer().id;
+  Entry& entry = peers_.at(id);
+  if (entry.open == &session) {
+    entry.open = nullptr;
+    forget_routes(id);
+    if (lost_.size() >= context_->options.max_peers) lost_.clear();
+    if (why.code() == ErrorCode::peer_lost) persist([&] { lost_.insert(id); });
+    context_->listener->on_disconnected(session.peer(), why);
+  } else {
+    const bool had_join_out = entry.joining.front() == &session;
+    entry.joining.remove(&session);
+    if (had_join_out && !entry.joining.empty()) send_join(entry);
+  }
+  if (entry.open != nullptr || !entry.joining.empty()) return;
+  for (const RpcAddress& address : entry.addresses) {
+    if (peer_at(address) == id) dialled_.erase(address);
+  }
+  peers_.erase(id);
+}
+
+void PeerTable::drain() {
+  const std::lock_guard lock(mutex_);
+  phase_ = Phase::draining;
+  waiting_.evict_all([this](const Route& route, const Outgoing& /*message*/) { return lost_.contains(route.peer); },
+                     {ErrorCode::peer_lost, "its env was lost, and this one has shut down"});
+  continue_drain();
+}
+
+void PeerTable::abort(const RpcError& why) {
+  const std::lock_guard lock(mutex_);
+  phase_ = Phase::aborted;
+  waiting_.evict_all([](const Route& /*route*/, const Outgoing& /*message*/) { return true; }, why);
+  while (waiting_.has_work()) waiting_.work();
+  for (Leftovers& leftovers : std::exchange(leftovers_, {})) report(std::move(leftovers));
+  for (const auto& [session, owner] : sessions_) {
+    end_session(*session, shutting_down, why);
+    session->abort();
+  }
+}
+
+void PeerTable::continue_drain() {
+  if (phase_ == Phase::running || waiting_.has_work()) return;
+  std::erase_if(undrained_, [this](Session* session) {
+    const auto& address = session->dialled();
+    if (session->is_open() ? waiting_.has(session->peer().id) : address && waiting_.has(*address)) return false;
+    if (session->is_open()) {
+      session->drain();
+    } else {
+      end_session(*session, session->has_peer() ? std::optional(shutting_down) : std::nullopt, env_stopped());
+    }
+    return true;
+  });
+  if (sessions_.empty() && waiting_.empty()) network_.on_drained();
+}
+
+}  // namespace rpcenv

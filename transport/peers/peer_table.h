@@ -1,0 +1,117 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <list>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <unordered_map>
+#include <unordered_set>
+#include <vector>
+
+#include "transport/peers/dial_schedule.h"
+#include "transport/peers/local_link.h"
+#include "transport/peers/route.h"
+#include "transport/peers/waiting_room.h"
+#include "transport/session/session.h"
+
+namespace rpcenv {
+
+/// Keeps one connection to each peer, and finds the link for each request. It owns no socket, thread or timer.
+/// Any thread may call it. `mutex_` guards the members, and comes before the locks of every link.
+class PeerTable final : public SessionOwner {
+ public:
+  struct Withdrawal {
+    Stage stage;
+    std::string detail;  ///< Why the last dial failed or, once there is a link, its peer.
+  };
+
+  PeerTable(std::shared_ptr<TransportContext> context, Network& network);
+
+  const Peer& self() const { return self_; }
+
+  /// Takes `message`, unless it is a plain send and its lane is full. One that cannot be delivered goes to the
+  /// listener. Throws `too_large`.
+  bool send(const RoutePtr& route, Outgoing message, Flush flush);
+  Withdrawal withdraw(const Route& route, CallId call);
+  /// The peer that `route` leads to at present, if that is known.
+  std::optional<Peer> peer_of(const Route& route);
+  /// See `Link`.
+  TimePoint last_reply_bytes(const Route& route, std::uint64_t type);
+  void disconnect(PeerId peer, const std::string& reason);
+  std::vector<std::shared_ptr<Session>> open_sessions() const;
+
+  /// Takes no more requests or peers, and closes each connection once all for it is written.
+  void drain();
+  /// Closes every connection now.
+  void abort(const RpcError& why);
+
+  /// From the network. The channel begins by flushing the session that it gets.
+  std::shared_ptr<Session> attach(std::weak_ptr<Channel> channel, std::optional<RpcAddress> dialled,
+                                  std::optional<RpcAddress> socket_address);
+  void on_dial_progress(const RpcAddress& address, Stage stage);
+  void on_dial_failed(const RpcAddress& address, const RpcError& why);
+  void tick();
+  /// Frees a descriptor by closing the oldest connection that has not said who it is. False if there is none.
+  bool evict_stranger();
+
+  void on_hello(Session& session, Peer peer) override;
+  void on_join(Session& session, const frames::Join& join) override;
+  void on_use(Session& session) override;
+  void on_duplicate(Session& session) override;
+  void end(Session& session, const std::optional<frames::Close>& farewell, const RpcError& why) override;
+  void on_closed(Session& session, Leftovers unwritten) override;
+
+ private:
+  struct Entry {
+    Session* open = nullptr;
+    std::uint64_t number = 0;           // Of the Join that opened it.
+    std::list<Session*> joining;        // If our id is the higher, a Join is out on the first.
+    std::vector<RpcAddress> addresses;  // Where we have dialled it.
+  };
+  enum class Phase : std::uint8_t { running, draining, aborted };
+  enum class Blame : std::uint8_t { none, dial };
+
+  std::shared_ptr<Link> find_link(const Route& route);
+  Session* open_session(PeerId peer) const;
+  PeerId peer_at(const RpcAddress& address) const;
+  void remember(const Route& route, const std::shared_ptr<Link>& link);
+  void forget_routes(const RpcAddress& address);
+  void forget_routes(PeerId peer);
+  bool dispatch(const Route& route, Outgoing& message);
+  void fail_dial(const RpcAddress& address, const RpcError& why);
+  void send_join(Entry& entry);
+  void send_disconnect_notice(Session& session);
+  void open(Session& session, std::uint64_t number);
+  void end_session(Session& session, const std::optional<frames::Close>& farewell, const RpcError& why,
+                   Blame blame = Blame::dial);
+  void leave_entry(Session& session, const RpcError& why);
+  void advance_waiting(PeerId peer);
+  void report(Leftovers leftovers);
+  void continue_drain();
+
+  const std::shared_ptr<TransportContext> context_;
+  Network& network_;
+  const Peer self_;
+  WeakRegistry<std::string, LocalLink> local_links_;
+
+  mutable std::mutex mutex_;
+  std::atomic<Phase> phase_ = Phase::running;
+  WeakRegistry<RpcAddress, Epoch> address_epochs_;
+  WeakRegistry<PeerId, Epoch> peer_epochs_;
+  std::unordered_map<Session*, std::shared_ptr<Session>> sessions_;  // Until their sockets close.
+  std::unordered_set<Session*> undrained_;                           // Not yet told to drain, or to end.
+  std::list<Session*> strangers_;                                    // Accepted and not yet open, oldest first.
+  std::unordered_map<PeerId, Entry> peers_;
+  std::unordered_map<RpcAddress, PeerId> dialled_;
+  std::unordered_set<PeerId> lost_;
+  std::unordered_map<PeerId, std::string> disconnected_;  // By this env, with the reason, and not connected since.
+  std::uint64_t last_join_ = 0;
+  PeerSeats seats_;
+  DialSchedule dials_;
+  WaitingRoom waiting_;
+  std::list<Leftovers> leftovers_;  // Those that one slice was not enough for.
+};
+
+}  // namespace rpcenv

@@ -1,0 +1,125 @@
+#include "transport/peers/waiting_room.h"
+
+#include <utility>
+
+#include "serialization/base/refusals.h"
+
+namespace rpcenv {
+namespace {
+
+template <typename Lines, typename Key, typename Entry>
+void leave(Lines& lines, const Key& key, Entry& entry) {
+  const auto line = lines.find(key);
+  line->second.erase(line->second.iterator_to(entry));
+  if (line->second.empty()) lines.erase(line);
+}
+
+}  // namespace
+
+bool WaitingRoom::add(const RoutePtr& route, Outgoing& message) {
+  const std::size_t cost = message.cost();
+  Outbox key{route->address, route->address ? PeerId{} : route->peer, route->lane};
+  if (message.kind == Outgoing::Kind::send) {
+    const auto found = bytes_.find(key);
+    const std::size_t used =
+        (found == bytes_.end() ? 0 : found->second) + context_.dead_letter_bytes(route->peer, route->lane)->get();
+    if (used > 0 && used + cost > context_.options.outbox_limit) return false;
+    message.kind = Outgoing::Kind::accepted_send;
+  }
+  const auto outbox = bytes_.try_emplace(std::move(key)).first;
+  outbox->second += cost;
+  const CallId call = message.call;
+  const auto position = entries_.insert(entries_.end(), {route, std::move(message), call, cost, outbox});
+  position->position = position;
+  // Half in its lines, it could neither stay nor leave.
+  if (route->address) persist([&] { by_address_[*route->address].push_back(*position); });
+  if (route->peer != PeerId{}) persist([&] { by_peer_[route->peer].push_back(*position); });
+  if (call != 0) persist([&] { by_call_.emplace(call, &*position); });
+  look_at(&*position);
+  return true;
+}
+
+bool WaitingRoom::withdraw(CallId call) {
+  const auto found = by_call_.find(call);
+  if (found == by_call_.end()) return false;
+  remove(*found->second);
+  work();
+  return true;
+}
+
+void WaitingRoom::advance(const RpcAddress& address) { look_at(first_at(address)); }
+
+void WaitingRoom::advance(PeerId peer) { look_at(first_for(peer)); }
+
+void WaitingRoom::look_at(Entry* entry) {
+  if (entry != nullptr) persist([&] { freed_.push_back(entry->route); });
+  work();
+}
+
+void WaitingRoom::evict(const RpcAddress& address, const Select& select, const RpcError& why) {
+  if (has(address)) mark_evicted(by_address_.at(address), select, why);
+  advance(address);
+}
+
+void WaitingRoom::evict_all(const Select& select, const RpcError& why) {
+  mark_evicted(entries_, select, why);
+  work();
+}
+
+template <typename Entries>
+void WaitingRoom::mark_evicted(Entries& entries, const Select& select, const RpcError& why) {
+  const auto eviction = std::make_shared<const RpcError>(why);
+  for (Entry& entry : entries) {
+    if (entry.eviction || !select(*entry.route, entry.message)) continue;
+    entry.eviction = eviction;
+    evicted_.push_back(entry);
+  }
+}
+
+// Evictions come first, so no evicted request is ever dispatched.
+void WaitingRoom::work() {
+  for (std::size_t left = slice_size; has_work(); --left) {
+    if (left == 0) return on_work_left_();
+    if (!evicted_.empty()) {
+      Entry& entry = evicted_.front();
+      context_.give_up(entry.route->peer, entry.route->lane, std::move(entry.message), *entry.eviction);
+      remove(entry);
+      continue;
+    }
+    const RoutePtr route = std::move(freed_.back());
+    freed_.pop_back();
+    if (route->address) dispatch_if_first(first_at(*route->address));
+    dispatch_if_first(first_for(route->peer));
+  }
+}
+
+WaitingRoom::Entry* WaitingRoom::first_at(const RpcAddress& address) {
+  const auto line = by_address_.find(address);
+  return line == by_address_.end() ? nullptr : &line->second.front();
+}
+
+WaitingRoom::Entry* WaitingRoom::first_for(PeerId peer) {
+  const auto line = by_peer_.find(peer);
+  return line == by_peer_.end() ? nullptr : &line->second.front();
+}
+
+void WaitingRoom::remove(Entry& entry) {
+  const Route& route = *entry.route;
+  if (route.address) leave(by_address_, *route.address, entry);
+  if (route.peer != PeerId{}) leave(by_peer_, route.peer, entry);
+  by_call_.erase(entry.call);
+  if (entry.eviction) evicted_.erase(evicted_.iterator_to(entry));
+  if ((entry.outbox->second -= entry.cost) == 0) bytes_.erase(entry.outbox);
+  if (freed_.empty() || freed_.back() != entry.route) persist([&] { freed_.push_back(entry.route); });
+  entries_.erase(entry.position);
+}
+
+void WaitingRoom::dispatch_if_first(Entry* entry) {
+  if (entry == nullptr) return;
+  const Route& route = *entry->route;
+  if (route.address && first_at(*route.address) != entry) return;
+  if (route.peer != PeerId{} && first_for(route.peer) != entry) return;
+  if (dispatch_(route, entry->message)) remove(*entry);
+}
+
+}  // namespace rpcenv

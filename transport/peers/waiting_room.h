@@ -1,0 +1,99 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <list>
+#include <map>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include <boost/intrusive/list.hpp>
+
+#include "transport/context.h"
+#include "transport/peers/route.h"
+
+namespace rpcenv {
+
+/// The requests that wait for a connection. Each stands in the line of its address and in that of its peer id, and may
+/// leave only from the front of both, so that no request passes one that may be for the same peer.
+///
+/// No call deals with more than a slice of them. For one thread at a time.
+class WaitingRoom {
+ public:
+  /// Is given a request that is first in its lines, and returns whether it has dealt with it.
+  using Dispatch = std::function<bool(const Route&, Outgoing&)>;
+  using Select = std::function<bool(const Route&, const Outgoing&)>;
+
+  /// `on_work_left` is called when a slice was not enough: see that `work` is called soon.
+  WaitingRoom(TransportContext& context, Dispatch dispatch, std::function<void()> on_work_left)
+      : context_(context), dispatch_(std::move(dispatch)), on_work_left_(std::move(on_work_left)) {}
+  WaitingRoom(const WaitingRoom&) = delete;
+  WaitingRoom& operator=(const WaitingRoom&) = delete;
+
+  bool empty() const { return entries_.empty(); }
+  bool has(const RpcAddress& address) const { return by_address_.contains(address); }
+  bool has(PeerId peer) const { return by_peer_.contains(peer); }
+
+  /// Leaves `message` and returns false if it is a plain send and its outbox is full.
+  bool add(const RoutePtr& route, Outgoing& message);
+  bool withdraw(CallId call);
+
+  template <typename Visit>
+  void for_each_route(const RpcAddress& address, Visit visit) const {
+    if (!has(address)) return;
+    for (const Entry& entry : by_address_.at(address)) visit(*entry.route);
+  }
+
+  /// These dispatch from the front of a line, and then from every line that this frees.
+  void advance(const RpcAddress& address);
+  void advance(PeerId peer);
+  /// These give up the requests that `select` picks.
+  void evict(const RpcAddress& address, const Select& select, const RpcError& why);
+  void evict_all(const Select& select, const RpcError& why);
+
+  bool has_work() const { return !evicted_.empty() || !freed_.empty(); }
+  void work();
+
+ private:
+  using Hook = boost::intrusive::list_member_hook<>;
+  // Whose limit a request counts against: a lane at an address or, if there is none, at a peer.
+  using Outbox = std::tuple<std::optional<RpcAddress>, PeerId, std::string>;
+  using OutboxBytes = std::map<Outbox, std::size_t>;
+  struct Entry {
+    RoutePtr route;
+    Outgoing message;
+    CallId call;
+    std::size_t cost;
+    OutboxBytes::iterator outbox;
+    std::list<Entry>::iterator position = {};
+    std::shared_ptr<const RpcError> eviction = {};
+    Hook in_address_line = {};
+    Hook in_peer_line = {};
+    Hook among_evicted = {};
+  };
+  template <Hook Entry::*hook>
+  using Line = boost::intrusive::list<Entry, boost::intrusive::member_hook<Entry, Hook, hook>>;
+
+  template <typename Entries>
+  void mark_evicted(Entries& entries, const Select& select, const RpcError& why);
+  Entry* first_at(const RpcAddress& address);
+  Entry* first_for(PeerId peer);
+  void remove(Entry& entry);
+  void look_at(Entry* entry);
+  void dispatch_if_first(Entry* entry);
+
+  TransportContext& context_;
+  const Dispatch dispatch_;
+  const std::function<void()> on_work_left_;
+  std::list<Entry> entries_;
+  std::unordered_map<RpcAddress, Line<&Entry::in_address_line>> by_address_;
+  std::unordered_map<PeerId, Line<&Entry::in_peer_line>> by_peer_;
+  std::unordered_map<CallId, Entry*> by_call_;
+  OutboxBytes bytes_;
+  Line<&Entry::among_evicted> evicted_;
+  std::vector<RoutePtr> freed_;  // Routes whose lines may be able to move.
+};
+
+}  // namespace rpcenv

@@ -1,0 +1,281 @@
+#include "transport/session/intake.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "serialization/base/names.h"
+
+namespace rpcenv {
+namespace {
+
+// More than any env lends, and far from overflow.
+constexpr std::uint64_t max_credit = std::uint64_t{1} << 40U;
+
+// So many bytes of small messages show that the peer is busy sending. Fewer may be only its heartbeats.
+constexpr std::size_t busy_bytes = std::size_t{16} << 10U;
+
+template <typename... Values>
+[[noreturn]] void broken(fmt::format_string<Values...> text, Values&&... values) {
+  throw RpcError(ErrorCode::bad_message, fmt::format(text, std::forward<Values>(values)...));
+}
+
+// What an account keeps alive while any of its messages remains.
+struct KeptAlive {
+  std::shared_ptr<Link> link;
+  PeerSeat seat;
+};
+struct SeatedAccount : private KeptAlive, Account {
+  SeatedAccount(std::shared_ptr<LaneBudget> budget, Link& to, std::size_t window, PeerSeat held)
+      : KeptAlive{to.shared_from_this(), std::move(held)}, Account(std::move(budget), to, window) {}
+};
+
+}  // namespace
+
+void Intake::open(PeerSeat seat) {
+  const std::lock_guard lock(mutex_);
+  if (state_ != State::greeting) return;
+  state_ = State::open;
+  seat_ = std::move(seat);
+}
+
+void Intake::close() {
+  const std::lock_guard lock(mutex_);
+  state_ = State::closed;
+  for (auto& [name, lane] : lanes_) lane.account->close();
+  lanes_.clear();
+  last_lane_ = nullptr;
+  receiving_ = nullptr;
+  replies_.clear();
+  reply_ = {};
+  whole_reply_ = {};
+  seat_ = {};
+}
+
+std::optional<Frame> Intake::read(ByteView& input, std::size_t already_placed, TimePoint time) {
+  const std::lock_guard lock(mutex_);
+  if (state_ == State::closed) return std::nullopt;
+  time_ = time;
+  if (in_body_) last_transfer_ = time;
+  if (receiving_ != nullptr) note_progress(*receiving_);
+  if (already_placed > 0) decoder_.body_space_filled(already_placed);
+  try {
+    auto frame = read_frames(input);
+    deliver();
+    return frame;
+  } catch (const RpcError&) {
+    deliver();
+    throw;
+  }
+}
+
+std::optional<Frame> Intake::read_frames(ByteView& input) {
+  for (Frame frame;;) {
+    if (in_body_) {
+      if (!decoder_.read_body(input)) return std::nullopt;
+      if (receiving_ != nullptr && receiving_->missing == 0) finish(*receiving_);
+      receiving_ = nullptr;
+      in_body_ = false;
+    }
+    if (!decoder_.next(input, frame)) return std::nullopt;
+    in_body_ = true;
+    if (frame.body_size > context_.options.max_message_size) broken("a frame claims {} bytes", frame.body_size);
+    if (state_ != State::open || !handle(frame)) return frame;
+  }
+}
+
+bool Intake::handle(const Frame& frame) {
+  bool handled = true;
+  std::visit(Overloaded{
+                 [&](const frames::Request& request) { begin_request(request, frame.body_size); },
+                 [&](const frames::Reply& reply) { begin_reply(reply, frame.body_size); },
+                 [&](const frames::Fragment& fragment) {
+                   continue_with(fragment.lane.empty() ? reply_ : lane_named(fragment.lane).assembly, frame.body_size);
+                 },
+                 [&](const frames::ReplyFragment& fragment) {
+                   last_transfer_ = time_;
+                   const auto found = replies_.find(fragment.call);
+                   if (found != replies_.end()) continue_with(found->second, frame.body_size);
+                 },
+                 [&](const frames::AbortReply& abort) { replies_.erase(abort.call); },
+                 [&](const frames::Abort& abort) { lane_named(abort.lane).assembly = {}; },
+                 [&](const frames::Cancel& cancel) {
+                   note_arrivals();
+                   outbox_.cancel(cancel.call);
+                 },
+                 [&](const frames::Want& want) {
+                   const TransportOptions& options = context_.options;
+                   if (want.bytes > std::max(options.max_message_size + message_overhead, options.window)) {
+                     broken("it wants credit for {} bytes, more than any message may have", want.bytes);
+                   }
+                   lane_named(want.lane).account->want(want.bytes);
+                 },
+                 [&](const frames::Return& back) {
+                   Lane& lane = lane_named(back.lane);
+                   if (!lane.account->take_back(back.bytes))
+                     broken("it returns {} bytes that it was not lent", back.bytes);
+                   lane.stalled_since = never;
+                 },
+                 [&](const frames::Credit& credit) {
+                   if (credit.bytes > max_credit || credit.lane.size() > max_name_size)
+                     broken("a credit is out of range");
+                   outbox_.add_credit(credit.lane, credit.bytes);
+                   got_credit_ = true;
+                 },
+                 [](const frames::Ping&) {},
+                 [](const frames::Unknown&) {},
+                 [&](const auto&) { handled = false; },
+             },
+             frame.kind);
+  return handled;
+}
+
+void Intake::check_size(std::size_t size, const Assembly& assembly) const {
+  if (assembly.missing > 0) broken("a message begins inside another");
+  if (size == 0 || size % 8 != 0) broken("a message has {} bytes, which is no whole number of words", size);
+  const std::size_t limit = context_.options.max_message_size;
+  if (size > limit) broken("{}", too_large("message", size, limit, "the receiver").what());
+}
+
+void Intake::begin_request(const frames::Request& request, std::size_t body_size) {
+  Lane& lane = lane_named(request.lane);
+  check_size(request.size, lane.assembly);
+  const std::size_t cost = request.size + message_overhead;
+  if (!lane.account->charge(cost)) broken("it has no credit for {} bytes to {}", request.size, quote(request.lane));
+  lane.stalled_since = never;
+
+  Arrival& arrival = lane.assembly.arrival;
+  arrival.receipt = Receipt(lane.account, cost);
+  arrival.call = request.call;
+  const auto longest = std::chrono::duration_cast<std::chrono::microseconds>(never - time_);
+  const bool has_deadline = request.time_left.count() > 0 && request.time_left < longest;
+  arrival.deadline = has_deadline ? time_ + request.time_left : never;
+  begin(lane.assembly, request.type, request.size, true);
+  receive_into(lane.assembly, body_size);
+}
+
+void Intake::begin_reply(const frames::Reply& reply, std::size_t body_size) {
+  // A small reply passes a large one, so it is whole in its frame and needs only this frame's place.
+  const bool whole = body_size == reply.size;
+  const bool wanted = reply.size <= ReplyQueue::small_reply || outbox_.awaits(reply.call);
+  if (!whole && interleaves_ && !outbox_.awaits(reply.call)) {
+    check_size(reply.size, {});
+    arrivals_.emplace_back();  // It counts as late, and its fragments are skipped.
+    return;
+  }
+  Assembly& assembly = whole ? whole_reply_ : interleaves_ ? replies_[reply.call] : reply_;
+  check_size(reply.size, assembly);
+  assembly.arrival.call = reply.call;
+  begin(assembly, reply.type, reply.size, wanted);
+  receive_into(assembly, body_size);
+}
+
+void Intake::continue_with(Assembly& assembly, std::size_t bytes) {
+  if (assembly.missing == 0) broken("a fragment belongs to no message");
+  note_progress(assembly);
+  receive_into(assembly, bytes);
+}
+
+void Intake::note_progress(const Assembly& assembly) {
+  last_transfer_ = time_;
+  if (!assembly.arrival.body) return;
+  const auto watched = last_reply_bytes_.find(assembly.arrival.body->type());
+  if (watched != last_reply_bytes_.end()) watched->second = time_;
+}
+
+void Intake::finish(Assembly& assembly) {
+  const Arrival& arrival = arrivals_.emplace_back(std::move(assembly.arrival));
+  if (!replies_.empty() && !arrival.receipt) replies_.erase(arrival.call);
+}
+
+void Intake::begin(Assembly& assembly, std::uint64_t type, std::size_t size, bool wanted) {
+  assembly.missing = size;
+  message_bytes_ += size + message_overhead;
+  assembly.space = {};
+  if (!wanted) {
+    assembly.arrival.call = 0;
+    return;
+  }
+  auto body = Body::allocate(type, Body::Origin::network, size);
+  assembly.space = body->head();
+  assembly.arrival.body = std::move(body);
+}
+
+void Intake::receive_into(Assembly& assembly, std::size_t bytes) {
+  if (bytes > assembly.missing) broken("a message has more bytes than it said");
+  if (!assembly.space.empty()) decoder_.put_body_in(assembly.space.last(assembly.missing).first(bytes));
+  assembly.missing -= bytes;
+  receiving_ = &assembly;
+}
+
+Intake::Lane& Intake::lane_named(std::string_view name) {
+  if (last_lane_ != nullptr && last_lane_->account->lane() == name) return *last_lane_;
+  auto found = lanes_.find(name);
+  if (found == lanes_.end()) {
+    if (name.empty() || name.size() > max_name_size) broken("an endpoint's name has {} bytes", name.size());
+    const std::size_t limit = context_.options.max_lanes;
+    if (lanes_.size() >= limit) settle_lanes();
+    if (lanes_.size() >= limit) broken("it has messages queued for over {} endpoints (spark.rpc.maxLanes)", limit);
+    auto account = std::make_shared<SeatedAccount>(context_.budget(name), link_, context_.options.window, seat_);
+    found = lanes_.try_emplace(std::string(name)).first;
+    found->second.account = std::move(account);
+  }
+  last_lane_ = &found->second;
+  return *last_lane_;
+}
+
+void Intake::note_arrivals() {
+  outbox_.note(std::span(arrivals_).subspan(noted_));
+  noted_ = arrivals_.size();
+}
+
+void Intake::deliver() {
+  if (arrivals_.empty()) return;
+  note_arrivals();
+  context_.listener->on_arrivals(link_, arrivals_);
+  arrivals_.clear();
+  noted_ = 0;
+}
+
+BodySpace Intake::body_space() const {
+  const std::lock_guard lock(mutex_);
+  if (receiving_ == nullptr) return {};
+  return {decoder_.body_space(), receiving_->arrival.body};
+}
+
+void Intake::settle() {
+  const std::lock_guard lock(mutex_);
+  settle_lanes();
+  std::erase_if(replies_,
+                [this](const auto& entry) { return &entry.second != receiving_ && !outbox_.awaits(entry.first); });
+  arrivals_.shrink_to_fit();
+}
+
+void Intake::settle_lanes() {
+  last_lane_ = nullptr;
+  std::erase_if(lanes_, [](const auto& entry) { return entry.second.account->settle(); });
+}
+
+std::optional<std::string> Intake::find_stalled_lane(TimePoint time, Duration patience, Output output) {
+  const std::lock_guard lock(mutex_);
+  if (message_bytes_ >= busy_bytes) {
+    message_bytes_ = 0;
+    last_transfer_ = time;
+  }
+  for (auto& [name, lane] : lanes_) {
+    if (lane.assembly.missing == 0 && !lane.account->has_unspent_loan()) {
+      lane.stalled_since = never;
+      continue;
+    }
+    if (lane.stalled_since == never) lane.credit_end = output.batched;
+    if (lane.stalled_since == never || output.delivered < lane.credit_end) lane.stalled_since = time;
+    if (time - std::max(lane.stalled_since, last_transfer_) > patience) return name;
+  }
+  return std::nullopt;
+}
+
+TimePoint Intake::last_reply_bytes(std::uint64_t type) {
+  const std::lock_guard lock(mutex_);
+  return last_reply_bytes_[type];
+}
+
+}  // namespace rpcenv

@@ -1,0 +1,114 @@
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "serialization/frames/frame_decoder.h"
+#include "transport/context.h"
+#include "transport/session/outbox.h"
+#include "transport/session/peer_seats.h"
+
+namespace rpcenv {
+
+/// Memory that the next bytes of a stream belong in, and its owner.
+struct BodySpace {
+  std::span<std::byte> bytes;
+  BodyPtr owner;
+};
+
+/// Turns what one connection reads into whole messages, and holds its peer to the rules of credit.
+/// One thread reads, and any may call `open` and `close`. Messages are delivered under `mutex_`, so none follows
+/// `close`.
+class Intake {
+ public:
+  Intake(TransportContext& context, Link& link, Outbox& outbox) : context_(context), link_(link), outbox_(outbox) {}
+
+  void on_hello(const frames::Hello& hello) { interleaves_ = (hello.features & features::interleaved_replies) != 0; }
+  /// Lets messages through. Each keeps a copy of `seat` until it has been handled.
+  void open(PeerSeat seat);
+  /// Ignores all further bytes.
+  void close();
+
+  /// Consumes `input` up to the next frame that is the session's business, and delivers the messages before it.
+  /// `already_placed` bytes were read into `body_space` first. Throws `RpcError` if the peer breaks the protocol.
+  std::optional<Frame> read(ByteView& input, std::size_t already_placed, TimePoint time);
+  BodySpace body_space() const;
+
+  /// Whether credit has come since the last call.
+  bool take_got_credit() { return std::exchange(got_credit_, false); }
+  /// Sends the refunds that were too small to be worth a frame, and forgets idle lanes.
+  void settle();
+  /// How many bytes this side has batched for the peer, and how many of those have reached it.
+  struct Output {
+    std::uint64_t batched;
+    std::uint64_t delivered;
+  };
+  /// A lane that has held a loan, or half a message, for `patience` in which the peer knew of the loan and was not busy
+  /// sending other messages.
+  std::optional<std::string> find_stalled_lane(TimePoint time, Duration patience, Output output);
+  /// See `Link`.
+  TimePoint last_reply_bytes(std::uint64_t type);
+
+ private:
+  // A message whose bytes are still coming. An unwanted reply has no body.
+  struct Assembly {
+    Arrival arrival;
+    std::span<std::byte> space;
+    std::size_t missing = 0;
+  };
+  struct Lane {
+    std::shared_ptr<Account> account;
+    Assembly assembly;
+    TimePoint stalled_since = never;
+    std::uint64_t credit_end = 0;  // Its credit lies before this place in our output.
+  };
+  enum class State : std::uint8_t { greeting, open, closed };
+
+  std::optional<Frame> read_frames(ByteView& input);
+  bool handle(const Frame& frame);
+  void begin_request(const frames::Request& request, std::size_t body_size);
+  void begin_reply(const frames::Reply& reply, std::size_t body_size);
+  void continue_with(Assembly& assembly, std::size_t bytes);
+  void note_progress(const Assembly& assembly);
+  void finish(Assembly& assembly);
+  void begin(Assembly& assembly, std::uint64_t type, std::size_t size, bool wanted);
+  void receive_into(Assembly& assembly, std::size_t bytes);
+  void check_size(std::size_t size, const Assembly& assembly) const;
+  Lane& lane_named(std::string_view name);
+  void settle_lanes();
+  void note_arrivals();
+  void deliver();
+
+  TransportContext& context_;
+  Link& link_;
+  Outbox& outbox_;
+  mutable std::mutex mutex_;
+  State state_ = State::greeting;
+  PeerSeat seat_;
+
+  FrameDecoder decoder_;
+  bool in_body_ = false;
+  Assembly* receiving_ = nullptr;  // Null in a body that is skipped.
+  std::unordered_map<std::string, Lane, TextHash, std::equal_to<>> lanes_;
+  Lane* last_lane_ = nullptr;
+  bool interleaves_ = false;
+  std::unordered_map<CallId, Assembly> replies_;  // The large ones under way that are awaited, if they interleave.
+  Assembly reply_;                                // The one under way, if they do not.
+  Assembly whole_reply_;
+  std::vector<Arrival> arrivals_;
+  std::size_t noted_ = 0;
+  TimePoint time_;
+  TimePoint last_transfer_;        // When part of a large message last came, which lanes behind it had to wait for.
+  std::size_t message_bytes_ = 0;  // Of messages that have begun since then.
+  std::map<std::uint64_t, TimePoint> last_reply_bytes_;
+  bool got_credit_ = false;
+};
+
+}  // namespace rpcenv

@@ -1,0 +1,282 @@
+#include "transport/session/session.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "serialization/base/refusals.h"
+#include "serialization/frames/failure.h"
+#include "transport/session/hello.h"
+
+namespace rpcenv {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr std::size_t max_handshake_bytes = 4 * max_frame_size;
+// How long a lane keeps a loan that it does not use, so that large asks made one at a time do not each pay for a Want.
+constexpr Duration loan_linger = 20ms;
+
+constexpr Duration min_ping_interval = 10ms;
+
+}  // namespace
+
+Session::Session(std::shared_ptr<TransportContext> context, SessionOwner& owner, std::weak_ptr<Channel> channel,
+                 std::optional<RpcAddress> dialled, std::optional<RpcAddress> socket_address)
+    : context_(std::move(context)),
+      owner_(owner),
+      channel_(std::move(channel)),
+      dialled_(std::move(dialled)),
+      outbox_(*context_, channel_, make_hello(context_->options)),
+      intake_(*context_, *this, outbox_),
+      facts_{.socket_address = std::move(socket_address)},
+      handshake_deadline_(after(context_->now(), context_->options.connection_timeout)) {}
+
+void Session::secured(Security security, std::string subject) {
+  facts_.security = security;
+  facts_.subject = std::move(subject);
+}
+
+std::string Session::describe() const {
+  if (has_peer()) return to_string(peer_);
+  const auto& address = dialled_ ? dialled_ : facts_.socket_address;
+  return address ? address->host_port() : "an unknown address";
+}
+
+Duration Session::round_trip() const {
+  const auto channel = channel_.lock();
+  return channel ? channel->round_trip() : Duration::zero();
+}
+
+void Session::receive(ByteView input, std::size_t already_placed) {
+  const TimePoint time = last_heard_ = context_->now();
+  bytes_received_ += input.size() + already_placed;
+  context_->bytes_received += input.size() + already_placed;
+  try {
+    while (const auto frame = intake_.read(input, std::exchange(already_placed, 0), time)) handle(*frame);
+    if (state_ < State::open && bytes_received_ > max_handshake_bytes) {
+      throw RpcError(ErrorCode::bad_message, fmt::format("its handshake has over {} bytes", max_handshake_bytes));
+    }
+    if (outbox_.is_clogged()) lose("it sends, and does not read the answers");
+  } catch (const RpcError& fault) {
+    fail(fault);
+  } catch (const std::bad_alloc&) {
+    lose("this process has no memory for its message");
+  }
+  if (intake_.take_got_credit()) next_loan_return_ = std::min(next_loan_return_, time + loan_linger);
+}
+
+void Session::handle(const Frame& frame) {
+  const State state = state_;
+  const bool is_higher = context_->options.id > peer_.id;
+  const auto require = [&](bool in_order) {
+    if (!in_order && state != State::ended) throw RpcError(ErrorCode::bad_message, "a frame came out of turn");
+    return in_order;
+  };
+  std::visit(Overloaded{
+                 [&](const frames::Hello& hello) {
+                   if (require(state == State::greeting)) on_hello(hello);
+                 },
+                 [&](const frames::Join& join) {
+                   if (require(state == State::joining && !is_higher)) owner_.on_join(*this, join);
+                 },
+                 [&](const frames::Use&) {
+                   if (require(state == State::joining && is_higher)) owner_.on_use(*this);
+                 },
+                 [&](const frames::Disconnected& notice) {
+                   if (require(state == State::joining)) disconnect_notice_ = notice.text;
+                 },
+                 [&](const frames::Close& close) { on_close(close); },
+                 [](const frames::Ping&) {},
+                 [](const frames::Unknown&) {},
+                 [&](const auto&) { require(false); },
+             },
+             frame.kind);
+  if (is_open() && next_review_ == never) keep_alive(last_heard_);
+}
+
+void Session::on_hello(const frames::Hello& hello) {
+  Peer peer = accept_hello(hello, context_->options, facts_);
+  peer_max_message_size_ = hello.max_message_size;
+  ping_interval_ = std::max<Duration>(hello.ping_interval, min_ping_interval);
+  peer_features_ = hello.features;
+  outbox_.on_hello(hello, std::shared_ptr<Outbox>(shared_from_this(), &outbox_));
+  intake_.on_hello(hello);
+  owner_.on_hello(*this, std::move(peer));
+}
+
+void Session::on_close(const frames::Close& close) {
+  const auto error = [&](ErrorCode code, std::string_view what) {
+    return RpcError(code, fmt::format("{}{}{}", describe(), what, printable(close.text)));
+  };
+  const RpcError why = [&] {
+    switch (close.reason) {
+      case CloseReason::shutdown:
+        return RpcError(ErrorCode::peer_stopped, fmt::format("{} has shut down", describe()));
+      case CloseReason::disconnected:
+        return error(ErrorCode::disconnected, " disconnected: ");
+      case CloseReason::refused:
+        return error(ErrorCode::refused, " refused the connection: ");
+      case CloseReason::busy:
+        return error(ErrorCode::overloaded, " refused the connection: ");
+      default:
+        return error(ErrorCode::peer_lost, " closed the connection: ");
+    }
+  }();
+  if (close.reason == CloseReason::duplicate && !is_open()) return owner_.on_duplicate(*this);
+  owner_.end(*this, std::nullopt, why);
+}
+
+TimePoint Session::next_tick() const {
+  if (has_ended()) return never;
+  if (next_review_ == never) return handshake_deadline_;
+  return std::min({next_ping_, next_review_, next_loan_return_});
+}
+
+void Session::tick() {
+  const TimePoint time = context_->now();
+  if (has_ended() || time < next_tick()) return;
+  if (!is_open()) {
+    const std::string limit = rpcenv::describe(context_->options.connection_timeout);
+    return owner_.end(*this, std::nullopt,
+                      {ErrorCode::unreachable,
+                       fmt::format("the handshake with {} did not end within {} (spark.rpc.io.connectionTimeout)",
+                                   describe(), limit)});
+  }
+  if (time >= next_loan_return_) next_loan_return_ = outbox_.return_idle_loans() ? time + loan_linger : never;
+  if (time >= std::min(next_ping_, next_review_)) keep_alive(time);
+}
+
+void Session::keep_alive(TimePoint time) {
+  const Duration timeout = context_->options.liveness_timeout;
+  const Duration period = timeout / 3;
+  // If this process was paused, its peer may have been too. It gets the time for one more ping.
+  if (time - std::min({next_ping_, next_review_, time}) > period) {
+    last_heard_ = std::max(last_heard_, time - period);
+    undelivered_since_ = never;
+  }
+  if (const auto fault = find_fault(time)) {
+    return lose(fmt::format("{} for {} (spark.rpc.livenessTimeout)", *fault, rpcenv::describe(timeout)));
+  }
+  intake_.settle();
+  outbox_.shrink();
+
+  next_ping_ = after(outbox_.last_taken(), ping_interval_);
+  if (next_ping_ <= time) {
+    send({frames::Ping{}});
+    next_ping_ = after(time, ping_interval_);
+  }
+  // Between equal settings the ping's tick serves both, so an idle connection wakes once per interval.
+  next_review_ = std::min(after(last_heard_, timeout),
+                          std::max(after(time, period), std::min(next_ping_, after(time, 2 * period))));
+}
+
+// A slow peer has none of these faults: each is about bytes that could have moved, and did not.
+std::optional<std::string> Session::find_fault(TimePoint time) {
+  const Duration timeout = context_->options.liveness_timeout;
+  if (time - last_heard_ >= timeout) return "it was silent";
+
+  const auto channel = channel_.lock();
+  const Intake::Output output{outbox_.bytes_batched(), channel ? channel->bytes_delivered() : 0};
+  if (output.delivered > delivered_ || output.delivered >= output.batched) undelivered_since_ = never;
+  delivered_ = std::max(delivered_, output.delivered);
+  if (output.delivered < output.batched) undelivered_since_ = std::min(undelivered_since_, time);
+  if (undelivered_since_ != never && time - undelivered_since_ >= timeout) return "it took no byte";
+
+  const auto lane = intake_.find_stalled_lane(time, timeout, output);
+  return lane ? std::optional(fmt::format("it held credit for {} unused", quote(*lane))) : std::nullopt;
+}
+
+void Session::fail(const RpcError& fault) {
+  const bool refused = fault.code() == ErrorCode::refused;
+  const RpcError why(refused ? ErrorCode::refused : ErrorCode::peer_lost,
+                     refused ? fmt::format("cannot talk to {}: {}", describe(), fault.what())
+                             : fmt::format("{} broke the protocol: {}", describe(), fault.what()));
+  owner_.end(*this, frames::Close{refused ? CloseReason::refused : CloseReason::protocol_error, fault.what()}, why);
+}
+
+void Session::lose(const std::string& cause) {
+  owner_.end(*this, std::nullopt, {ErrorCode::peer_lost, fmt::format("lost {}: {}", describe(), cause)});
+}
+
+void Session::on_closed(const RpcError& why, WriteBatch& batch, std::uint64_t written) {
+  if (state_ >= State::open) {
+    lose(why.what());
+  } else {
+    owner_.end(*this, std::nullopt,
+               {why.code() == ErrorCode::refused ? ErrorCode::refused : ErrorCode::unreachable,
+                fmt::format("the handshake with {} failed: {}", describe(), why.what())});
+  }
+  Leftovers unwritten(peer_.id, *why_ended_);
+  outbox_.on_closed(batch, written, unwritten);
+  owner_.on_closed(*this, std::move(unwritten));
+}
+
+void Session::greet(Peer peer, PeerSeat seat) {
+  peer_ = std::move(peer);
+  seat_ = std::move(seat);
+  state_ = State::joining;
+}
+
+void Session::send_disconnect_notice(std::string_view reason) {
+  if ((peer_features_ & features::disconnect_notice) != 0) send({frames::Disconnected{reason}});
+}
+
+RpcError Session::end_of_predecessor() const {
+  if (!disconnect_notice_) return {ErrorCode::peer_lost, fmt::format("lost {}: it has connected again", describe())};
+  return {ErrorCode::disconnected, fmt::format("{} disconnected: {}", describe(), printable(*disconnect_notice_))};
+}
+
+void Session::open() {
+  intake_.open(std::move(seat_));
+  state_ = State::open;
+}
+
+void Session::drain() { outbox_.drain({CloseReason::shutdown, {}}); }
+
+Leftovers Session::end(const std::optional<frames::Close>& farewell, const RpcError& why) {
+  why_ended_ = why;
+  state_ = State::ended;
+  seat_ = {};
+  intake_.close();
+  Leftovers leftovers(peer_.id, why);
+  outbox_.close(farewell, leftovers);
+  if (!farewell) abort();
+  return leftovers;
+}
+
+void Session::abort() {
+  if (const auto channel = channel_.lock()) channel->abort();
+}
+
+TimePoint Session::last_reply_bytes(std::uint64_t type) { return intake_.last_reply_bytes(type); }
+
+void Session::grant(std::string_view lane, std::size_t bytes) noexcept {
+  persist([&] { send({frames::Credit{lane, bytes}}); });
+}
+
+Offer Session::offer(std::string_view lane, Outgoing& message, Flush flush) {
+  const std::size_t size = message.body->size();
+  if (size > peer_max_message_size_ && is_open()) throw too_large("message", size, peer_max_message_size_, describe());
+  return outbox_.offer(lane, message, flush);
+}
+
+void Session::reply(CallId call, BodyPtr body, Flush flush, ReplyMode mode) {
+  if (const auto fault = check_size(*body)) body = encode_failure(*fault);
+  outbox_.reply(call, std::move(body), flush, mode);
+}
+
+void Session::reply_when_room(CallId call, BodyPtr body, CallId ticket, Flush flush) {
+  const auto fault = check_size(*body);
+  if (!fault) return outbox_.reply_when_room(call, std::move(body), ticket, flush);
+  outbox_.reply(call, encode_failure(*fault), flush, ReplyMode::assured);
+  context_->listener->on_undelivered({}, {.body = {}, .call = ticket}, *fault);
+}
+
+std::optional<RpcError> Session::check_size(const Body& reply) const {
+  const std::size_t own_limit = context_->options.max_message_size;
+  const std::size_t limit = std::min(own_limit, peer_max_message_size_);
+  if (reply.size() <= limit) return std::nullopt;
+  return too_large("reply", reply.size(), limit, limit == own_limit ? "its env" : "the asker's env");
+}
+
+}  // namespace rpcenv

@@ -1,0 +1,136 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+#include "transport/channel.h"
+#include "transport/context.h"
+#include "transport/session/intake.h"
+#include "transport/session/outbox.h"
+
+namespace rpcenv {
+
+class Session;
+
+/// What a session leaves to the peer table, which knows the other sessions. A session calls it with no lock held.
+class SessionOwner {
+ public:
+  /// The handshake's steps, as the peer takes them. A duplicate is a connection that the peer has no use for.
+  virtual void on_hello(Session& session, Peer peer) = 0;
+  virtual void on_join(Session& session, const frames::Join& join) = 0;
+  virtual void on_use(Session& session) = 0;
+  virtual void on_duplicate(Session& session) = 0;
+  /// The session must end, unless it has already. See `Session::end`.
+  virtual void end(Session& session, const std::optional<frames::Close>& farewell, const RpcError& why) = 0;
+  /// Its socket has closed, with these messages unwritten.
+  virtual void on_closed(Session& session, Leftovers unwritten) = 0;
+
+ protected:
+  ~SessionOwner() = default;
+};
+
+/// One connection's life: its handshake, its liveness and its end. It owns no socket, thread or timer.
+///
+/// Its channel calls the first group of methods from one thread. It hands every decision to its owner, which calls
+/// the second group under its own lock.
+class Session final : public Link {
+ public:
+  Session(std::shared_ptr<TransportContext> context, SessionOwner& owner, std::weak_ptr<Channel> channel,
+          std::optional<RpcAddress> dialled, std::optional<RpcAddress> socket_address);
+
+  /// Before any bytes: how the channel is protected.
+  void secured(Security security, std::string subject);
+  /// `already_placed` bytes were read into `body_space`, and `input` after them.
+  void receive(ByteView input, std::size_t already_placed = 0);
+  BodySpace body_space() const { return intake_.body_space(); }
+  /// From the thread that flushes. See `Outbox::take` and `Outbox::announce`.
+  bool take(WriteBatch& batch) { return outbox_.take(batch); }
+  void announce() { outbox_.announce(); }
+  /// Once this is true and `take` gives nothing, half-close and read to the end.
+  bool has_written_all() const { return outbox_.has_finished(); }
+  /// When `tick` is due. It changes only in `receive` and `tick`.
+  TimePoint next_tick() const;
+  /// Read the socket first: the silence may have been ours.
+  void tick();
+  /// The last call. `why` counts only if the session has not ended yet. The channel has written `written` bytes in all,
+  /// and `batch` is the last that it took.
+  void on_closed(const RpcError& why, WriteBatch& batch, std::uint64_t written);
+
+  const std::optional<RpcAddress>& dialled() const { return dialled_; }
+  bool has_peer() const { return state_ != State::greeting && peer_.id != PeerId{}; }
+  bool is_open() const { return state_ == State::open; }
+  bool has_ended() const { return state_ == State::ended; }
+  /// The peer's name or, before its Hello, its address.
+  std::string describe() const;
+  Outbox::Load load() const { return outbox_.load(); }
+  std::uint64_t bytes_received() const { return bytes_received_; }
+  Duration round_trip() const;
+
+  void greet(Peer peer, PeerSeat seat);
+  void send(const Frame& frame) { outbox_.send_control(frame); }
+  /// Says that this env ended its last connection to the peer on purpose, in case that connection's Close is late.
+  void send_disconnect_notice(std::string_view reason);
+  /// Why the peer's last connection has ended, now that this one takes its place.
+  RpcError end_of_predecessor() const;
+  void open();
+  void drain();
+  /// With a farewell the channel flushes it, and without one it closes at once.
+  [[nodiscard]] Leftovers end(const std::optional<frames::Close>& farewell, const RpcError& why);
+  void abort();
+
+  const Peer& peer() const override { return peer_; }
+  Offer offer(std::string_view lane, Outgoing& message, Flush flush) override;
+  Stage withdraw(std::string_view lane, CallId call) override { return outbox_.withdraw(lane, call); }
+  TimePoint last_reply_bytes(std::uint64_t type) override;
+  void reply(CallId call, BodyPtr body, Flush flush, ReplyMode mode) override;
+  void reply_when_room(CallId call, BodyPtr body, CallId ticket, Flush flush) override;
+  bool withdraw_reply(CallId call) override { return outbox_.withdraw_reply(call); }
+  bool has_reply_backlog() const override { return outbox_.has_reply_backlog(); }
+  bool hold(std::string_view lane, const std::function<void()>& resume) override { return outbox_.hold(lane, resume); }
+  bool is_cancelled(CallId call) const override { return outbox_.is_cancelled(call); }
+  void grant(std::string_view lane, std::size_t bytes) noexcept override;
+
+ private:
+  enum class State : std::uint8_t { greeting, joining, open, ended };
+
+  std::optional<RpcError> check_size(const Body& reply) const;
+  void handle(const Frame& frame);
+  void on_hello(const frames::Hello& hello);
+  void on_close(const frames::Close& close);
+  std::optional<std::string> find_fault(TimePoint time);
+  void keep_alive(TimePoint time);
+  void fail(const RpcError& fault);
+  void lose(const std::string& cause);
+
+  const std::shared_ptr<TransportContext> context_;
+  SessionOwner& owner_;
+  const std::weak_ptr<Channel> channel_;
+  const std::optional<RpcAddress> dialled_;
+  Outbox outbox_;
+  Intake intake_;
+  std::atomic<State> state_ = State::greeting;
+  std::optional<RpcError> why_ended_;  // Set before the state says so.
+
+  // Set before the session opens.
+  detail::PeerFacts facts_;
+  Peer peer_;
+  std::size_t peer_max_message_size_ = 0;
+  std::uint64_t peer_features_ = 0;
+  std::optional<std::string> disconnect_notice_;
+  Duration ping_interval_ = {};
+  PeerSeat seat_;
+
+  // The channel's thread only.
+  std::atomic<std::uint64_t> bytes_received_ = 0;  // Any may read it.
+  TimePoint handshake_deadline_;
+  TimePoint last_heard_;
+  TimePoint next_ping_ = never;
+  TimePoint next_review_ = never;
+  TimePoint next_loan_return_ = never;
+  std::uint64_t delivered_ = 0;          // At the last review.
+  TimePoint undelivered_since_ = never;  // Since when more has waited, and that has not risen.
+};
+
+}  // namespace rpcenv
