@@ -2,8 +2,8 @@
 
 #include <random>
 
-#include "rpcenv/file_reader.h"
-#include "rpcenv/verifier.h"
+#include "rpcenv/files/file_reader.h"
+#include "rpcenv/verifier/verifier.h"
 #include "serialization/base/log.h"
 #include "serialization/base/refusals.h"
 

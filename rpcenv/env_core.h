@@ -5,10 +5,10 @@
 
 #include <rpcenv/rpc_conf.h>
 
-#include "rpcenv/arrival_router.h"
-#include "rpcenv/endpoint_table.h"
+#include "rpcenv/endpoints/arrival_router.h"
+#include "rpcenv/endpoints/endpoint_table.h"
+#include "rpcenv/files/served_files.h"
 #include "rpcenv/housekeeper.h"
-#include "rpcenv/served_files.h"
 #include "rpcenv/status/snapshot.h"
 #include "rpcenv/status/status_server.h"
 

@@ -1,55 +1,21 @@
-internal_capnp = custom_target(
-  input: 'internal.capnp',
-  output: ['internal.capnp.h', 'internal.capnp.c++'],
-  command: capnp_compile,
-)
-library_sources += [
-  internal_capnp,
-  configure_file(input: 'version.cc.in', output: 'version.cc', configuration: {'VERSION': meson.project_version()}),
-]
+subdir('platform')
+subdir('settings')
+subdir('meters')
+subdir('calls')
+subdir('endpoints')
+subdir('status')
+subdir('verifier')
+subdir('files')
+
+library_sources += configure_file(input: 'version.cc.in', output: 'version.cc', configuration: {'VERSION': meson.project_version()})
 library_sources += files(
   'build_check.cc',
-  'incoming_call.cc',
-  'callback_inbox.cc',
-  'caller.cc',
-  'coroutines.cc',
-  'cpu_share.cc',
-  'dead_letters.cc',
-  'download.cc',
-  'endpoint_table.cc',
   'env_core.cc',
-  'file_reader.cc',
-  'env_state.cc',
-  'call_owner.cc',
-  'completions.cc',
-  'questions.cc',
-  'ref_state.cc',
-  'handler_table.cc',
-  'hosted_endpoint.cc',
   'housekeeper.cc',
-  'arrival_router.cc',
-  'peer_events.cc',
-  'outgoing_call.cc',
   'rpc_endpoint.cc',
   'rpc_endpoint_ref.cc',
   'rpc_env.cc',
-  'secret.cc',
-  'served_files.cc',
-  'side_thread.cc',
-  'verifier.cc',
-  'waiter.cc',
-  'warnings.cc',
-  'settings/general_ssl.cc',
-  'settings/load.cc',
-  'settings/properties.cc',
-  'settings/resolve.cc',
-  'settings/setting.cc',
-  'settings/small_file.cc',
-  'settings/table.cc',
-  'settings/values.cc',
 )
-
-subdir('status')
 
 public_includes = include_directories('include', '../serialization/include')
 private_includes = include_directories('..')
@@ -69,7 +35,7 @@ rpcenv_library = library(
   soversion: meson.project_version(),  # There is no stable ABI.
   install: true,
 )
-install_headers('../serialization/frames/frame.capnp', 'internal.capnp', 'status/stats.capnp', subdir: 'rpcenv/wire')
+install_headers('../serialization/frames/frame.capnp', 'verifier/internal.capnp', 'status/stats.capnp', subdir: 'rpcenv/wire')
 install_subdir('include/rpcenv', install_dir: get_option('includedir'))
 
 rpcenv_dep = declare_dependency(

@@ -1,10 +1,10 @@
 #include <rpcenv/rpc_endpoint.h>
 
+#include "rpcenv/calls/handler_scope.h"
+#include "rpcenv/calls/ref_state.h"
+#include "rpcenv/endpoints/hosted_endpoint.h"
 #include "rpcenv/env_core.h"
-#include "rpcenv/handler_scope.h"
-#include "rpcenv/hosted_endpoint.h"
-#include "rpcenv/questions.h"
-#include "rpcenv/ref_state.h"
+#include "rpcenv/verifier/questions.h"
 #include "serialization/base/refusals.h"
 
 namespace rpcenv {

@@ -2,8 +2,8 @@
 
 #include <rpcenv/rpc_endpoint_ref.h>
 
-#include "rpcenv/caller.h"
-#include "rpcenv/ref_state.h"
+#include "rpcenv/calls/caller.h"
+#include "rpcenv/calls/ref_state.h"
 #include "serialization/base/text.h"
 
 namespace rpcenv {

@@ -1,11 +1,11 @@
 #include <rpcenv/rpc_env.h>
 
-#include "rpcenv/download.h"
+#include "rpcenv/calls/ref_state.h"
+#include "rpcenv/endpoints/hosted_endpoint.h"
+#include "rpcenv/endpoints/reserved_names.h"
 #include "rpcenv/env_core.h"
-#include "rpcenv/hosted_endpoint.h"
-#include "rpcenv/questions.h"
-#include "rpcenv/ref_state.h"
-#include "rpcenv/reserved_names.h"
+#include "rpcenv/files/download.h"
+#include "rpcenv/verifier/questions.h"
 #include "serialization/base/refusals.h"
 
 namespace rpcenv {

@@ -8,8 +8,6 @@ library_sources += [
   ),
 ]
 library_sources += files(
-  'endpoint_meter.cc',
-  'histogram.cc',
   'prometheus.cc',
   'snapshot.cc',
   'stats_codec.cc',

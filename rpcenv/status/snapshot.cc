@@ -4,9 +4,9 @@
 #include <thread>
 #include <unordered_map>
 
-#include "rpcenv/caller.h"
-#include "rpcenv/dead_letters.h"
-#include "rpcenv/endpoint_table.h"
+#include "rpcenv/calls/caller.h"
+#include "rpcenv/endpoints/dead_letters.h"
+#include "rpcenv/endpoints/endpoint_table.h"
 
 namespace rpcenv::detail {
 namespace {

@@ -7,7 +7,7 @@
 
 #include <rpcenv/stats.h>
 
-#include "rpcenv/warnings.h"
+#include "rpcenv/meters/warnings.h"
 
 namespace rpcenv::detail {
 

@@ -4,7 +4,7 @@
 #include <gmock/gmock.h>
 #include <rapidcheck.h>
 
-#include "rpcenv/cpu_share.h"
+#include "rpcenv/settings/cpu_share.h"
 #include "rpcenv/settings/properties.h"
 #include "rpcenv/settings/table.h"
 #include "serialization/base/text.h"

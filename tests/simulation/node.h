@@ -7,7 +7,7 @@
 #include <set>
 #include <vector>
 
-#include "rpcenv/pending_calls.h"
+#include "rpcenv/calls/pending_calls.h"
 #include "tests/simulation/world.h"
 
 namespace simulation {

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <memory>
+
+#include <rpcenv/detail/work.h>
+
+#include "dispatcher/inbox.h"
+#include "rpcenv/meters/warnings.h"
+
+namespace rpcenv::detail {
+
+/// An inbox for callbacks that belong to no endpoint. What they throw is logged. Any thread may call it.
+class CallbackInbox {
+ public:
+  CallbackInbox(Inbox::Concurrency concurrency, std::shared_ptr<MessageLoop> loop, Warnings& warnings);
+
+  Inbox& inbox() { return *inbox_; }
+  /// Destroys `work` if the inbox is closed.
+  void post(WorkPtr work);
+  /// Blocks until all that was posted has run.
+  void close();
+
+ private:
+  class Nobody;
+
+  const std::shared_ptr<Nobody> nobody_;
+  const std::shared_ptr<Inbox> inbox_;
+};
+
+}  // namespace rpcenv::detail

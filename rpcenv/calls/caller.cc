@@ -1,0 +1,243 @@
+#include "rpcenv/calls/caller.h"
+
+#include "rpcenv/calls/handler_scope.h"
+#include "rpcenv/calls/waiter.h"
+#include "serialization/base/refusals.h"
+
+namespace rpcenv::detail {
+namespace {
+
+const ReplyRoute& as_reply(const Route& route) { return static_cast<const ReplyRoute&>(route); }
+
+// There is no thread of the env's to run the handler on.
+void fail_in_child(CompletionPtr completion) {
+  Completion& target = *completion;
+  auto fail = [completion = std::move(completion)] {
+    completion->invoke(std::make_exception_ptr(EnvState::inherited_error()), nullptr);
+  };
+  target.place == Completion::Place::own_executor ? target.post(make_work(std::move(fail))) : fail();
+}
+
+}  // namespace
+
+void Canceller::cancel() const {
+  if (const auto alive = caller.lock()) alive->cancel(call);
+}
+
+Caller::Caller(const RpcConf& conf, const EnvState& state, Transport& transport, const MessageLoops& loops,
+               Warnings& warnings, FindInbox find_inbox)
+    : conf_(conf),
+      state_(state),
+      peers_(transport.peers()),
+      find_inbox_(std::move(find_inbox)),
+      completions_(loops, warnings),
+      alarm_(transport.timer_thread(), [this] { expire(); }) {}
+
+bool Caller::try_send(const RoutePtr& route, const BodyPtr& body) try {
+  state_.check_not_inherited();
+  return peers_.send(route, {.body = body}, HandlerScope::take_flush());
+} catch (const RpcError& error) {
+  std::rethrow_exception(failure_of(CallKind::send, *route, error));
+} catch (...) {
+  rethrow_as_rpc_error("send");
+}
+
+void Caller::start(CallRequest request, CompletionPtr completion) {
+  if (state_.is_inherited()) return fail_in_child(std::move(completion));
+  if (completion->place != Completion::Place::own_executor) completions_.check_can_complete();
+  if (completion->canceller) completion->canceller->caller = self_;
+  start(std::move(request), std::move(completion), HandlerScope::take_flush());
+}
+
+CallId Caller::start(CallRequest request, CompletionPtr completion, Flush flush) try {
+  state_.check_not_inherited();
+  const auto own_timeout = request.options.timeout();
+  const Duration timeout =
+      own_timeout.value_or(request.kind == CallKind::look_up ? *conf_.lookup_timeout : *conf_.ask_timeout);
+  CallOwner* const maker = HandlerScope::endpoint();
+  if (maker != nullptr) maker->on_call_through(*this);
+  const bool is_owned = maker != nullptr && (completion->place == Completion::Place::ambient ||
+                                             completion->place == Completion::Place::own_executor);
+  const std::shared_ptr<Canceller> canceller = completion->canceller;
+  const TimePoint began = now();
+  OutgoingCall call{request.kind,
+                    request.route,
+                    request.reply_type,
+                    std::move(completion),
+                    is_owned ? maker->delay_stop() : StopDelay(),
+                    began,
+                    timeout,
+                    own_timeout.has_value()};
+  if (timeout <= Duration::zero()) {
+    fail(std::move(call), {ErrorCode::timeout, "its timeout is zero, so it was not sent"});
+    return 0;
+  }
+
+  const TimePoint deadline = request.has_deadline ? after(began, timeout) : never;
+  // The stop of the endpoint that was asked ends a reply, unless another's handler makes it.
+  const CallOwner* const ender =
+      is_owned || request.kind != CallKind::reply ? maker : &as_reply(*request.route).replier();
+  const auto [id, needs_earlier_wake] = pending_.add(std::move(call), deadline, ender == nullptr ? 0 : ender->id());
+  if (canceller) canceller->call = id;
+  try {
+    or_rpc_error("queue it", [&, ticket = id] { hand_over(request, ticket, deadline, flush); });
+  } catch (const RpcError& error) {
+    on_undelivered(id, error);
+  }
+  if (const auto cause = pending_.on_queued(id)) give_up(id, *cause);
+  if (needs_earlier_wake) alarm_.wake_at(deadline);
+  return id;
+} catch (...) {
+  rethrow_as_rpc_error("start the call");
+}
+
+void Caller::hand_over(CallRequest& request, CallId id, TimePoint deadline, Flush flush) {
+  if (request.kind == CallKind::reply) {
+    // As with any later answer to an ask, nothing happens to one that is not the first.
+    if (!as_reply(*request.route).start(std::move(request.body), id)) on_admitted(id);
+    return;
+  }
+  const bool is_send = request.kind == CallKind::send;
+  // Looked at once the call is pending, so that either this or the shutdown fails it.
+  if (!is_send && state_.is_stopping()) throw RpcError(ErrorCode::env_stopped, "this env has shut down");
+  peers_.send(request.route,
+              {.body = std::move(request.body),
+               .kind = is_send ? Outgoing::Kind::waiting_send : Outgoing::Kind::ask,
+               .wait_for_peer = request.options.waits_for_peer(),
+               .call = id,
+               .deadline = deadline},
+              flush);
+}
+
+BodyPtr Caller::await(CallRequest request) try {
+  const CallKind kind = request.kind;
+  const RoutePtr route = request.route;
+  check_may_block(kind, *route);
+  const auto waiter = std::make_shared<Waiter>();
+  start(std::move(request), waiter->completion(), kind == CallKind::send ? HandlerScope::take_flush() : Flush::now);
+  auto [error, reply] = waiter->wait(conf_.poll_time);
+  if (reply) error = check_reply(kind, *route, *reply);
+  if (error) std::rethrow_exception(error);
+  return reply;
+} catch (...) {
+  rethrow_as_rpc_error("make the call");
+}
+
+void Caller::check_may_block(CallKind kind, const Route& route) const {
+  state_.check_not_inherited();
+  const auto refuse = [&](std::string_view why) {
+    std::rethrow_exception(failure_of(
+        kind, route, {ErrorCode::would_deadlock, fmt::format("a blocking call would deadlock, since {}", why)}));
+  };
+  if (IoThreads::is_current()) refuse("it is made on an I/O thread");
+  const MessageLoop* loop = MessageLoop::current();
+  const CallOwner* maker = HandlerScope::endpoint();
+  const Caller& home = maker == nullptr ? *this : maker->home();  // The ref may be another env's.
+  const auto target = loop == nullptr ? nullptr : home.find_inbox_(route.lane);
+  if (!target) return;
+  const bool is_own_inbox = maker != nullptr && &maker->inbox() == target.get() && target->is_serial();
+  const bool is_only_thread = target->loop().get() == loop && loop->thread_count() == 1;
+  if ((!is_own_inbox && !is_only_thread) || peers_.peer_of(route) != home.peers_.self()) return;
+  refuse(is_own_inbox
+             ? "it is made by that endpoint, which handles one message at a time"
+             : "it is made on the only thread of that endpoint's loop (spark.rpc.netty.dispatcher.numThreads)");
+}
+
+void Caller::on_replies(const Peer& sender, std::span<Arrival> replies) {
+  Completions::Batch batch(completions_);
+  for (Arrival& reply : replies) {
+    auto call = pending_.take(reply.call);
+    if (call && call->owner) call->owner->before_reply_from(sender);
+    call ? on_reply(*std::move(call), std::move(reply.body), batch) : void(++late_replies_);
+  }
+}
+
+void Caller::on_reply(OutgoingCall call, BodyPtr reply, Completions::Batch& batch) {
+  if (const auto fault = fault_in(call, *reply)) return fail(std::move(call), *fault, batch);
+  batch.complete(std::move(call), nullptr, std::move(reply));
+}
+
+void Caller::on_admitted(CallId call) {
+  if (auto waiting = pending_.take(call)) succeed(*std::move(waiting));
+}
+
+bool Caller::on_undelivered(CallId call, const RpcError& why) {
+  auto undecided = pending_.take(call);
+  if (!undecided) return false;
+  fail(*std::move(undecided), why);
+  return true;
+}
+
+void Caller::succeed(OutgoingCall call) {
+  Completions::Batch(completions_).complete(std::move(call), nullptr, nullptr);
+}
+
+void Caller::fail(OutgoingCall call, const RpcError& why) {
+  Completions::Batch batch(completions_);
+  fail(std::move(call), why, batch);
+}
+
+void Caller::fail(OutgoingCall call, const RpcError& why, Completions::Batch& batch) {
+  if (call.kind != CallKind::reply) failures_.add(why.code());
+  std::exception_ptr error;
+  persist([&] { error = failure_of(call.kind, *call.route, why); });
+  if (!error) error = std::make_exception_ptr(why);
+  batch.complete(std::move(call), std::move(error), nullptr);
+}
+
+void Caller::cancel(CallId call) {
+  if (!state_.is_inherited()) give_up(call, GiveUp::cancelled);
+}
+
+void Caller::fail_calls_of(const CallOwner& endpoint) {
+  const auto ends_with_it = [](const OutgoingCall& call) { return call.owner || call.kind == CallKind::reply; };
+  give_up(pending_.find_group(endpoint.id(), ends_with_it), GiveUp::owner_stopped);
+}
+
+void Caller::fail_remote_asks() {
+  const auto is_remote_ask = [self = peers_.self().id](const OutgoingCall& call) {
+    return call.awaits_reply() && call.route->peer != self;
+  };
+  give_up(pending_.find_all(is_remote_ask), GiveUp::env_stopped);
+}
+
+void Caller::fail_asks() { give_up(pending_.find_all(std::mem_fn(&OutgoingCall::awaits_reply)), GiveUp::env_stopped); }
+
+void Caller::fail_all() {
+  give_up(pending_.find_all([](const OutgoingCall& /*any*/) { return true; }), GiveUp::env_stopped);
+}
+
+void Caller::fail_all_of(const CallOwner& endpoint) {
+  give_up(pending_.find_group(endpoint.id(), [](const OutgoingCall& /*any*/) { return true; }), GiveUp::env_stopped);
+}
+
+void Caller::expire() {
+  const auto [calls, next] = pending_.due(now(), slice_size);
+  give_up(calls, GiveUp::expired);
+  alarm_.wake_at(next);
+}
+
+void Caller::give_up(const std::vector<CallId>& calls, GiveUp cause) {
+  for (const CallId id : calls) give_up(id, cause);
+}
+
+void Caller::give_up(CallId id, GiveUp cause) {
+  auto call = pending_.take_to_end(id, cause);
+  if (!call) return;
+  const PeerTable::Withdrawal reached = withdraw(*call, id, cause);
+  // A send or reply that is no longer in line has got its place meanwhile.
+  if (!call->awaits_reply() && reached.stage == Stage::reply) return succeed(*std::move(call));
+  const RpcError why = given_up(*call, cause, reached);
+  fail(*std::move(call), why);
+}
+
+PeerTable::Withdrawal Caller::withdraw(const OutgoingCall& call, CallId id, GiveUp cause) {
+  if (call.kind != CallKind::reply) return peers_.withdraw(*call.route, id);
+  const RpcError for_asker =
+      cause == GiveUp::cancelled
+          ? RpcError(ErrorCode::no_reply, "its handler gave up waiting for room for the reply", Ran::yes)
+          : RpcError(ErrorCode::endpoint_stopped, "the endpoint stopped while the reply waited for room", Ran::yes);
+  return {as_reply(*call.route).withdraw(for_asker) ? Stage::outbox : Stage::reply, {}};
+}
+
+}  // namespace rpcenv::detail

@@ -1,0 +1,106 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <span>
+
+#include <rpcenv/ask_options.h>
+#include <rpcenv/rpc_conf.h>
+
+#include "rpcenv/calls/completions.h"
+#include "rpcenv/calls/env_state.h"
+#include "rpcenv/calls/pending_calls.h"
+#include "rpcenv/meters/error_counts.h"
+#include "transport/transport.h"
+
+namespace rpcenv::detail {
+
+struct CallRequest {
+  CallKind kind;
+  RoutePtr route;
+  BodyPtr body;
+  std::uint64_t reply_type;  ///< 0 for any.
+  AskOptions options;
+  bool has_deadline = true;  ///< If not, whoever makes the call applies its timeout, with `Caller::time_out`.
+};
+
+/// Sees each call that an env makes from its start to its outcome. Any thread may call it. In a forked child, calls
+/// fail with `env_stopped`, and cancelling does nothing.
+class Caller {
+ public:
+  /// The inbox of the endpoint that has a name in this env, or null.
+  using FindInbox = std::function<std::shared_ptr<Inbox>(std::string_view name)>;
+
+  /// `conf` is resolved. All of these outlive this object.
+  Caller(const RpcConf& conf, const EnvState& state, Transport& transport, const MessageLoops& loops,
+         Warnings& warnings, FindInbox find_inbox);
+  /// Before any call: a pointer to this object that keeps its whole env alive.
+  void set_self(std::weak_ptr<Caller> self) { self_ = std::move(self); }
+  std::shared_ptr<Caller> share() const { return self_.lock(); }
+
+  const RpcConf& conf() const { return conf_; }
+  const EnvState& state() const { return state_; }
+  PeerTable& peers() const { return peers_; }
+  Completions& completions() { return completions_; }
+
+  /// False if the outbox is full.
+  bool try_send(const RoutePtr& route, const BodyPtr& body);
+  /// Starts a call for a user's completion token, which can cancel it.
+  void start(CallRequest request, CompletionPtr completion);
+  /// Every failure goes to `completion`. Returns 0 if that has happened already.
+  CallId start(CallRequest request, CompletionPtr completion, Flush flush);
+  /// Blocks for the reply, and throws every failure.
+  BodyPtr await(CallRequest request);
+  /// Throws `would_deadlock` if nothing could answer the calling thread along `route`.
+  void check_may_block(CallKind kind, const Route& route) const;
+
+  /// What the transport reports. These run no code of a user's, apart from posting to its executor.
+  void on_replies(const Peer& sender, std::span<Arrival> replies);
+  void on_admitted(CallId call);
+  /// False if the call has been decided already.
+  bool on_undelivered(CallId call, const RpcError& why);
+
+  void time_out(CallId call) { give_up(call, GiveUp::expired); }
+  void cancel(CallId call);
+  /// For the stop of `endpoint`: the calls whose callbacks it would run, and its replies that wait for room.
+  void fail_calls_of(const CallOwner& endpoint);
+
+  /// For a shutdown. Only `fail_all` and `fail_all_of` also fail the sends and replies that wait for room.
+  void fail_remote_asks();
+  void fail_asks();
+  void fail_all();
+  /// Those that the handlers of `endpoint`, which is in another env, have made.
+  void fail_all_of(const CallOwner& endpoint);
+  void stop_timer() { alarm_.stop(); }
+  /// Frees what a burst of calls has left.
+  void shrink() { pending_.shrink(); }
+
+  const PendingCalls<OutgoingCall>& pending() const { return pending_; }
+  const ErrorCounts& failures() const { return failures_; }
+  std::uint64_t late_replies() const { return late_replies_.load(); }
+
+ private:
+  void hand_over(CallRequest& request, CallId id, TimePoint deadline, Flush flush);
+  void on_reply(OutgoingCall call, BodyPtr reply, Completions::Batch& batch);
+  void succeed(OutgoingCall call);
+  void fail(OutgoingCall call, const RpcError& why);
+  void fail(OutgoingCall call, const RpcError& why, Completions::Batch& batch);
+  void give_up(CallId id, GiveUp cause);
+  void give_up(const std::vector<CallId>& calls, GiveUp cause);
+  PeerTable::Withdrawal withdraw(const OutgoingCall& call, CallId id, GiveUp cause);
+  void expire();
+
+  const RpcConf& conf_;
+  const EnvState& state_;
+  PeerTable& peers_;
+  const FindInbox find_inbox_;
+  std::weak_ptr<Caller> self_;
+  PendingCalls<OutgoingCall> pending_;
+  Completions completions_;
+  ErrorCounts failures_;
+  std::atomic<std::uint64_t> late_replies_ = 0;
+  Alarm alarm_;
+};
+
+}  // namespace rpcenv::detail

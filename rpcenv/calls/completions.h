@@ -1,0 +1,66 @@
+#pragma once
+
+#include <atomic>
+#include <exception>
+#include <memory>
+
+#include "dispatcher/message_loops.h"
+#include "rpcenv/calls/callback_inbox.h"
+#include "rpcenv/calls/outgoing_call.h"
+#include "rpcenv/platform/side_thread.h"
+
+namespace rpcenv::detail {
+
+/// Takes the outcome of each call to where its completion is to run: an endpoint's inbox, a loop, the token's own
+/// executor, or a blocked caller. Any thread may call it.
+class Completions {
+ public:
+  /// Gathers the outcomes that go to one inbox in a row, so that they cost one lock and at most one wake-up.
+  /// For one thread.
+  class Batch {
+   public:
+    explicit Batch(Completions& completions) : completions_(completions) {}
+    Batch(const Batch&) = delete;
+    Batch& operator=(const Batch&) = delete;
+    ~Batch();
+
+    /// There is an `error`, or else a `reply` if the call awaits one.
+    void complete(OutgoingCall call, std::exception_ptr error, BodyPtr reply);
+
+   private:
+    // What becomes of a completion that its inbox no longer takes: an endpoint's is destroyed, and any other still
+    // runs.
+    enum class Kind : std::uint8_t { endpoint_work, callback };
+
+    void add(Inbox& inbox, Kind kind, std::unique_ptr<InboxMessage> message);
+    void flush();
+
+    Completions& completions_;
+    std::shared_ptr<Inbox> inbox_;
+    Kind kind_ = Kind::callback;
+    MessageQueue messages_;
+  };
+
+  Completions(const MessageLoops& loops, Warnings& warnings)
+      : callbacks_(Inbox::Concurrency::concurrent, loops.shared(), warnings),
+        futures_(Inbox::Concurrency::serial, loops.internal(), warnings) {}
+
+  /// Destroys work that will not run, on the shared loop if that is still there, since it may hold anything.
+  void discard(MessageQueue& work);
+  SideThread& side_thread() const { return *side_thread_; }
+
+  /// Blocks until all completions so far have run. Later ones run on the side thread.
+  void close();
+  /// Throws `io_error` if a completion would need the side thread, and the system refuses that.
+  void check_can_complete() const {
+    if (is_closed_) side_thread_->context();
+  }
+
+ private:
+  CallbackInbox callbacks_;
+  CallbackInbox futures_;
+  const std::shared_ptr<SideThread> side_thread_ = std::make_shared<SideThread>();
+  std::atomic<bool> is_closed_ = false;
+};
+
+}  // namespace rpcenv::detail

@@ -1,0 +1,95 @@
+#include "rpcenv/calls/outgoing_call.h"
+
+#include "serialization/base/text.h"
+#include "serialization/frames/failure.h"
+
+namespace rpcenv::detail {
+namespace {
+
+std::string describe_env(const Route& route) {
+  return route.address ? fmt::format("at {}", route.address->host_port())
+                       : fmt::format("in client-mode env {}", to_string(route.peer));
+}
+
+// A failure is read on the I/O thread, so it must be small.
+constexpr std::size_t max_failure_size = 2 * max_failure_text;
+
+RpcError read_failure(const Body& reply) try {
+  if (reply.size() > max_failure_size) return {ErrorCode::bad_message, "its failure is too long to read", Ran::maybe};
+  return decode_failure(reply);
+} catch (...) {
+  return {ErrorCode::bad_message,
+          fmt::format("its failure cannot be read: {}", RpcError::from(std::current_exception()).what()), Ran::maybe};
+}
+
+Ran ran_at(Stage stage) { return stage == Stage::reply ? Ran::maybe : Ran::no; }
+
+RpcError timed_out(const OutgoingCall& call, const PeerTable::Withdrawal& reached) {
+  const Stage stage = reached.stage;
+  const std::string& detail = reached.detail;
+  const std::string last_dial = detail.empty() ? "" : fmt::format("; the last try: {}", detail);
+  const std::string where = [&] {
+    switch (stage) {
+      case Stage::resolve:
+        return fmt::format("while trying to resolve the host{}", last_dial);
+      case Stage::connect:
+        return fmt::format("while trying to connect{}", last_dial);
+      case Stage::handshake:
+        return fmt::format("in the handshake{}", last_dial);
+      case Stage::outbox:
+        return fmt::format("in the outbox, as {} has not taken what was sent before it", detail);
+      default:
+        return fmt::format("waiting for the reply{}{}", detail.empty() ? "" : " from ", detail);
+    }
+  }();
+  const std::string_view setting = call.kind == CallKind::look_up ? "spark.rpc.lookupTimeout" : "spark.rpc.askTimeout";
+  const std::string source =
+      call.has_own_timeout ? fmt::format("the call's own timeout, in place of {}", setting) : std::string(setting);
+  return {ErrorCode::timeout, fmt::format("timed out after {} ({}) {}", rpcenv::describe(call.timeout), source, where),
+          ran_at(stage)};
+}
+
+}  // namespace
+
+std::string describe(const Route& route) { return fmt::format("{} {}", quote(route.lane), describe_env(route)); }
+
+std::exception_ptr failure_of(CallKind kind, const Route& route, const RpcError& error) {
+  if (kind == CallKind::reply)
+    return std::make_exception_ptr(error.within("reply to the asker " + describe_env(route)));
+  if (kind == CallKind::look_up) return std::make_exception_ptr(error.within("asking the env " + describe_env(route)));
+  return std::make_exception_ptr(error.within((kind == CallKind::ask ? "ask to " : "send to ") + describe(route)));
+}
+
+RpcError given_up(const OutgoingCall& call, GiveUp cause, const PeerTable::Withdrawal& reached) {
+  const Ran ran = ran_at(reached.stage);
+  switch (cause) {
+    case GiveUp::expired:
+      return timed_out(call, reached);
+    case GiveUp::cancelled:
+      return {ErrorCode::cancelled, "it was cancelled", ran};
+    case GiveUp::owner_stopped:
+      return {ErrorCode::cancelled, "the endpoint that made it has stopped", ran};
+    default:
+      return {ErrorCode::env_stopped, "this env has shut down", ran};
+  }
+}
+
+std::optional<RpcError> fault_in(const OutgoingCall& call, const Body& reply) {
+  if (is_failure(reply)) return read_failure(reply);
+  if (call.reply_type == 0 || reply.type() == call.reply_type) return std::nullopt;
+  return RpcError(
+      ErrorCode::bad_message,
+      fmt::format("its reply has type @0x{}, not @0x{}", hexadecimal(reply.type()), hexadecimal(call.reply_type)),
+      Ran::yes);
+}
+
+std::exception_ptr check_reply(CallKind kind, const Route& route, const Body& reply) {
+  try {
+    reply.check();
+    return nullptr;
+  } catch (const RpcError& error) {
+    return failure_of(kind, route, {error.code(), fmt::format("its reply cannot be read: {}", error.what()), Ran::yes});
+  }
+}
+
+}  // namespace rpcenv::detail

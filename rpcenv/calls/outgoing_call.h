@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include <rpcenv/detail/completion.h>
+
+#include "rpcenv/calls/call_owner.h"
+#include "rpcenv/calls/pending_calls.h"
+#include "transport/peers/peer_table.h"
+
+namespace rpcenv::detail {
+
+/// A look-up stands for every question to an env itself: it has its own timeout, and errors name no endpoint.
+enum class CallKind : std::uint8_t { ask, send, look_up, reply };
+
+/// An ask, or a send or reply that waits for room, at the end that made it.
+struct OutgoingCall {
+  bool awaits_reply() const { return kind == CallKind::ask || kind == CallKind::look_up; }
+
+  CallKind kind;
+  RoutePtr route;            ///< For a reply, a `ReplyRoute`.
+  std::uint64_t reply_type;  ///< 0 for any.
+  CompletionPtr completion;
+  /// The endpoint whose handler made the call, if its stop is to end the call.
+  StopDelay owner;
+  TimePoint began;
+  Duration timeout;
+  bool has_own_timeout;
+};
+
+/// The way of a reply that waits for room: back to whoever asked.
+class ReplyRoute : public Route {
+ public:
+  explicit ReplyRoute(const Peer& asker) : Route({}, asker.id, asker.address()) {}
+  virtual ~ReplyRoute() = default;
+
+  /// The endpoint that was asked.
+  virtual const CallOwner& replier() const = 0;
+  /// Starts the wait, whose end the transport reports under `ticket`. False if the ask has its answer already.
+  virtual bool start(BodyPtr reply, CallId ticket) const = 0;
+  /// Gives the asker `error` in place of the reply. False if that no longer waits.
+  virtual bool withdraw(const RpcError& error) const = 0;
+};
+
+/// Such as "'scheduler' at 10.0.0.7:7077".
+std::string describe(const Route& route);
+/// `error` as the outcome of a call along `route`.
+std::exception_ptr failure_of(CallKind kind, const Route& route, const RpcError& error);
+/// The error of a call that was given up when it had `reached` so far.
+RpcError given_up(const OutgoingCall& call, GiveUp cause, const PeerTable::Withdrawal& reached);
+/// The error that `reply` stands for, if it is a failure or has the wrong type. It is quick.
+std::optional<RpcError> fault_in(const OutgoingCall& call, const Body& reply);
+/// Null if the bytes of `reply` are sound. It takes as long as the reply is large, so not for an I/O thread.
+std::exception_ptr check_reply(CallKind kind, const Route& route, const Body& reply);
+
+}  // namespace rpcenv::detail

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "dispatcher/dispatcher.h"
+#include "rpcenv/calls/caller.h"
+#include "rpcenv/endpoints/dead_letters.h"
+#include "rpcenv/endpoints/hosted_endpoint.h"
+
+namespace rpcenv::detail {
+
+/// Where the transport meets the rest of an env. Requests and peer events go to endpoints, the outcomes of calls to the
+/// caller, and what nobody takes to the dead letters. Any thread may call it, under the transport's locks.
+class ArrivalRouter final : public TransportListener {
+ public:
+  /// `caller` need not be constructed until the transport starts.
+  ArrivalRouter(const Dispatcher<HostedEndpoint>& dispatcher, Caller& caller, DeadLetters& dead_letters,
+                Warnings& warnings)
+      : dispatcher_(dispatcher), caller_(caller), dead_letters_(dead_letters), warnings_(warnings) {}
+
+  void on_arrivals(Link& link, std::span<Arrival> arrivals) override;
+  void on_admitted(CallId call) override { caller_.on_admitted(call); }
+  void on_undelivered(std::string_view lane, Outgoing message, const RpcError& why, OutboxCharge charge) override;
+  void on_connected(const Peer& peer) override;
+  void on_disconnected(const Peer& peer, const RpcError& why) override;
+  void on_warning(const std::string& text) override { warnings_.log(text); }
+
+ private:
+  void on_requests(const Peer& sender, std::span<Arrival> requests);
+  RpcError no_endpoint(const Peer& sender, std::string_view name) const;
+
+  const Dispatcher<HostedEndpoint>& dispatcher_;
+  Caller& caller_;
+  DeadLetters& dead_letters_;
+  Warnings& warnings_;
+};
+
+}  // namespace rpcenv::detail

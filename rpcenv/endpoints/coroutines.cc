@@ -1,0 +1,33 @@
+#include "rpcenv/endpoints/coroutines.h"
+
+#include <boost/asio/bind_cancellation_slot.hpp>
+#include <boost/asio/co_spawn.hpp>
+
+namespace rpcenv::detail {
+
+namespace asio = boost::asio;
+
+void Coroutines::spawn(const EndpointExecutor& executor, Coroutine coroutine, OnEnd on_end) {
+  const auto signal = std::make_shared<asio::cancellation_signal>();
+  std::unique_lock lock(mutex_);
+  const auto position = signals_.insert(signals_.end(), signal);
+  lock.unlock();
+  auto finish = [this, position, signal, on_end = std::move(on_end)](const std::exception_ptr& thrown) mutable {
+    {
+      const std::lock_guard erasing(mutex_);
+      signals_.erase(position);
+    }
+    std::exchange(on_end, nullptr)(thrown);
+  };
+  asio::co_spawn(asio::any_io_executor(executor), std::move(coroutine),
+                 asio::bind_cancellation_slot(signal->slot(), std::move(finish)));
+}
+
+void Coroutines::cancel_all() {
+  std::unique_lock lock(mutex_);
+  const auto signals = signals_;
+  lock.unlock();
+  for (const auto& signal : signals) signal->emit(asio::cancellation_type::terminal);
+}
+
+}  // namespace rpcenv::detail

@@ -1,0 +1,45 @@
+#include "rpcenv/endpoints/dead_letters.h"
+
+#include "serialization/base/text.h"
+#include "serialization/frames/failure.h"
+
+namespace rpcenv::detail {
+
+void DeadLetters::set_callback(Callback callback) {
+  auto replaced = callback ? std::make_shared<const Callback>(std::move(callback)) : nullptr;
+  const std::lock_guard lock(mutex_);
+  callback_.swap(replaced);
+}
+
+void DeadLetters::add(std::string_view endpoint, BodyPtr message, const RpcError& reason, Receipt receipt,
+                      OutboxCharge charge) {
+  counts_.add(reason.code());
+  std::unique_lock lock(mutex_);
+  auto callback = callback_;
+  lock.unlock();
+  if (callback) {
+    DeadLetter letter{std::string(endpoint), AnyMessage(std::move(message)), reason};
+    return inbox_.post(make_work([callback = std::move(callback), letter = std::move(letter), kept = std::move(receipt),
+                                  charge = std::move(charge)]() mutable {
+      charge.release();  // The callback may send the message again.
+      (*callback)(letter);
+    }));
+  }
+  // Messages that cross with a shutdown are to be expected.
+  const bool expected = reason.code() == ErrorCode::peer_stopped || reason.code() == ErrorCode::env_stopped;
+  const auto text = [&] { return fmt::format("dropped a message to {}: {}", quote(endpoint), reason.what()); };
+  expected ? warnings_.note_lazily(text) : warnings_.log_lazily(text);
+}
+
+void DeadLetters::refuse(Arrival request, const RpcError& why) {
+  if (request.call != 0) return request.receipt.link().reply(request.call, encode_failure(why), Flush::posted);
+  const std::string name = request.receipt.lane();
+  add(name, std::move(request.body), why, std::move(request.receipt));
+}
+
+void DeadLetters::close() {
+  inbox_.close();
+  set_callback(nullptr);
+}
+
+}  // namespace rpcenv::detail

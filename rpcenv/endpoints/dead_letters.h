@@ -1,0 +1,43 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <string_view>
+
+#include <rpcenv/dead_letter.h>
+
+#include "rpcenv/calls/callback_inbox.h"
+#include "rpcenv/meters/error_counts.h"
+#include "transport/context.h"
+
+namespace rpcenv::detail {
+
+/// Counts the one-way messages that an env drops, and passes them to its callback or else logs them.
+/// Any thread may call it.
+class DeadLetters {
+ public:
+  using Callback = std::function<void(const DeadLetter&)>;
+
+  DeadLetters(std::shared_ptr<MessageLoop> loop, Warnings& warnings)
+      : warnings_(warnings), inbox_(Inbox::Concurrency::serial, std::move(loop), warnings) {}
+
+  void set_callback(Callback callback);
+  /// `receipt` and `charge` are kept while the letter waits for the callback, so that a slow one slows the sender.
+  void add(std::string_view endpoint, BodyPtr message, const RpcError& reason, Receipt receipt = {},
+           OutboxCharge charge = {});
+  /// Makes a letter of a one-way message that has arrived, or fails an ask.
+  void refuse(Arrival request, const RpcError& why);
+  const ErrorCounts& counts() const { return counts_; }
+  /// Blocks until the callback has seen all so far. Later letters are only counted.
+  void close();
+
+ private:
+  Warnings& warnings_;
+  CallbackInbox inbox_;
+  ErrorCounts counts_;
+  std::mutex mutex_;
+  std::shared_ptr<const Callback> callback_;
+};
+
+}  // namespace rpcenv::detail

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <array>
+#include <condition_variable>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include <rpcenv/stats.h>
+
+#include "dispatcher/dispatcher.h"
+#include "dispatcher/message_loops.h"
+#include "rpcenv/endpoints/hosted_endpoint.h"
+#include "rpcenv/meters/warnings.h"
+
+namespace rpcenv::detail {
+
+/// Registers and stops the endpoints of one env, one at a time, and reports on them. The dispatcher holds them.
+/// Any thread may call it.
+class EndpointTable {
+ public:
+  using Owner = HostedEndpoint::Owner;
+  /// Is told each user's endpoint's ref when it is registered, and again when its `on_stop` has run.
+  using Observer = std::function<void(const RpcEndpointRef&)>;
+
+  EndpointTable(Dispatcher<HostedEndpoint>& dispatcher, MessageLoops& loops, TransportContext& transport)
+      : dispatcher_(dispatcher), loops_(loops), transport_(transport) {}
+
+  /// Before any user's endpoint is added.
+  void set_observer(Observer observer) { observer_ = std::move(observer); }
+
+  /// It runs on `loop` if there is one. Throws as `RpcEnv::setup_endpoint` does.
+  RpcEndpointRef add(const std::string& name, std::shared_ptr<RpcEndpoint> endpoint, Owner owner,
+                     std::shared_ptr<MessageLoop> loop = nullptr);
+  /// Does nothing unless it has its name.
+  void stop(HostedEndpoint& endpoint);
+  /// From the endpoint's last message.
+  void on_finished(const RpcEndpointRef& ref, Owner owner);
+
+  /// Null if no endpoint has the name.
+  std::shared_ptr<HostedEndpoint> find(std::string_view name) const { return dispatcher_.find(name); }
+  bool has_finished(std::uint64_t registration) const { return !dispatcher_.contains(registration); }
+  /// Of the users' endpoints, by name. One that is stopping is left out if another has its name.
+  std::vector<EndpointStats> stats() const;
+  /// The users' endpoints that have a name, by name.
+  std::vector<EndpointInfo> list() const;
+  /// Warns once of each slow handler and stalled inbox, and returns when to look again.
+  TimePoint look_for_trouble(Warnings& warnings);
+
+  /// Stops all of one owner's, and takes no more from anyone.
+  void stop_all(Owner owner);
+  /// Fails the calls that their handlers have made through the refs of other envs.
+  void fail_calls_through_other_envs() const;
+  /// False if some have not finished by `deadline`.
+  bool await_all(Owner owner, TimePoint deadline);
+
+ private:
+  void stop_locked(HostedEndpoint& endpoint);
+
+  Dispatcher<HostedEndpoint>& dispatcher_;
+  MessageLoops& loops_;
+  TransportContext& transport_;
+  Observer observer_;
+
+  std::mutex mutex_;
+  std::condition_variable finished_;
+  std::uint64_t last_registration_ = 0;
+  std::array<std::size_t, 2> unfinished_{};  // By owner.
+  bool is_closed_ = false;
+};
+
+}  // namespace rpcenv::detail

@@ -1,0 +1,112 @@
+#pragma once
+
+#include <atomic>
+#include <list>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include <rpcenv/rpc_endpoint.h>
+
+#include "rpcenv/calls/call_owner.h"
+#include "rpcenv/calls/env_state.h"
+#include "rpcenv/endpoints/coroutines.h"
+#include "rpcenv/endpoints/handler_table.h"
+#include "rpcenv/endpoints/peer_events.h"
+#include "transport/context.h"
+
+namespace rpcenv::detail {
+
+class DeadLetters;
+class EndpointTable;
+class Warnings;
+
+/// What an env gives each of its endpoints. A pointer to it keeps the whole env alive.
+struct EndpointHost {
+  const EnvState& state;
+  Caller& caller;
+  EndpointTable& table;
+  DeadLetters& dead_letters;
+  Warnings& warnings;
+  Watchdog& watchdog;
+};
+
+/// The library's side of one `RpcEndpoint`: it runs the handlers, and sees the endpoint from its start to its stop.
+///
+/// A stop frees the name, lets the backlog run, and then *unwinds*: the endpoint's asks fail and its coroutines are
+/// cancelled. `on_stop` runs once the last of those has ended.
+class HostedEndpoint final : public CallOwner {
+ public:
+  /// The library's own endpoints have reserved names, are not listed, and stop last.
+  enum class Owner : std::uint8_t { user, library };
+
+  HostedEndpoint(std::shared_ptr<const EndpointHost> host, bool is_serial, std::size_t own_threads);
+
+  static const std::shared_ptr<HostedEndpoint>& of(const RpcEndpoint& endpoint) { return endpoint.hosted_; }
+
+  // Any thread may call these.
+  const EndpointHost& host() const { return *host_; }
+  /// These two once it is registered.
+  const std::string& name() const { return name_; }
+  Owner owner() const { return owner_; }
+  std::size_t own_threads() const { return own_threads_; }
+  std::uint64_t failures() const { return failures_.load(); }
+  PeerEvents& events() { return events_; }
+  std::vector<HandlerInfo> handlers() const;
+  RpcEndpointRef self() const;
+  /// The byte limit of its inbox. Null unless it has its name.
+  std::shared_ptr<LaneBudget> budget() const;
+  EndpointExecutor executor() { return {share(), true}; }
+  void add_handler(const HandlerKey& key, std::unique_ptr<Handler> handler);
+  void post(WorkPtr work);
+  void before_reply_from(const Peer& peer) override { events_.before_message_from(peer); }
+
+  // The endpoint table calls these, under its lock.
+  /// Throws `invalid_argument` if it has been registered before.
+  void check_unregistered() const;
+  void on_registered(std::shared_ptr<RpcEndpoint> endpoint, const RpcEndpointRef& self, Owner owner,
+                     std::shared_ptr<LaneBudget> budget);
+  /// Just before it loses its name. Returns the budget that it had, or null if it is stopping already.
+  std::shared_ptr<LaneBudget> begin_stop();
+
+  // For its own inbox only.
+  void handle(Arrival& request, TimePoint arrived);
+  void report(const std::exception_ptr& thrown) noexcept override;
+  void spawn(Coroutine coroutine, std::shared_ptr<IncomingCall> call = nullptr, Receipt receipt = {});
+  /// Null if `on_start` threw.
+  RpcEndpoint* if_started() const { return start_failure_ ? nullptr : endpoint_.get(); }
+
+ private:
+  enum class Phase : std::uint8_t { made, registered, starting, started };
+
+  std::shared_ptr<HostedEndpoint> share() { return {shared_from_this(), this}; }
+  Handler* find_handler(Arrival& request);
+  void on_start() override;
+  void on_backlog_done() override;
+  void on_stop() override;
+
+  const std::shared_ptr<const EndpointHost> host_;
+  const std::size_t own_threads_;
+  std::atomic<Phase> phase_ = Phase::made;
+  std::atomic<std::uint64_t> failures_ = 0;
+  std::atomic<bool> asks_are_held_ = false;  // While their asker has too many replies unread.
+  PeerEvents events_{*this};
+
+  mutable std::mutex mutex_;
+  RpcEndpointRef self_;
+  std::shared_ptr<LaneBudget> budget_;
+  std::list<HandlerInfo> handler_infos_;  // They outlast the handlers, since the meter points to their names.
+
+  // These change only before registration, or in a message that runs alone.
+  std::string name_;
+  Owner owner_ = Owner::user;
+  HandlerTable one_way_handlers_;
+  HandlerTable ask_handlers_;
+  std::shared_ptr<RpcEndpoint> endpoint_;
+  std::optional<RpcError> start_failure_;
+
+  Coroutines coroutines_;
+};
+
+}  // namespace rpcenv::detail

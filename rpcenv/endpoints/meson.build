@@ -1,0 +1,10 @@
+library_sources += files(
+  'arrival_router.cc',
+  'coroutines.cc',
+  'dead_letters.cc',
+  'endpoint_table.cc',
+  'handler_table.cc',
+  'hosted_endpoint.cc',
+  'incoming_call.cc',
+  'peer_events.cc',
+)

@@ -1,0 +1,23 @@
+// The endpoint that reads served files for peers. It keeps nothing between reads, so a stalled reader costs it nothing.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+
+#include "rpcenv/endpoints/reserved_names.h"
+
+namespace rpcenv {
+class RpcEndpoint;
+class RpcEnv;
+}  // namespace rpcenv
+
+namespace rpcenv::detail {
+
+class ServedFiles;
+
+/// Below the least message size limit.
+inline constexpr std::size_t file_piece_size = std::size_t{512} << 10U;
+
+std::shared_ptr<RpcEndpoint> make_file_reader(RpcEnv& env, const ServedFiles& files);
+
+}  // namespace rpcenv::detail

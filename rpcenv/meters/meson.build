@@ -1,0 +1,5 @@
+library_sources += files(
+  'endpoint_meter.cc',
+  'histogram.cc',
+  'warnings.cc',
+)

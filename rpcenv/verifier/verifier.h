@@ -1,0 +1,15 @@
+// The endpoint that answers for an env itself: look-ups, watches, pings, listings and statistics.
+#pragma once
+
+#include <memory>
+
+#include "rpcenv/endpoints/endpoint_table.h"
+#include "rpcenv/status/snapshot.h"
+
+namespace rpcenv::detail {
+
+/// Registers it in `endpoints`, on `loop`, where no user's handler may hold it up.
+void start_verifier(RpcEnv& env, EndpointTable& endpoints, const StatsSources& stats,
+                    std::shared_ptr<MessageLoop> loop);
+
+}  // namespace rpcenv::detail
