@@ -8,12 +8,12 @@
 
 #include <rpcenv/rpc_error.h>
 
-#include "bench.h"
-#include "commands.h"
-#include "console.h"
-#include "driver.h"
-#include "executor.h"
-#include "system.h"
+#include "bench/bench.h"
+#include "client/commands.h"
+#include "driver/driver.h"
+#include "executor/executor.h"
+#include "os/console.h"
+#include "os/system.h"
 
 namespace program {
 namespace {

@@ -1,0 +1,4 @@
+program_sources += custom_target(input: 'job.capnp', output: ['job.capnp.h', 'job.capnp.c++'], command: capnp_compile)
+program_sources += files(
+  'settings.cc',
+)

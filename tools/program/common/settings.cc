@@ -1,0 +1,98 @@
+#include "common/settings.h"
+
+#include <cstdlib>
+
+#include <boost/algorithm/hex.hpp>
+#include <boost/algorithm/string/trim.hpp>
+
+#include <rpcenv/rpc_address.h>
+#include <rpcenv/rpc_error.h>
+
+namespace program {
+namespace {
+
+// NOLINTBEGIN(concurrency-mt-unsafe): there is one thread yet
+std::optional<std::string> take_variable(const char* name) {
+  const char* found = std::getenv(name);
+  auto value = found == nullptr ? std::nullopt : std::optional<std::string>(found);
+  ::unsetenv(name);
+  return value;
+}
+// NOLINTEND(concurrency-mt-unsafe)
+
+void apply_flag(rpcenv::RpcConf& conf, const std::string& flag) {
+  const std::size_t equals = flag.find('=');
+  // The text is not shown, since it may be a secret that has lost its key.
+  if (equals == std::string::npos) throw UsageError("--conf takes KEY=VALUE, and one has no '='");
+  const std::string key = boost::trim_copy(flag.substr(0, equals));
+  if (const bool is_secret = key == "spark.authenticate.secret";
+      is_secret || key == "spark.ssl.rpc.privateKeyPassword") {
+    throw UsageError(key + " is refused on a command line, where others can read it; put it in " +
+                     (is_secret ? secret_variable : password_variable) + " or a properties file");
+  }
+  try {
+    conf.set(key, flag.substr(equals + 1));
+  } catch (const rpcenv::RpcError& error) {
+    throw UsageError(std::string("--conf ") + error.what());
+  }
+}
+
+}  // namespace
+
+rpcenv::RpcConf job_defaults(std::string name, std::string role) {
+  // Output goes straight to disk, so deeper queues would only cost memory. The cores are for tasks, not for polling.
+  constexpr std::size_t queue_size = std::size_t{4} << 20U;
+  return {.name = std::move(name),
+          .max_inbox_size = queue_size,
+          .max_outbox_size = queue_size,
+          .executor_id = std::move(role),
+          .poll_time = {}};
+}
+
+void CommonOptions::take_secrets() {
+  secret = take_variable(secret_variable);
+  if (const auto encoded = take_variable(encoded_secret_variable)) secret = boost::algorithm::unhex(*encoded);
+  key_password = take_variable(password_variable);
+}
+
+rpcenv::RpcConf CommonOptions::load(rpcenv::RpcConf defaults) const {
+  rpcenv::RpcConf loaded = std::move(defaults);
+  const std::string role = loaded.executor_id;
+  if (properties_file) loaded.load(*properties_file);
+  if (secret) {
+    // Set and empty is a secret that went missing on its way, not a wish for none.
+    if (secret->empty())
+      throw std::runtime_error(std::string(secret_variable) +
+                               " is set and empty; run `rpcenv secret` to make a secret");
+    loaded.secret = *secret;
+  }
+  if (key_password) loaded.ssl_private_key_password = *key_password;
+  for (const std::string& flag : conf) apply_flag(loaded, flag);
+  const bool keeps_role = !loaded.executor_id.empty() && (role == "driver") == (loaded.executor_id == "driver");
+  if (!role.empty() && !keeps_role) loaded.executor_id = role;
+  return loaded;
+}
+
+void CommonOptions::check_safe(const rpcenv::RpcConf& resolved, const std::string& host, Verify verify) const {
+  const bool is_secured = !resolved.secret.empty() || *resolved.ssl_enabled;
+  if (!insecure && !is_secured && resolved.status_port && !rpcenv::RpcAddress(resolved.status_host, 1).is_loopback()) {
+    throw std::runtime_error(
+        "refusing to serve the status page on " + resolved.status_host +
+        " (spark.rpc.status.host) for an env with neither a secret nor certificates; pass --insecure");
+  }
+  if (insecure || !resolved.secret.empty() || rpcenv::RpcAddress(host, 1).is_loopback()) return;
+  const std::string refusal = std::string("refusing to ") + (resolved.client_mode ? "dial " : "listen on ") + host;
+  if (!*resolved.ssl_enabled) {
+    throw std::runtime_error(refusal +
+                             " without a secret or certificates: run `rpcenv secret`, and give its output to " +
+                             "every process in " + secret_variable + ", or pass --insecure");
+  }
+  const bool is_mutual = resolved.client_mode ? !resolved.ssl_cert_chain.empty() : resolved.ssl_need_client_auth;
+  if (verify == Verify::server || is_mutual) return;
+  throw std::runtime_error(refusal + " with certificates that verify only the driver: set " +
+                           (resolved.client_mode ? "spark.ssl.rpc.certChain and spark.ssl.rpc.privateKey"
+                                                 : "spark.ssl.rpc.needClientAuth=true") +
+                           ", or pass --insecure");
+}
+
+}  // namespace program

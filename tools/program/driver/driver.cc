@@ -1,0 +1,160 @@
+// `rpcenv driver`: sets up the scheduler and its executors, and waits for the end of the job.
+#include "driver/driver.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <future>
+
+#include "driver/local_executors.h"
+#include "driver/scheduler.h"
+#include "os/whole_file.h"
+
+namespace program {
+namespace {
+
+namespace fs = std::filesystem;
+using namespace std::chrono_literals;
+
+bool expects_others(const DriverOptions& options, const rpcenv::RpcConf& conf) {
+  return options.local_executors == 0 || options.port || options.address_file || conf.port != 0 || !conf.host.empty() ||
+         !conf.bind_address.empty();
+}
+
+rpcenv::RpcConf load_conf(const DriverOptions& options, const CommonOptions& common) {
+  rpcenv::RpcConf conf = common.load(job_defaults("driver", "driver"));
+  if (options.host) conf.host = *options.host;
+  if (options.bind || options.host) conf.bind_address = options.bind.value_or("");
+  if (options.port) {
+    conf.port = *options.port;
+    conf.port_max_retries = 0;
+  }
+  // Read once, as the file may be a pipe, and passed on to local executors.
+  const rpcenv::RpcConf resolved = conf.resolved();
+  conf.secret = resolved.secret;
+  conf.secret_file = conf.driver_secret_file = conf.executor_secret_file = {};
+  for (const auto member : {&rpcenv::RpcConf::ssl_private_key, &rpcenv::RpcConf::ssl_private_key_password,
+                            &rpcenv::RpcConf::ssl_cert_chain, &rpcenv::RpcConf::ssl_trusted_certificates}) {
+    conf.*member = resolved.*member;
+  }
+  conf.ssl_need_client_auth = resolved.ssl_need_client_auth;
+  conf.general_ssl.clear();
+  common.check_safe(resolved, resolved.bind_address, CommonOptions::Verify::both_sides);
+  if (conf.secret.empty() && !*resolved.ssl_enabled && !expects_others(options, conf))
+    conf.secret = rpcenv::make_secret();
+  return conf;
+}
+
+// The advertised address may lead here only from outside, but it is the one that a certificate names.
+rpcenv::RpcAddress address_for_children(const rpcenv::RpcConf& resolved, const rpcenv::RpcAddress& advertised) {
+  const int port = resolved.advertised_port != 0 ? resolved.port : advertised.port();
+  if (*resolved.ssl_enabled) return {advertised.host(), port};
+  if (resolved.bind_address == "0.0.0.0" || resolved.bind_address == "::") return {"127.0.0.1", port};
+  return {resolved.bind_address, port};
+}
+
+std::vector<Job::File> serve_files(rpcenv::RpcEnv& env, const std::vector<std::string>& paths) {
+  std::vector<Job::File> files;
+  for (const fs::path path : paths) {
+    checked(::access(path.c_str(), R_OK), "ship " + path.native());
+    if (!fs::is_regular_file(path))
+      throw std::runtime_error("cannot ship " + path.native() + ": it is not a regular file");
+    const std::string uri_path = env.file_server().add_file(path).substr(env.address()->to_spark_url().size());
+    if (std::ranges::find(files, uri_path, &Job::File::path) == files.end())
+      files.push_back({path.filename(), uri_path});
+  }
+  return files;
+}
+
+void write_address_file(const std::string& path, const std::string& url) {
+  WholeFile file(path);
+  file.write(url + '\n');
+  file.commit();
+}
+
+std::string how_to_join(const rpcenv::RpcConf& resolved, const std::string& url, bool insecure) {
+  const bool has_secret = !resolved.secret.empty();
+  const std::string_view given = has_secret              ? ", with the same secret,"
+                                 : *resolved.ssl_enabled ? ", with its certificates,"
+                                                         : "";
+  return "waiting for an executor; start one" + std::string(given) + " with: rpcenv executor --driver " +
+         (url.find('[') == std::string::npos ? url : "'" + url + "'") + (insecure ? " --insecure" : "");
+}
+
+void wait_for_end(Ending& ending, Scheduler& scheduler, LocalExecutors& children, Console& console, std::size_t tasks) {
+  for (;;) {
+    switch (ending.wait(console.shows_progress() ? std::optional(100ms) : std::nullopt)) {
+      case Ending::Event::decided:
+        return;
+      case Ending::Event::interrupted:
+        return ending.decide(
+            1, "interrupted after " + std::to_string(scheduler.ended_tasks()) + " of " + count_of(tasks, "task"));
+      case Ending::Event::output_closed:
+        return ending.decide(1, "standard output was closed, so the job is stopped");
+      case Ending::Event::child_ended:
+        for (const std::string& end : children.reap()) console.say(end);
+        scheduler.check_idle();
+        break;
+      case Ending::Event::tick:
+        console.show_progress(scheduler.ended_tasks(), tasks,
+                              std::to_string(scheduler.ended_tasks()) + '/' + std::to_string(tasks) + " on " +
+                                  count_of(scheduler.executor_count(), "executor"));
+    }
+  }
+}
+
+}  // namespace
+
+int run_driver(const DriverOptions& options, const CommonOptions& common) {
+  const rpcenv::RpcConf conf = load_conf(options, common);
+  const rpcenv::RpcConf resolved = conf.resolved();
+  Job job{read_tasks(options.tasks), options.task_timeout, {}};
+  const std::size_t tasks = job.tasks.size();
+
+  Ending ending(Ending::Watch::children_and_output);
+  Console console;
+  Spool spool;
+  LocalExecutors children;
+  rpcenv::RpcEnv env(resolved);
+  const std::string url = env.address()->to_spark_url();
+  if (const auto& status = env.status_address()) console.say("the status page is at http://" + status->host_port());
+  job.files = serve_files(env, options.files);
+  // A task for an executor that has just gone is taken back with the rest of its tasks.
+  env.on_dead_letter([](const rpcenv::DeadLetter& /*letter*/) {});
+
+  const auto printer = std::make_shared<Printer>(env, spool, console, ending);
+  env.setup_endpoint("Printer", printer);
+  const auto on_executor_lost = [&](const std::string& id, const rpcenv::RpcError& why) {
+    console.say("executor " + id + " has gone, and its tasks will run again: " + why.what());
+    children.kill(id);  // If it is only frozen, its tasks are not.
+  };
+  const auto on_idle = [&children, &console, printer, advice = how_to_join(resolved, url, common.insecure),
+                        others = expects_others(options, conf)] {
+    if (children.any_left()) return;
+    others ? console.say(advice) : printer->finish(1, "every executor has gone, and no other is expected");
+  };
+  const auto scheduler =
+      std::make_shared<Scheduler>(env, std::move(job), spool, *printer, Scheduler::Events{on_executor_lost, on_idle});
+  env.setup_endpoint(scheduler_name, scheduler);
+  if (options.address_file) write_address_file(*options.address_file, url);
+  if (tasks > 0) {
+    children.start({options.local_executors, options.cores, address_for_children(resolved, *env.address()), conf,
+                    common.insecure});
+  }
+  scheduler->check_idle();
+
+  wait_for_end(ending, *scheduler, children, console, tasks);
+  const auto [status, last_words] = ending.verdict();
+  printer->abandon();
+  env.shutdown();
+  children.stop();
+  // The printer may be stuck on a reader that does not read. Then the end of the process tells the executors.
+  auto terminated = std::async(std::launch::async, [&] { env.await_termination(); });
+  const bool is_stuck = terminated.wait_for(2s) != std::future_status::ready;
+  console.say(last_words);
+  if (is_stuck) std::_Exit(status);
+  return status;
+}
+
+}  // namespace program

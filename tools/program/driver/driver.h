@@ -1,0 +1,27 @@
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/settings.h"
+
+namespace program {
+
+struct DriverOptions {
+  std::string tasks;
+  int local_executors = 0;
+  std::optional<int> cores;
+  std::optional<std::chrono::nanoseconds> task_timeout;
+  std::optional<int> port;
+  std::optional<std::string> host;
+  std::optional<std::string> bind;
+  std::optional<std::string> address_file;
+  std::vector<std::string> files;
+};
+
+/// Returns the exit status, or throws for a failure.
+int run_driver(const DriverOptions& options, const CommonOptions& common);
+
+}  // namespace program

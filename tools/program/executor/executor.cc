@@ -1,0 +1,122 @@
+// `rpcenv executor`: finds the driver, fetches its files, registers, and runs tasks until the driver has gone.
+#include "executor/executor.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <filesystem>
+#include <thread>
+
+#include <boost/asio/ip/host_name.hpp>
+
+#include "executor/task_runner.h"
+#include "os/console.h"
+#include "os/ending.h"
+
+namespace program {
+namespace {
+
+namespace fs = std::filesystem;
+using namespace std::chrono_literals;
+
+fs::path make_private_folder() {
+  std::string path = fs::absolute(temporary_folder() / "rpcenv-files-XXXXXX");
+  if (::mkdtemp(path.data()) == nullptr) throw_errno("make a folder in " + temporary_folder().native());
+  return path;
+}
+
+void fetch(rpcenv::RpcEnv& env, const std::string& uri, const fs::path& target) {
+  rpcenv::FileChannel channel = env.open_channel(uri);
+  const int descriptor =
+      ::open(target.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, channel.is_executable() ? 0777 : 0666);
+  const Descriptor file(checked(descriptor, "create " + target.native()));
+  std::string buffer(std::size_t{256} << 10U, '\0');
+  while (const std::size_t bytes = channel.read(std::as_writable_bytes(std::span(buffer)))) {
+    write_all(file, std::string_view(buffer).substr(0, bytes), target.native());
+  }
+}
+
+/// Its `on_start` joins the job, on a thread of its own, so it may block. Its only peer is the driver.
+class Executor final : public rpcenv::IsolatedThreadSafeRpcEndpoint {
+ public:
+  Executor(rpcenv::RpcEnv& env, rpcenv::RpcAddress driver, std::string id, int cores, Ending& ending)
+      : IsolatedThreadSafeRpcEndpoint(env),
+        driver_(std::move(driver)),
+        id_(std::move(id)),
+        cores_(cores),
+        ending_(ending) {
+    set_slow_handler_time({});
+  }
+
+  void on_start() override {
+    const auto scheduler = env().setup_endpoint_ref(driver_, scheduler_name, rpcenv::AskOptions().wait_for_peer());
+    const auto job = scheduler.ask_sync(rpcenv::make_message<RetrieveJobConfig>());
+    const fs::path folder = job->getFiles().size() == 0 ? fs::path() : make_private_folder();
+    guardian_.emplace(folder);
+    for (const auto file : job->getFiles()) {
+      fetch(env(), driver_.to_spark_url() + file.getPath().cStr(), folder / fs::path(file.getName().cStr()).filename());
+    }
+    runner_ = std::make_shared<TaskRunner>(env(), cores_, scheduler, *guardian_, folder);
+    const auto runner = env().setup_endpoint("TaskRunner", runner_);
+    scheduler.ask_sync(rpcenv::make_message<RegisterExecutor>([&](RegisterExecutor::Builder request) {
+      request.setId(id_);
+      request.setCores(cores_);
+      runner.write_to(request.initRunner());
+    }));
+  }
+
+  void on_error(const std::exception_ptr& error) override {
+    end("cannot join the driver", rpcenv::RpcError::from(error));
+  }
+
+  void on_disconnected(const rpcenv::Peer& /*driver*/, const rpcenv::RpcError& why) override {
+    end("the driver has gone", why);
+  }
+
+  void on_stop() override {
+    if (runner_) runner_->abandon_tasks();
+  }
+
+ private:
+  void end(const std::string& what, const rpcenv::RpcError& why) {
+    const bool job_has_ended =
+        why.code() == rpcenv::ErrorCode::peer_stopped || why.code() == rpcenv::ErrorCode::endpoint_stopped;
+    job_has_ended ? ending_.decide(0) : ending_.decide(1, what + ": " + why.what());
+  }
+
+  const rpcenv::RpcAddress driver_;
+  const std::string id_;
+  const int cores_;
+  Ending& ending_;
+  std::optional<Guardian> guardian_;
+  std::shared_ptr<TaskRunner> runner_;
+};
+
+}  // namespace
+
+int run_executor(const rpcenv::RpcAddress& driver, std::optional<int> cores, const CommonOptions& common) {
+  const std::string process = boost::asio::ip::host_name() + ':' + std::to_string(::getpid());
+  rpcenv::RpcConf conf = common.load(job_defaults("executor " + process, process));
+  conf.client_mode = true;
+  conf.shutdown_timeout =
+      std::min<rpcenv::RpcConf::Duration>(conf.shutdown_timeout, 200ms);  // Nothing is worth a flush.
+  conf = conf.resolved();
+  common.check_safe(conf, driver.host(), CommonOptions::Verify::both_sides);
+
+  Ending ending(Ending::Watch::signals_only);
+  rpcenv::RpcEnv env(conf);
+  if (const auto& status = env.status_address()) Console().say("the status page is at http://" + status->host_port());
+  const auto executor =
+      std::make_shared<Executor>(env, driver, conf.executor_id, cores.value_or(rpcenv::usable_cores()), ending);
+  env.setup_endpoint("Executor", executor);
+  for (Ending::Event event{}; (event = ending.wait(std::nullopt)) != Ending::Event::decided;) {
+    if (event == Ending::Event::interrupted) ending.decide(1);
+  }
+  env.shutdown();
+  env.await_termination();
+  const auto [status, last_words] = ending.verdict();
+  if (!last_words.empty()) Console().say(last_words);
+  return status;
+}
+
+}  // namespace program

@@ -1,0 +1,5 @@
+program_sources += files(
+  'executor.cc',
+  'guardian.cc',
+  'task_runner.cc',
+)

@@ -1,0 +1,113 @@
+#include "os/child.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstring>
+#include <utility>
+
+namespace program {
+namespace {
+
+std::vector<char*> pointers_to(const std::vector<std::string>& texts) {
+  std::vector<char*> pointers;
+  pointers.reserve(texts.size() + 1);
+  for (const std::string& text : texts) pointers.push_back(const_cast<char*>(text.c_str()));
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+// Found once, as asking costs a system call for each signal.
+const std::vector<int>& ignored_signals() {
+  static const std::vector<int> ignored = [] {
+    std::vector<int> numbers;
+    for (int number = 1; number < NSIG; ++number) {
+      struct sigaction action {};
+      if (::sigaction(number, nullptr, &action) == 0 && action.sa_handler == SIG_IGN) numbers.push_back(number);
+    }
+    return numbers;
+  }();
+  return ignored;
+}
+
+struct Launch {
+  const Child::Command& command;
+  std::vector<char*> arguments;
+  std::vector<char*> environment;
+  const std::vector<int>& ignored;
+  int null;
+  int error = 0;
+};
+
+int become(Launch& launch) {
+  ::setpgid(0, 0);
+  if (launch.command.before_exec) launch.command.before_exec();
+  for (int target = 0; const int source : launch.command.descriptors) {
+    source == target ? ::fcntl(target, F_SETFD, 0) : ::dup2(source < 0 ? launch.null : source, target);
+    ++target;
+  }
+  for (const int number : launch.ignored) std::signal(number, SIG_DFL);
+  sigset_t none;
+  sigemptyset(&none);
+  pthread_sigmask(SIG_SETMASK, &none, nullptr);
+  ::execve(launch.command.program.c_str(), launch.arguments.data(), launch.environment.data());
+  launch.error = errno;
+  return 127;
+}
+
+}  // namespace
+
+std::vector<std::string> own_environment() {
+  std::vector<std::string> variables;
+  for (char** variable = environ; *variable != nullptr; ++variable) variables.emplace_back(*variable);
+  return variables;
+}
+
+// Not posix_spawn, which has no step of ours between the new group and the program.
+Child::Child(const Command& command) {
+  static const Descriptor null(checked(::open("/dev/null", O_RDWR | O_CLOEXEC), "open /dev/null"));
+  Launch launch{command, pointers_to(command.arguments), pointers_to(command.environment), ignored_signals(), null};
+  const pid_t id = ::vfork();            // NOLINT(*-vfork): a fork would copy the page tables for every task
+  if (id == 0) ::_exit(become(launch));  // NOLINT(*.Vfork)
+  id_ = checked(id, "start a process");
+  ended_ = Descriptor(static_cast<int>(::syscall(SYS_pidfd_open, id_, 0)));
+  if (launch.error == 0 && ended_.get() >= 0) return;
+  const int error = launch.error != 0 ? launch.error : errno;
+  signal_group(SIGKILL);
+  reap();
+  errno = error;
+  throw_errno("start " + command.program);
+}
+
+Child::~Child() {
+  if (id_ == 0) return;
+  signal_group(SIGKILL);
+  reap();
+}
+
+bool Child::has_ended_within(std::chrono::milliseconds wait) const {
+  pollfd ended{ended_, POLLIN, 0};
+  return ::poll(&ended, 1, static_cast<int>(std::max<std::int64_t>(wait.count(), 0))) > 0;
+}
+
+void Child::signal_group(int number) const {
+  if (id_ != 0) ::kill(-id_, number);
+}
+
+std::optional<std::string> Child::reap() {
+  int status = 0;
+  ::waitpid(std::exchange(id_, 0), &status, 0);
+  if (WIFSIGNALED(status)) {
+    const char* name = ::sigabbrev_np(WTERMSIG(status));
+    return "killed by signal " + std::to_string(WTERMSIG(status)) +
+           (name == nullptr ? "" : " (SIG" + std::string(name) + ")");
+  }
+  if (WEXITSTATUS(status) == 0) return std::nullopt;
+  return "exit status " + std::to_string(WEXITSTATUS(status));
+}
+
+}  // namespace program

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <chrono>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "os/system.h"
+
+namespace program {
+
+/// This process's environment, as NAME=VALUE.
+std::vector<std::string> own_environment();
+
+/// A child process that leads a process group of its own. Destroying it kills that group.
+class Child {
+ public:
+  struct Command {
+    std::string program;
+    std::vector<std::string> arguments;  ///< With its name first.
+    const std::vector<std::string>& environment;
+    std::vector<int> descriptors;  ///< These become its 0, 1, 2 and so on. For -1 it gets /dev/null.
+    /// Runs in the child, which shares our memory then: so system calls only.
+    std::function<void()> before_exec = {};
+  };
+
+  /// It starts with no signal blocked or ignored. Throws `std::system_error`.
+  explicit Child(const Command& command);
+  Child(const Child&) = delete;
+  Child& operator=(const Child&) = delete;
+  ~Child();
+
+  /// Readable once the process has ended. Its group keeps its number until `reap`.
+  int ended_descriptor() const { return ended_; }
+  bool has_ended_within(std::chrono::milliseconds wait) const;
+  void signal_group(int number) const;
+  /// Waits for the end, and returns what went wrong, such as "exit status 3", if anything did.
+  std::optional<std::string> reap();
+
+ private:
+  pid_t id_ = 0;
+  Descriptor ended_;
+};
+
+}  // namespace program

@@ -1,0 +1,47 @@
+#include "os/ending.h"
+
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+
+namespace program {
+
+Ending::Ending(Watch watch) : watch_(watch), decided_(checked(::eventfd(0, EFD_CLOEXEC), "make an eventfd")) {
+  sigset_t signals;
+  sigemptyset(&signals);
+  for (const int number : {SIGINT, SIGTERM}) sigaddset(&signals, number);
+  if (watch == Watch::children_and_output) sigaddset(&signals, SIGCHLD);
+  if (std::signal(SIGHUP, SIG_IGN) != SIG_IGN) sigaddset(&signals, SIGHUP);  // Unless under nohup.
+  std::signal(SIGCHLD, SIG_DFL);
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  signals_ = Descriptor(checked(::signalfd(-1, &signals, SFD_CLOEXEC), "make a signalfd"));
+}
+
+void Ending::decide(int status, std::string last_words) {
+  const std::lock_guard lock(mutex_);
+  if (!verdict_) verdict_ = {status, std::move(last_words)};
+  ::eventfd_write(decided_, 1);
+}
+
+Ending::Verdict Ending::verdict() {
+  const std::lock_guard lock(mutex_);
+  return verdict_.value();
+}
+
+Ending::Event Ending::wait(std::optional<std::chrono::milliseconds> tick) {
+  std::array<pollfd, 3> watched{{{decided_, POLLIN, 0},
+                                 {signals_, POLLIN, 0},
+                                 {watch_ == Watch::children_and_output ? STDOUT_FILENO : -1, 0, 0}}};
+  if (::poll(watched.data(), watched.size(), tick ? static_cast<int>(tick->count()) : -1) <= 0) return Event::tick;
+  if (watched[0].revents != 0) return Event::decided;
+  if (watched[1].revents == 0) return Event::output_closed;
+  signalfd_siginfo signal{};
+  checked(::read(signals_, &signal, sizeof signal), "read a signal");
+  return signal.ssi_signo == SIGCHLD ? Event::child_ended : Event::interrupted;
+}
+
+}  // namespace program

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <chrono>
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "os/system.h"
+
+namespace program {
+
+/// How a command that runs until something happens is to end. The first word counts. Any thread may call it.
+class Ending {
+ public:
+  struct Verdict {
+    int status;
+    std::string last_words;
+  };
+  enum class Watch : std::uint8_t { signals_only, children_and_output };
+  enum class Event : std::uint8_t { decided, interrupted, child_ended, output_closed, tick };
+
+  /// Takes over the signals that ask a process to stop, so make it before any thread.
+  explicit Ending(Watch watch);
+
+  void decide(int status, std::string last_words = {});
+  /// Once `wait` has given `decided`.
+  Verdict verdict();
+
+  /// For the main thread.
+  Event wait(std::optional<std::chrono::milliseconds> tick);
+
+ private:
+  const Watch watch_;
+  Descriptor signals_;
+  Descriptor decided_;
+  std::mutex mutex_;
+  std::optional<Verdict> verdict_;
+};
+
+}  // namespace program

@@ -1,0 +1,8 @@
+program_sources += files(
+  'child.cc',
+  'console.cc',
+  'ending.cc',
+  'system.cc',
+  'text.cc',
+  'whole_file.cc',
+)

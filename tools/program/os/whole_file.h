@@ -1,0 +1,33 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <string>
+#include <string_view>
+
+#include "os/system.h"
+
+namespace program {
+
+/// A file that has its name only once all of it is written. Until then it is a draft beside that name, which is removed
+/// with this object. A device or a pipe is written in place.
+class WholeFile {
+ public:
+  explicit WholeFile(const std::string& path, mode_t mode = 0666);
+  WholeFile(const WholeFile&) = delete;
+  WholeFile& operator=(const WholeFile&) = delete;
+  ~WholeFile();
+
+  /// Empty if there is none.
+  const std::string& draft() const { return draft_; }
+  void write(std::string_view bytes) const { write_all(file_, bytes, name_); }
+  void commit();
+
+ private:
+  const std::string name_;
+  std::string target_;
+  std::string draft_;
+  Descriptor file_;
+};
+
+}  // namespace program
