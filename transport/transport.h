@@ -9,15 +9,15 @@
 #include "transport/net/io_threads.h"
 #include "transport/net/tls_context.h"
 #include "transport/net/transport_client.h"
+#include "transport/network_options.h"
 #include "transport/peers/peer_table.h"
-#include "transport/socket_options.h"
 
 namespace rpcenv {
 
 class TransportServer;
 
 /// One env's peer table on real sockets, threads and timers. Any thread may call it.
-class Transport final : private Network {
+class Transport final : private PeerTableOwner {
  public:
   struct Options {
     TransportOptions protocol;  ///< Its address is filled in from the next three.

@@ -42,7 +42,7 @@ class Choices {
   std::string_view rest_;
 };
 
-struct Outside final : TransportListener, Network, Channel {
+struct Outside final : TransportListener, PeerTableOwner, Channel {
   void on_arrivals(Link& /*link*/, std::span<Arrival> arrivals) override {
     for (Arrival& arrival : arrivals) {
       if (arrival.receipt) inbox.push_back(std::move(arrival));

@@ -45,7 +45,7 @@ void Node::start(std::shared_ptr<Node> self) {
                                  .liveness_timeout = liveness_timeout,
                                  .connection_timeout = liveness_timeout};
   context_ = std::make_shared<TransportContext>(options, std::move(self), [&world = world_] { return world.now(); });
-  table_.emplace(context_, static_cast<Network&>(*this));
+  table_.emplace(context_, static_cast<PeerTableOwner&>(*this));
   for (std::size_t lane = 0; lane < lanes.size(); ++lane) {
     inboxes_.at(lane).budget = context_->budget(lanes.at(lane));
     set_registered(lane, true);

@@ -30,7 +30,7 @@ struct Ledger {
 };
 
 /// One run of one env, with handlers that take their time, and the checks on what it is told.
-class Node final : public TransportListener, private Network {
+class Node final : public TransportListener, private PeerTableOwner {
  public:
   Node(World& world, Ledger& ledger, std::optional<RpcAddress> address);
 

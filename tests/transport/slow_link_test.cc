@@ -22,7 +22,7 @@ BodyPtr body_of(std::size_t size) {
   return body;
 }
 
-struct End final : TransportListener, Network, Channel {
+struct End final : TransportListener, PeerTableOwner, Channel {
   void on_arrivals(Link& /*link*/, std::span<Arrival> arrivals) override {
     for (Arrival& arrival : arrivals) inbox.push_back(std::move(arrival));
   }

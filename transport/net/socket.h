@@ -12,7 +12,7 @@
 
 #include <rpcenv/rpc_address.h>
 
-#include "transport/socket_options.h"
+#include "transport/network_options.h"
 
 namespace rpcenv {
 

@@ -11,10 +11,11 @@
 
 namespace rpcenv {
 
-/// What the peer table asks of the world. No call may come back into the table at once.
-class Network {
+/// What the peer table leaves to its owner, which has the network and the timers. No call may come back into the table
+/// at once.
+class PeerTableOwner {
  public:
-  virtual ~Network() = default;
+  virtual ~PeerTableOwner() = default;
 
   /// Ends in `PeerTable::attach` or `PeerTable::on_dial_failed`.
   virtual void dial(const RpcAddress& address) = 0;
@@ -32,8 +33,8 @@ class DialSchedule {
     std::string last_failure = {};
   };
 
-  DialSchedule(const TransportContext& context, Network& network)
-      : context_(context), network_(network), random_(static_cast<std::uint64_t>(context.options.id)) {}
+  DialSchedule(const TransportContext& context, PeerTableOwner& owner)
+      : context_(context), owner_(owner), random_(static_cast<std::uint64_t>(context.options.id)) {}
 
   /// Dials now, unless a dial is under way or the pause has not ended.
   void dial(const RpcAddress& address);
@@ -56,7 +57,7 @@ class DialSchedule {
   void review_at(TimePoint time, const RpcAddress& address);
 
   const TransportContext& context_;
-  Network& network_;
+  PeerTableOwner& owner_;
   std::minstd_rand random_;
   std::unordered_map<RpcAddress, Dial> dials_;
   std::multimap<TimePoint, RpcAddress> reviews_;

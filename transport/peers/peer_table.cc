@@ -20,16 +20,16 @@ RpcError not_needed() { return {ErrorCode::unreachable, "the peer still had anot
 
 }  // namespace
 
-PeerTable::PeerTable(std::shared_ptr<TransportContext> context, Network& network)
+PeerTable::PeerTable(std::shared_ptr<TransportContext> context, PeerTableOwner& owner)
     : context_(std::move(context)),
-      network_(network),
+      owner_(owner),
       self_(
           context_->options.id,
           {.name = context_->options.name, .release = context_->options.release, .address = context_->options.address}),
-      dials_(*context_, network),
+      dials_(*context_, owner),
       waiting_(
           *context_, [this](const Route& route, Outgoing& message) { return dispatch(route, message); },
-          [this] { network_.wake_at(context_->now()); }) {
+          [this] { owner_.wake_at(context_->now()); }) {
   if (const auto& address = self_.address()) dialled_.emplace(*address, self_.id);
 }
 
@@ -238,7 +238,7 @@ void PeerTable::report(Leftovers leftovers) {
     leftovers.report_slice(*context_);
   } while (phase_ == Phase::aborted && !leftovers.empty());
   if (!leftovers.empty()) leftovers_.push_back(std::move(leftovers));
-  if (!leftovers_.empty()) network_.wake_at(context_->now());
+  if (!leftovers_.empty()) owner_.wake_at(context_->now());
 }
 
 void PeerTable::on_hello(Session& session, Peer peer) {
@@ -425,7 +425,7 @@ void PeerTable::continue_drain() {
     }
     return true;
   });
-  if (sessions_.empty() && waiting_.empty()) network_.on_drained();
+  if (sessions_.empty() && waiting_.empty()) owner_.on_drained();
 }
 
 }  // namespace rpcenv

@@ -27,7 +27,7 @@ class PeerTable final : public SessionOwner {
     std::string detail;  ///< Why the last dial failed or, once there is a link, its peer.
   };
 
-  PeerTable(std::shared_ptr<TransportContext> context, Network& network);
+  PeerTable(std::shared_ptr<TransportContext> context, PeerTableOwner& owner);
 
   const Peer& self() const { return self_; }
 
@@ -92,7 +92,7 @@ class PeerTable final : public SessionOwner {
   void continue_drain();
 
   const std::shared_ptr<TransportContext> context_;
-  Network& network_;
+  PeerTableOwner& owner_;
   const Peer self_;
   WeakRegistry<std::string, LocalLink> local_links_;
 
