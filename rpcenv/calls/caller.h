@@ -55,7 +55,7 @@ class Caller {
   /// Throws `would_deadlock` if nothing could answer the calling thread along `route`.
   void check_may_block(CallKind kind, const Route& route) const;
 
-  /// What the transport reports. These run no code of a user's, apart from posting to its executor.
+  /// What the transport reports. These run no code of a user's under a lock.
   void on_replies(const Peer& sender, std::span<Arrival> replies);
   void on_admitted(CallId call);
   /// False if the call has been decided already.

@@ -3,6 +3,7 @@
 #include <mutex>
 
 #include "rpcenv/calls/work_message.h"
+#include "serialization/base/mutex.h"
 
 namespace rpcenv::detail {
 namespace {
@@ -34,8 +35,7 @@ void Completions::Batch::complete(OutgoingCall call, std::exception_ptr error, B
 
   CallOwner* const owner = call.owner.get();
   // An executor that is not run must not hold up its endpoint's stop.
-  const StopDelay until_posted =
-      completion.place == Completion::Place::own_executor ? std::move(call.owner) : StopDelay();
+  StopDelay until_posted = completion.place == Completion::Place::own_executor ? std::move(call.owner) : StopDelay();
   auto finish = [call = std::move(call), error = std::move(error), reply = std::move(reply)]() mutable {
     if (reply) error = check_reply(call.kind, *call.route, *reply);
     if (error) reply.reset();
@@ -43,7 +43,11 @@ void Completions::Batch::complete(OutgoingCall call, std::exception_ptr error, B
   };
   if (completion.place == Completion::Place::own_executor) {
     flush();
-    post_to_own_executor(completion, std::move(finish));
+    auto post = [&completion, finish = std::move(finish), delay = std::move(until_posted)]() mutable {
+      post_to_own_executor(completion, std::move(finish));
+    };
+    // An inbox gets it at once, so that it keeps its place among the messages of its peer.
+    completion.posts_to_endpoint() ? post() : when_unlocked(std::move(post));
   } else if (owner != nullptr) {
     add(owner->inbox(), Kind::endpoint_work, make_work_message(owner, std::move(finish)));
   } else {

@@ -6,6 +6,7 @@
 #include "rpcenv/calls/caller.h"
 #include "rpcenv/calls/ref_state.h"
 #include "rpcenv/endpoints/reserved_names.h"
+#include "serialization/base/mutex.h"
 #include "serialization/base/names.h"
 #include "serialization/base/refusals.h"
 
@@ -22,6 +23,7 @@ RpcEndpointRef EndpointTable::add(const std::string& name, std::shared_ptr<RpcEn
   const std::shared_ptr<HostedEndpoint> hosted = HostedEndpoint::of(*endpoint);
   if (&hosted->host().table != this) refuse("the endpoint was made for another env");
 
+  const LockScope scope;
   const std::lock_guard lock(mutex_);
   if (is_closed_) refuse("this env has shut down", ErrorCode::env_stopped);
   if (dispatcher_.find(name)) refuse("there is already an endpoint with that name");
@@ -48,6 +50,7 @@ RpcEndpointRef EndpointTable::add(const std::string& name, std::shared_ptr<RpcEn
 }
 
 void EndpointTable::stop(HostedEndpoint& endpoint) {
+  const LockScope scope;
   const std::lock_guard lock(mutex_);
   stop_locked(endpoint);
 }
@@ -112,6 +115,7 @@ TimePoint EndpointTable::look_for_trouble(Warnings& warnings) {
 }
 
 void EndpointTable::stop_all(Owner owner) {
+  const LockScope scope;
   const std::lock_guard lock(mutex_);
   is_closed_ = true;
   persist([&] {

@@ -3,7 +3,6 @@
 #include <filesystem>
 #include <functional>
 #include <map>
-#include <mutex>
 #include <optional>
 #include <string>
 
@@ -11,6 +10,7 @@
 #include <rpcenv/rpc_address.h>
 
 #include "rpcenv/calls/env_state.h"
+#include "serialization/base/mutex.h"
 
 namespace rpcenv::detail {
 
@@ -53,7 +53,7 @@ class ServedFiles final : public FileServer {
   const EnvState& state_;
   const std::optional<RpcAddress> address_;
   std::function<void()> on_first_use_;
-  mutable std::mutex mutex_;
+  mutable Mutex mutex_;
   Paths files_;
   Paths directories_;
 };

@@ -2,6 +2,7 @@ library_sources += files(
   'block_pool.cc',
   'freed_memory.cc',
   'log.cc',
+  'mutex.cc',
   'names.cc',
   'peer.cc',
   'poller.cc',

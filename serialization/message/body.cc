@@ -4,6 +4,7 @@
 
 #include "serialization/base/block_pool.h"
 #include "serialization/base/freed_memory.h"
+#include "serialization/base/mutex.h"
 #include "serialization/message/body_reader.h"
 
 namespace rpcenv::detail {
@@ -24,7 +25,9 @@ Body::Body(std::uint64_t type, Origin origin, std::size_t head_size,
 
 Body::~Body() {
   delete reader_.load(std::memory_order_relaxed);
-  if (tail_) note_freed(size_ - head_size_);
+  if (!tail_) return;
+  note_freed(size_ - head_size_);
+  when_unlocked([borrowed_from_users = std::move(tail_)] {});
 }
 
 // Cap'n Proto's encoding: the low two bits of a pointer give its kind, the next 30 its offset, and the top 32 its size.

@@ -150,6 +150,7 @@ void Connection::decrypt(ByteView input) {
 }
 
 void Connection::flush(Flush how) noexcept {
+  const LockScope until_announced;
   std::unique_lock lock(mutex_);
   if (how == Flush::posted) return post(&Connection::write);
   if (closed_) return;

@@ -2,12 +2,12 @@
 
 #include <cstdint>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <vector>
 
 #include <boost/asio/steady_timer.hpp>
 
+#include "serialization/base/mutex.h"
 #include "serialization/frames/write_batch.h"
 #include "transport/channel.h"
 #include "transport/net/io_threads.h"
@@ -67,7 +67,7 @@ class Connection final : public Channel, public std::enable_shared_from_this<Con
   std::vector<std::byte> read_buffer_;
   TimePoint last_busy_read_;
 
-  std::mutex mutex_;
+  Mutex mutex_;
   std::unique_ptr<TlsStream> tls_;
   bool is_in_tls_handshake_ = false;
   WriteBatch batch_;

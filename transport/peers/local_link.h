@@ -1,8 +1,8 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
 
+#include "serialization/base/mutex.h"
 #include "transport/context.h"
 #include "transport/credit/outbox_lane.h"
 #include "transport/session/open_calls.h"
@@ -31,7 +31,7 @@ class LocalLink final : public Link {
   const std::shared_ptr<TransportContext> context_;
   const Peer self_;
   Account account_;
-  mutable std::recursive_mutex mutex_;
+  mutable RecursiveMutex mutex_;
   OutboxLane lane_;
   OutboxLane::Admitted admitted_;
   OpenCalls<> open_calls_;

@@ -4,12 +4,12 @@
 #include <cstdint>
 #include <list>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <unordered_map>
 #include <unordered_set>
 #include <vector>
 
+#include "serialization/base/mutex.h"
 #include "transport/peers/dial_schedule.h"
 #include "transport/peers/local_link.h"
 #include "transport/peers/route.h"
@@ -96,7 +96,7 @@ class PeerTable final : public SessionOwner {
   const Peer self_;
   WeakRegistry<std::string, LocalLink> local_links_;
 
-  mutable std::mutex mutex_;
+  mutable Mutex mutex_;
   std::atomic<Phase> phase_ = Phase::running;
   WeakRegistry<RpcAddress, Epoch> address_epochs_;
   WeakRegistry<PeerId, Epoch> peer_epochs_;

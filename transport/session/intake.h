@@ -3,13 +3,13 @@
 #include <cstddef>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <span>
 #include <string>
 #include <unordered_map>
 #include <vector>
 
+#include "serialization/base/mutex.h"
 #include "serialization/frames/frame_decoder.h"
 #include "transport/context.h"
 #include "transport/session/outbox.h"
@@ -89,7 +89,7 @@ class Intake {
   TransportContext& context_;
   Link& link_;
   Outbox& outbox_;
-  mutable std::mutex mutex_;
+  mutable Mutex mutex_;
   State state_ = State::greeting;
   PeerSeat seat_;
 

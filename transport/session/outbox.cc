@@ -51,9 +51,10 @@ class Outbox::Change {
     for (const auto& resume : news.resumed) resume();
   }
 
+  const LockScope until_flushed_;
   Outbox& outbox_;
   Flush flush_;
-  std::unique_lock<std::mutex> lock_;
+  std::unique_lock<Mutex> lock_;
 };
 
 Outbox::Outbox(TransportContext& context, std::weak_ptr<Channel> channel, const frames::Hello& hello)

@@ -3,7 +3,6 @@
 #include <cstddef>
 #include <list>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <span>
 #include <string>
@@ -12,6 +11,7 @@
 
 #include <boost/unordered/unordered_flat_set.hpp>
 
+#include "serialization/base/mutex.h"
 #include "serialization/frames/write_batch.h"
 #include "transport/channel.h"
 #include "transport/context.h"
@@ -129,7 +129,7 @@ class Outbox {
 
   TransportContext& context_;
   const std::weak_ptr<Channel> channel_;
-  mutable std::mutex mutex_;
+  mutable Mutex mutex_;
 
   WriteBatch batch_;
   bool flushing_ = true;

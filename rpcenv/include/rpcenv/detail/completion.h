@@ -8,6 +8,7 @@
 #include <type_traits>
 #include <utility>
 
+#include <boost/asio/any_io_executor.hpp>
 #include <boost/asio/associated_cancellation_slot.hpp>
 #include <boost/asio/associated_executor.hpp>
 #include <boost/asio/async_result.hpp>
@@ -18,6 +19,7 @@
 #include <rpcenv/detail/body_ptr.h>
 #include <rpcenv/detail/build_check.h>
 #include <rpcenv/detail/work.h>
+#include <rpcenv/endpoint_executor.h>
 
 namespace rpcenv::detail {
 
@@ -48,6 +50,8 @@ class Completion {
   virtual void invoke(std::exception_ptr error, BodyPtr reply) = 0;
   /// `work` owns this object.
   virtual void post(WorkPtr /*work*/) {}
+  /// Whether `post` goes straight to an endpoint's inbox, through no code of a user's.
+  virtual bool posts_to_endpoint() const { return false; }
 
   const Place place;
   std::shared_ptr<Canceller> canceller;
@@ -101,6 +105,14 @@ class ExecutorCompletion final : public HandlerCompletion<Handler, Finish> {
 
   void post(WorkPtr work) override {
     boost::asio::post(guard_.get_executor(), [work = std::move(work)] { work->run(); });
+  }
+
+  bool posts_to_endpoint() const override {
+    using Executor = boost::asio::associated_executor_t<Handler>;
+    if constexpr (std::is_same_v<Executor, boost::asio::any_io_executor>) {
+      return guard_.get_executor().target_type() == typeid(EndpointExecutor);
+    }
+    return std::is_same_v<Executor, EndpointExecutor>;
   }
 
  private:
