@@ -10,7 +10,8 @@
 #include "serialization/base/refusals.h"
 #include "serialization/frames/failure.h"
 
-namespace rpcenv::detail {
+namespace rpcenv {
+namespace detail {
 
 namespace {
 
@@ -66,22 +67,24 @@ Duration IncomingCall::time_left() const {
   return deadline_ == never ? Duration::max() : std::max<Duration>(deadline_ - now(), Duration::zero());
 }
 
-void CallContext::answer(const AnyMessage& reply) const { call_->answer(body_of(reply)); }
+}  // namespace detail
 
-void CallContext::start_answer(const AnyMessage& reply, CompletionPtr completion) const {
-  call_->endpoint().home().start(
-      {CallKind::reply, std::make_shared<RouteToAsker>(call_), body_of(reply), 0, Duration::max()},
-      std::move(completion));
+void AnyCallContext::answer(const AnyMessage& reply) const { call_->answer(detail::body_of(reply)); }
+
+void AnyCallContext::start_answer(const AnyMessage& reply, detail::CompletionPtr completion) const {
+  call_->endpoint().home().start({detail::CallKind::reply, std::make_shared<detail::RouteToAsker>(call_),
+                                  detail::body_of(reply), 0, Duration::max()},
+                                 std::move(completion));
 }
 
-void CallContext::send_failure(std::string_view text, std::int64_t application_code) const {
+void AnyCallContext::send_failure(std::string_view text, std::int64_t application_code) const {
   call_->fail({ErrorCode::handler_failed, std::string(text), Ran::yes, application_code});
 }
 
-const Peer& CallContext::sender() const { return call_->sender(); }
+const Peer& AnyCallContext::sender() const { return call_->sender(); }
 
-std::chrono::nanoseconds CallContext::time_left() const { return call_->time_left(); }
+std::chrono::nanoseconds AnyCallContext::time_left() const { return call_->time_left(); }
 
-bool CallContext::is_cancelled() const { return call_->is_cancelled(); }
+bool AnyCallContext::is_cancelled() const { return call_->is_cancelled(); }
 
-}  // namespace rpcenv::detail
+}  // namespace rpcenv

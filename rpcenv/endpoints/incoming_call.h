@@ -22,7 +22,7 @@ class IncomingCall {
   ~IncomingCall();
 
   /// For the library's own endpoints, which fail with any code.
-  static IncomingCall& of(const CallContext& context) { return *context.call_; }
+  static IncomingCall& of(const AnyCallContext& context) { return *context.call_; }
 
   void set_mode(ReplyMode mode) { mode_.store(mode, std::memory_order_relaxed); }
   void answer(BodyPtr reply);

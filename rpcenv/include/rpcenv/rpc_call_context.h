@@ -18,11 +18,13 @@ namespace rpcenv {
 namespace detail {
 
 class IncomingCall;
+}
 
-/// The part of a call context that does not depend on the request's type.
-class CallContext {
+/// What every `RpcCallContext` can do, whatever the type of its request. A copy stands for the same ask.
+class AnyCallContext {
  public:
-  explicit CallContext(std::shared_ptr<IncomingCall> call) noexcept : call_(std::move(call)) {}
+  /// For the library.
+  explicit AnyCallContext(std::shared_ptr<detail::IncomingCall> call) noexcept : call_(std::move(call)) {}
 
   /// Fails the ask with `handler_failed`, this text as its `reason()`, and a code of your own.
   void send_failure(std::string_view text, std::int64_t application_code = 0) const;
@@ -35,23 +37,26 @@ class CallContext {
 
  protected:
   void answer(const AnyMessage& reply) const;
-  void start_answer(const AnyMessage& reply, CompletionPtr completion) const;
+  void start_answer(const AnyMessage& reply, detail::CompletionPtr completion) const;
 
  private:
-  friend class IncomingCall;
-  std::shared_ptr<IncomingCall> call_;
+  friend class detail::IncomingCall;
+
+  std::shared_ptr<detail::IncomingCall> call_;
 };
 
-}  // namespace detail
+namespace detail {
+using CallContext = AnyCallContext;  // Its name in release 0.1.0.
+}
 
 /// Answers one ask of a `T`, from any thread and at any time, even after the endpoint or the env has stopped.
 /// The first answer counts, and later ones are ignored. Dropping the last copy unanswered fails the ask with
 /// `no_reply`.
 template <typename T>
-class RpcCallContext : public detail::CallContext {
+class RpcCallContext : public AnyCallContext {
  public:
   using Reply = detail::Reply<T>;
-  using CallContext::CallContext;
+  using AnyCallContext::AnyCallContext;
 
   /// Never blocks. A reply past the message size limit reaches the asker as `too_large`. One that is made after its
   /// handler has returned or suspended becomes `overloaded` if the asker has 8 times `spark.rpc.replies.maxSize`
