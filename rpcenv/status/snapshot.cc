@@ -14,7 +14,10 @@ namespace {
 struct Asks {
   void add(const Asks& others) {
     count += others.count;
-    if (others.first_began >= first_began) return;
+    // Names break a tie, since the routes come in the order of their addresses in memory.
+    if (first_route &&
+        std::tie(others.first_began, others.first_route->lane) >= std::tie(first_began, first_route->lane))
+      return;
     first_began = others.first_began;
     first_route = others.first_route;
   }

@@ -161,19 +161,19 @@ std::vector<std::shared_ptr<Session>> PeerTable::open_sessions() const {
   const std::lock_guard lock(mutex_);
   std::vector<std::shared_ptr<Session>> open;
   for (const auto& [id, entry] : peers_) {
-    if (entry.open != nullptr) open.push_back(sessions_.at(entry.open));
+    if (entry.open != nullptr) open.push_back(sessions_.at(entry.open->number()));
   }
   return open;
 }
 
 std::shared_ptr<Session> PeerTable::attach(std::weak_ptr<Channel> channel, std::optional<RpcAddress> dialled,
                                            std::optional<RpcAddress> socket_address) {
-  auto session =
-      std::make_shared<Session>(context_, *this, std::move(channel), std::move(dialled), std::move(socket_address));
+  auto session = std::make_shared<Session>(context_, *this, ++last_session_, std::move(channel), std::move(dialled),
+                                           std::move(socket_address));
   const std::lock_guard lock(mutex_);
   persist([&] {
-    sessions_.emplace(session.get(), session);
-    undrained_.insert(session.get());
+    sessions_.emplace(session->number(), session);
+    undrained_.emplace(session->number(), session.get());
     session->dialled() ? dials_.reached(*session->dialled(), Stage::handshake) : strangers_.push_back(session.get());
   });
   if (const std::size_t limit = context_->options.max_handshakes; strangers_.size() > limit) {
@@ -344,8 +344,8 @@ void PeerTable::end(Session& session, const std::optional<frames::Close>& farewe
 void PeerTable::on_closed(Session& session, Leftovers unwritten) {
   const std::lock_guard lock(mutex_);
   report(std::move(unwritten));
-  undrained_.erase(&session);
-  sessions_.erase(&session);
+  undrained_.erase(session.number());
+  sessions_.erase(session.number());
   continue_drain();
 }
 
@@ -407,7 +407,7 @@ void PeerTable::abort(const RpcError& why) {
   waiting_.evict_all([](const Route& /*route*/, const Outgoing& /*message*/) { return true; }, why);
   while (waiting_.has_work()) waiting_.work();
   for (Leftovers& leftovers : std::exchange(leftovers_, {})) report(std::move(leftovers));
-  for (const auto& [session, owner] : sessions_) {
+  for (const auto& [number, session] : sessions_) {
     end_session(*session, shutting_down, why);
     session->abort();
   }
@@ -415,7 +415,8 @@ void PeerTable::abort(const RpcError& why) {
 
 void PeerTable::continue_drain() {
   if (phase_ == Phase::running || waiting_.has_work()) return;
-  std::erase_if(undrained_, [this](Session* session) {
+  std::erase_if(undrained_, [this](const auto& entry) {
+    Session* const session = entry.second;
     const auto& address = session->dialled();
     if (session->is_open() ? waiting_.has(session->peer().id) : address && waiting_.has(*address)) return false;
     if (session->is_open()) {

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstdint>
 #include <list>
+#include <map>
 #include <memory>
 #include <optional>
 #include <unordered_map>
@@ -100,9 +101,10 @@ class PeerTable final : public SessionOwner {
   std::atomic<Phase> phase_ = Phase::running;
   WeakRegistry<RpcAddress, Epoch> address_epochs_;
   WeakRegistry<PeerId, Epoch> peer_epochs_;
-  std::unordered_map<Session*, std::shared_ptr<Session>> sessions_;  // Until their sockets close.
-  std::unordered_set<Session*> undrained_;                           // Not yet told to drain, or to end.
-  std::list<Session*> strangers_;                                    // Accepted and not yet open, oldest first.
+  std::atomic<std::uint64_t> last_session_ = 0;
+  std::map<std::uint64_t, std::shared_ptr<Session>> sessions_;  // By number, until their sockets close.
+  std::map<std::uint64_t, Session*> undrained_;                 // Not yet told to drain, or to end.
+  std::list<Session*> strangers_;                               // Accepted and not yet open, oldest first.
   std::unordered_map<PeerId, Entry> peers_;
   std::unordered_map<RpcAddress, PeerId> dialled_;
   std::unordered_set<PeerId> lost_;

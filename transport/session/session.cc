@@ -20,10 +20,12 @@ constexpr Duration min_ping_interval = 10ms;
 
 }  // namespace
 
-Session::Session(std::shared_ptr<TransportContext> context, SessionOwner& owner, std::weak_ptr<Channel> channel,
-                 std::optional<RpcAddress> dialled, std::optional<RpcAddress> socket_address)
+Session::Session(std::shared_ptr<TransportContext> context, SessionOwner& owner, std::uint64_t number,
+                 std::weak_ptr<Channel> channel, std::optional<RpcAddress> dialled,
+                 std::optional<RpcAddress> socket_address)
     : context_(std::move(context)),
       owner_(owner),
+      number_(number),
       channel_(std::move(channel)),
       dialled_(std::move(dialled)),
       outbox_(*context_, channel_, make_hello(context_->options)),

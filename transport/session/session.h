@@ -37,8 +37,8 @@ class SessionOwner {
 /// the second group under its own lock.
 class Session final : public Link {
  public:
-  Session(std::shared_ptr<TransportContext> context, SessionOwner& owner, std::weak_ptr<Channel> channel,
-          std::optional<RpcAddress> dialled, std::optional<RpcAddress> socket_address);
+  Session(std::shared_ptr<TransportContext> context, SessionOwner& owner, std::uint64_t number,
+          std::weak_ptr<Channel> channel, std::optional<RpcAddress> dialled, std::optional<RpcAddress> socket_address);
 
   /// Before any bytes: how the channel is protected.
   void secured(Security security, std::string subject);
@@ -58,6 +58,8 @@ class Session final : public Link {
   /// and `batch` is the last that it took.
   void on_closed(const RpcError& why, WriteBatch& batch, std::uint64_t written);
 
+  /// Its place among the sessions of its env.
+  std::uint64_t number() const { return number_; }
   const std::optional<RpcAddress>& dialled() const { return dialled_; }
   bool has_peer() const { return state_ != State::greeting && peer_.id != PeerId{}; }
   bool is_open() const { return state_ == State::open; }
@@ -106,6 +108,7 @@ class Session final : public Link {
 
   const std::shared_ptr<TransportContext> context_;
   SessionOwner& owner_;
+  const std::uint64_t number_;
   const std::weak_ptr<Channel> channel_;
   const std::optional<RpcAddress> dialled_;
   Outbox outbox_;
