@@ -3,12 +3,6 @@
 #include "dispatcher/message_loop.h"
 
 namespace rpcenv {
-namespace {
-
-// How long an inbox keeps a thread that another inbox is waiting for, beyond the message that is running.
-constexpr std::chrono::microseconds turn_length(500);
-
-}  // namespace
 
 template <void (Recipient::*step)()>
 class Inbox::Step final : public InboxMessage {
@@ -81,7 +75,7 @@ void Inbox::schedule_and_unlock(std::unique_lock<std::mutex>& lock) {
 }
 
 void Inbox::process() {
-  const TimePoint began = now();
+  const TimePoint began = loop_->runtime().now();
   std::shared_ptr<Recipient> finished;
   std::unique_lock lock(mutex_);
   scheduled_ = false;
@@ -130,11 +124,11 @@ bool Inbox::run(MessageQueue& taken, bool may_hold, bool more_behind, TimePoint 
       auto message = taken.pop();
       taken.look_ahead();
       if (may_hold && held_.take_if_held(message, *this)) continue;
-      message->run(more_behind || !taken.empty());
+      if (!loop_->discards() || message->runs_alone()) message->run(more_behind || !taken.empty());
     } catch (...) {
       recipient_->report(std::current_exception());
     }
-    if (loop_->others_wait() && now() - turn_began >= turn_length) return false;
+    if (loop_->is_turn_over(turn_began)) return false;
   }
   return true;
 }

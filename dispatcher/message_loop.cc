@@ -1,7 +1,5 @@
 #include "dispatcher/message_loop.h"
 
-#include <pthread.h>
-
 #include "dispatcher/inbox.h"
 #include "serialization/base/poller.h"
 #include "serialization/base/refusals.h"
@@ -10,18 +8,19 @@
 namespace rpcenv {
 namespace {
 
-constexpr std::size_t max_thread_name = 15;
-
 thread_local const MessageLoop* current_loop = nullptr;
 thread_local std::size_t current_worker = 0;
 
 }  // namespace
 
-MessageLoop::MessageLoop(const std::string& thread_name, std::size_t threads, Duration poll) : thread_count_(threads) {
+MessageLoop::MessageLoop(std::shared_ptr<Runtime> runtime, const std::string& thread_name, std::size_t threads,
+                         Duration poll)
+    : runtime_(std::move(runtime)), thread_count_(threads) {
   try {
+    workers_.reserve(threads);
     while (workers_.size() < threads) {
-      workers_.emplace_back([this, index = workers_.size(), poll] { work(index, poll); });
-      pthread_setname_np(workers_.back().native_handle(), thread_name.substr(0, max_thread_name).c_str());
+      workers_.push_back(
+          runtime_->start_thread(thread_name, [this, index = workers_.size(), poll] { work(index, poll); }));
     }
   } catch (const std::exception& error) {
     stop();
@@ -63,16 +62,16 @@ bool MessageLoop::has_ended() const {
   return ended_ == thread_count_;
 }
 
-void MessageLoop::join() {
-  for (std::thread& worker : workers_) worker.join();
-  workers_.clear();
-}
+void MessageLoop::join() { workers_.clear(); }
 
 void MessageLoop::work(std::size_t index, Duration poll) {
   current_loop = this;
   current_worker = index;
   Poller poller(poll);
-  while (const auto inbox = take(poller)) inbox->process();
+  while (const auto inbox = take(poller)) {
+    runtime_->before_turn();
+    inbox->process();
+  }
   const std::lock_guard lock(mutex_);
   ++ended_;
 }

@@ -1,16 +1,14 @@
 #pragma once
 
 #include <atomic>
-#include <condition_variable>
 #include <cstddef>
 #include <deque>
 #include <memory>
 #include <mutex>
 #include <string>
-#include <thread>
 #include <vector>
 
-#include "serialization/base/clock.h"
+#include "serialization/base/runtime.h"
 
 namespace rpcenv {
 
@@ -33,9 +31,16 @@ class MessageLoop {
 
   /// Queues `inbox` for one turn.
   void schedule(std::shared_ptr<Inbox> inbox);
-  /// Whether an inbox is queued that no worker has taken.
-  bool others_wait() const { return queued_.load(std::memory_order_relaxed) > 0; }
+  /// Whether a worker that began its turn at `began` should now leave its inbox for another.
+  bool is_turn_over(TimePoint began) const {
+    return turn_length_ == Duration::zero() || (others_wait() && runtime_->now() - began >= turn_length_);
+  }
+  Runtime& runtime() const { return *runtime_; }
   std::size_t thread_count() const { return thread_count_; }
+  /// From now on its inboxes destroy their messages unrun, as those of a process that has crashed.
+  void discard_messages() { discards_ = true; }
+  bool discards() const { return discards_.load(std::memory_order_relaxed); }
+
   /// One of its inboxes has run its last message.
   virtual void on_inbox_finished() = 0;
 
@@ -48,29 +53,35 @@ class MessageLoop {
 
  protected:
   /// Throws `io_error` if the system refuses a thread.
-  MessageLoop(const std::string& thread_name, std::size_t threads, Duration poll);
+  MessageLoop(std::shared_ptr<Runtime> runtime, const std::string& thread_name, std::size_t threads, Duration poll);
   virtual ~MessageLoop();
 
  private:
+  bool others_wait() const { return queued_.load(std::memory_order_relaxed) > 0; }
   void work(std::size_t index, Duration poll);
   std::shared_ptr<Inbox> take(Poller& poller);
 
+  const std::shared_ptr<Runtime> runtime_;
+  const Duration turn_length_ = runtime_->turn_length();
   const std::size_t thread_count_;
-  mutable std::mutex mutex_;
-  std::condition_variable wake_;
+  std::atomic<bool> discards_ = false;
+
+  alignas(64) mutable std::mutex mutex_;
+  Condition wake_{*runtime_};
   std::deque<std::shared_ptr<Inbox>> active_;
   std::atomic<std::size_t> queued_ = 0;  // The size of `active_`, for those who hold no lock.
   std::size_t polling_ = 0;
   std::size_t sleeping_ = 0;
   std::size_t ended_ = 0;
   bool stopped_ = false;
-  std::vector<std::thread> workers_;
+  std::vector<std::unique_ptr<Thread>> workers_;
 };
 
 /// A pool that any number of inboxes take turns on, and that outlasts them.
 class SharedMessageLoop final : public MessageLoop {
  public:
-  SharedMessageLoop(const std::string& name, std::size_t threads, Duration poll) : MessageLoop(name, threads, poll) {}
+  SharedMessageLoop(std::shared_ptr<Runtime> runtime, const std::string& name, std::size_t threads, Duration poll)
+      : MessageLoop(std::move(runtime), name, threads, poll) {}
 
   void on_inbox_finished() override {}
 };
@@ -78,8 +89,9 @@ class SharedMessageLoop final : public MessageLoop {
 /// The threads of one isolated endpoint. They bear its name, and end with it.
 class DedicatedMessageLoop final : public MessageLoop {
  public:
-  DedicatedMessageLoop(const std::string& endpoint, std::size_t threads, Duration poll)
-      : MessageLoop(endpoint, threads, poll) {}
+  DedicatedMessageLoop(std::shared_ptr<Runtime> runtime, const std::string& endpoint, std::size_t threads,
+                       Duration poll)
+      : MessageLoop(std::move(runtime), endpoint, threads, poll) {}
 
   void on_inbox_finished() override { stop(); }
 };

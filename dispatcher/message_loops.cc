@@ -4,10 +4,11 @@
 
 namespace rpcenv {
 
-MessageLoops::MessageLoops(std::size_t shared_threads, Duration poll)
-    : poll_(poll),
-      shared_(std::make_shared<SharedMessageLoop>("rpcenv-shared", shared_threads, poll)),
-      internal_(std::make_shared<SharedMessageLoop>("rpcenv-internal", 1, poll)) {}
+MessageLoops::MessageLoops(std::shared_ptr<Runtime> runtime, std::size_t shared_threads, Duration poll)
+    : runtime_(std::move(runtime)),
+      poll_(poll),
+      shared_(std::make_shared<SharedMessageLoop>(runtime_, "rpcenv-shared", shared_threads, poll)),
+      internal_(std::make_shared<SharedMessageLoop>(runtime_, "rpcenv-internal", 1, poll)) {}
 
 std::shared_ptr<MessageLoop> MessageLoops::start_dedicated(const std::string& name, std::size_t threads) {
   const std::lock_guard lock(mutex_);
@@ -17,13 +18,19 @@ std::shared_ptr<MessageLoop> MessageLoops::start_dedicated(const std::string& na
     loop->join();
     return true;
   });
-  return dedicated_.emplace_back(std::make_shared<DedicatedMessageLoop>(name, threads, poll_));
+  return dedicated_.emplace_back(std::make_shared<DedicatedMessageLoop>(runtime_, name, threads, poll_));
 }
 
 bool MessageLoops::owns_this_thread() const {
   const auto is_current = [](const auto& loop) { return loop.get() == MessageLoop::current(); };
   const std::lock_guard lock(mutex_);
   return is_current(shared_) || is_current(internal_) || std::ranges::any_of(dedicated_, is_current);
+}
+
+void MessageLoops::discard_messages() {
+  const std::lock_guard lock(mutex_);
+  shared_->discard_messages();
+  for (const auto& loop : dedicated_) loop->discard_messages();
 }
 
 void MessageLoops::stop() {

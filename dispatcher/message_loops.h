@@ -14,7 +14,7 @@ namespace rpcenv {
 class MessageLoops {
  public:
   /// Throws `io_error` if the system refuses a thread, as `start_dedicated` does.
-  MessageLoops(std::size_t shared_threads, Duration poll);
+  MessageLoops(std::shared_ptr<Runtime> runtime, std::size_t shared_threads, Duration poll);
   MessageLoops(const MessageLoops&) = delete;
   MessageLoops& operator=(const MessageLoops&) = delete;
   ~MessageLoops() { stop(); }
@@ -28,10 +28,13 @@ class MessageLoops {
 
   /// Whether the caller is a worker of one of them.
   bool owns_this_thread() const;
+  /// See `MessageLoop`. The internal loop goes on.
+  void discard_messages();
   /// Stops and joins them all. Not from one of their threads.
   void stop();
 
  private:
+  const std::shared_ptr<Runtime> runtime_;
   const Duration poll_;
   const std::shared_ptr<MessageLoop> shared_;
   const std::shared_ptr<MessageLoop> internal_;

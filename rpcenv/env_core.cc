@@ -1,7 +1,5 @@
 #include "rpcenv/env_core.h"
 
-#include <random>
-
 #include "rpcenv/files/file_reader.h"
 #include "rpcenv/verifier/verifier.h"
 #include "serialization/base/log.h"
@@ -9,11 +7,6 @@
 
 namespace rpcenv::detail {
 namespace {
-
-PeerId make_peer_id() {
-  std::random_device entropy;
-  return PeerId{std::uniform_int_distribution<std::uint64_t>(1)(entropy)};
-}
 
 TlsOptions tls_options(const RpcConf& conf) {
   if (!conf.secret.empty()) return {.security = Security::secret, .secret = conf.secret};
@@ -25,42 +18,43 @@ TlsOptions tls_options(const RpcConf& conf) {
           .need_client_certificate = conf.ssl_need_client_auth};
 }
 
-Transport::Options transport_options(const RpcConf& conf) {
+NetworkOptions network_options(const RpcConf& conf) {
   const ListenOptions listen{conf.bind_address,          static_cast<std::uint16_t>(conf.port),
                              conf.port_max_retries,      conf.backlog,
                              "spark.driver.bindAddress", "choose another port, or raise spark.port.maxRetries"};
-  return {
-      .protocol = {.id = make_peer_id(),
-                   .name = conf.name,
-                   .cluster = conf.cluster_name,
-                   .release = std::string(version()),
-                   .max_message_size = static_cast<std::size_t>(conf.max_message_size_mib) << 20U,
-                   .inbox_limit = conf.max_inbox_size,
-                   .outbox_limit = conf.max_outbox_size,
-                   .reply_limit = conf.max_replies_size,
-                   .max_peers = static_cast<std::size_t>(conf.max_peers),
-                   .max_lanes = static_cast<std::size_t>(conf.max_lanes),
-                   .max_handshakes = static_cast<std::size_t>(conf.max_handshakes),
-                   .liveness_timeout = *conf.liveness_timeout,
-                   .connection_timeout = *conf.connection_timeout},
-      .listen = conf.client_mode ? std::nullopt : std::optional(listen),
-      .advertised_host = conf.host,
-      .advertised_port = static_cast<std::uint16_t>(conf.advertised_port),
-      .sockets = {conf.send_buffer, conf.receive_buffer},
-      .connect_timeout = *conf.connection_creation_timeout,
-      .tls = tls_options(conf),
-      .threads = static_cast<std::size_t>(*conf.io_threads),
-      .poll = conf.poll_time,
-  };
+  return {.listen = conf.client_mode ? std::nullopt : std::optional(listen),
+          .sockets = {conf.send_buffer, conf.receive_buffer},
+          .connect_timeout = *conf.connection_creation_timeout,
+          .tls = tls_options(conf),
+          .threads = static_cast<std::size_t>(*conf.io_threads),
+          .poll = conf.poll_time};
+}
+
+TransportOptions transport_options(const RpcConf& conf, PeerId id, std::uint16_t bound_port) {
+  const int port = conf.advertised_port != 0 ? conf.advertised_port : bound_port;
+  return {.id = id,
+          .name = conf.name,
+          .cluster = conf.cluster_name,
+          .release = std::string(version()),
+          .address = conf.client_mode ? std::nullopt : std::optional(RpcAddress(conf.host, port)),
+          .max_message_size = static_cast<std::size_t>(conf.max_message_size_mib) << 20U,
+          .inbox_limit = conf.max_inbox_size,
+          .outbox_limit = conf.max_outbox_size,
+          .reply_limit = conf.max_replies_size,
+          .max_peers = static_cast<std::size_t>(conf.max_peers),
+          .max_lanes = static_cast<std::size_t>(conf.max_lanes),
+          .max_handshakes = static_cast<std::size_t>(conf.max_handshakes),
+          .liveness_timeout = *conf.liveness_timeout,
+          .connection_timeout = *conf.connection_timeout};
 }
 
 }  // namespace
 
-std::shared_ptr<EnvCore> EnvCore::start(const RpcConf& conf) try {
+std::shared_ptr<EnvCore> EnvCore::start(const RpcConf& conf, std::shared_ptr<Platform> platform) try {
   const auto destroy = [](EnvCore* core) {
     if (!core->state_.is_inherited()) delete core;
   };
-  std::shared_ptr<EnvCore> core(new EnvCore(conf.resolved()), destroy);
+  std::shared_ptr<EnvCore> core(new EnvCore(conf.resolved(), std::move(platform)), destroy);
   core->caller_.set_self(std::shared_ptr<Caller>(core, &core->caller_));
   core->housekeeper_.start({[core] { core->give_back_memory(); }, [core] { core->terminate(); }});
   try {
@@ -76,24 +70,34 @@ std::shared_ptr<EnvCore> EnvCore::start(const RpcConf& conf) try {
   rethrow_as_rpc_error("start the env");
 }
 
-EnvCore::EnvCore(RpcConf resolved)
-    : conf_(std::move(resolved)),
-      warnings_(conf_.name),
-      slow_warnings_(conf_.name),
-      loops_(static_cast<std::size_t>(*conf_.dispatcher_threads), conf_.poll_time),
+EnvCore::EnvCore(RpcConf resolved, std::shared_ptr<Platform> platform)
+    : platform_(std::move(platform)),
+      conf_(std::move(resolved)),
+      warnings_(conf_.name, *platform_),
+      slow_warnings_(conf_.name, *platform_),
+      loops_(platform_->runtime(), static_cast<std::size_t>(*conf_.dispatcher_threads), conf_.poll_time),
       dead_letters_(loops_.shared(), warnings_),
-      transport_(transport_options(conf_),
-                 std::make_shared<ArrivalRouter>(dispatcher_, caller_, dead_letters_, warnings_)),
-      caller_(conf_, state_, transport_, loops_, warnings_,
+      transport_(make_transport()),
+      caller_(conf_, state_, *platform_, transport_, loops_, warnings_,
               [this](std::string_view name) {
                 const auto endpoint = dispatcher_.find(name);
                 return endpoint ? endpoint->inbox().shared_from_this() : nullptr;
               }),
       endpoints_(dispatcher_, loops_, transport_.context()),
-      watchdog_(transport_.timer_thread(), [this] { return endpoints_.look_for_trouble(slow_warnings_); }),
+      watchdog_(transport_.network(), [this] { return endpoints_.look_for_trouble(slow_warnings_); }),
       endpoint_host_{state_, caller_, endpoints_, dead_letters_, warnings_, watchdog_},
       stats_sources_{caller_, endpoints_, dead_letters_, transport_.context()},
       files_(state_, self().address(), [this] { start_file_reader(); }) {}
+
+Transport EnvCore::make_transport() {
+  const std::shared_ptr<Runtime> runtime = platform_->runtime();
+  auto network =
+      platform_->open_network(network_options(conf_), [this](const std::string& text) { warnings_.log(text); });
+  const PeerId id{std::max<std::uint64_t>(runtime->random(), 1)};
+  TransportOptions options = transport_options(conf_, id, network->port());
+  return {runtime, std::move(network), std::move(options),
+          std::make_shared<ArrivalRouter>(dispatcher_, caller_, dead_letters_, warnings_)};
+}
 
 void EnvCore::start_services() {
   RpcEnv handle(shared_from_this());
@@ -123,11 +127,18 @@ void EnvCore::shutdown() {
   housekeeper_.begin_shutdown();
 }
 
+void EnvCore::crash() {
+  state_.crash();
+  loops_.discard_messages();
+  shutdown();
+  caller_.fail_all();
+}
+
 // Endpoints stop before connections close, so that their last messages go out, and they take no peer for lost.
 void EnvCore::terminate() {
   // A handler that is blocked in a call of its own would otherwise hold up the end until that call's deadline.
   const Duration patience = std::max<Duration>(conf_.shutdown_timeout, std::chrono::milliseconds(50));
-  while (!endpoints_.await_all(EndpointTable::Owner::user, after(now(), patience))) {
+  while (!endpoints_.await_all(EndpointTable::Owner::user, after(caller_.now(), patience))) {
     persist([this] {
       caller_.fail_all();
       endpoints_.fail_calls_through_other_envs();
@@ -136,7 +147,7 @@ void EnvCore::terminate() {
   persist([this] { caller_.fail_asks(); });
   caller_.stop_timer();
   watchdog_.stop();
-  transport_.stop(conf_.shutdown_timeout);
+  transport_.stop(state_.has_crashed() ? Duration::zero() : conf_.shutdown_timeout);
   status_server_.reset();
   endpoints_.stop_all(EndpointTable::Owner::library);
   endpoints_.await_all(EndpointTable::Owner::library, never);

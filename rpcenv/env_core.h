@@ -18,12 +18,15 @@ namespace rpcenv::detail {
 /// Refs, endpoints and call contexts keep it beyond its `RpcEnv`, with no threads left. Any thread may call it.
 class EnvCore : public std::enable_shared_from_this<EnvCore> {
  public:
-  static std::shared_ptr<EnvCore> start(const RpcConf& conf);
+  static std::shared_ptr<EnvCore> start(const RpcConf& conf, std::shared_ptr<Platform> platform);
 
-  explicit EnvCore(RpcConf resolved);
+  EnvCore(RpcConf resolved, std::shared_ptr<Platform> platform);
   EnvCore(const EnvCore&) = delete;
   EnvCore& operator=(const EnvCore&) = delete;
   ~EnvCore() { loops_.stop(); }
+
+  /// An `RpcEnv` whose destructor does not end this env.
+  std::unique_ptr<RpcEnv> make_handle() { return std::unique_ptr<RpcEnv>(new RpcEnv(shared_from_this())); }
 
   const EnvState& state() const { return state_; }
   const Peer& self() const { return transport_.self(); }
@@ -40,6 +43,8 @@ class EnvCore : public std::enable_shared_from_this<EnvCore> {
 
   void shutdown();
   void await_termination();
+  /// For a simulation: a shutdown in which nothing is flushed, and no handler or callback starts any more.
+  void crash();
 
  private:
   template <typename Part>
@@ -47,11 +52,13 @@ class EnvCore : public std::enable_shared_from_this<EnvCore> {
     state_.check_not_inherited();
     return part;
   }
+  Transport make_transport();
   void start_services();
   void start_file_reader();
   void give_back_memory();
   void terminate();
 
+  const std::shared_ptr<Platform> platform_;
   EnvState state_;
   const RpcConf conf_;
   Warnings warnings_;
@@ -68,7 +75,7 @@ class EnvCore : public std::enable_shared_from_this<EnvCore> {
   ServedFiles files_;
   std::optional<StatusServer> status_server_;
   std::optional<RpcAddress> status_address_;
-  Housekeeper housekeeper_;
+  Housekeeper housekeeper_{*platform_};
 };
 
 }  // namespace rpcenv::detail

@@ -1,7 +1,5 @@
 #include "rpcenv/housekeeper.h"
 
-#include <pthread.h>
-
 namespace rpcenv::detail {
 namespace {
 
@@ -10,14 +8,16 @@ constexpr std::uint64_t quiet_bytes = std::uint64_t{2} << 20U;
 
 }  // namespace
 
-Housekeeper::~Housekeeper() {
-  if (!thread_.joinable()) return;
-  thread_.get_id() == std::this_thread::get_id() ? thread_.detach() : thread_.join();
+Housekeeper::Housekeeper(Platform& platform) : runtime_(*platform.runtime()) {
+  if (!platform.trims_memory()) return;
+  watch_.emplace([this] {
+    const std::lock_guard lock(mutex_);
+    if (!std::exchange(has_burst_, true)) changed_.notify_all();
+  });
 }
 
 void Housekeeper::start(Chores chores) {
-  thread_ = std::thread([this, chores = std::move(chores)] { run(chores); });
-  pthread_setname_np(thread_.native_handle(), "rpcenv-keeper");
+  thread_ = runtime_.start_thread("rpcenv-keeper", [this, chores = std::move(chores)] { run(chores); });
 }
 
 void Housekeeper::begin_shutdown() {
@@ -28,10 +28,9 @@ void Housekeeper::begin_shutdown() {
 
 void Housekeeper::await_end() {
   std::unique_lock lock(mutex_);
-  changed_.wait(lock, [this] { return has_ended_; });
-  std::thread ended = std::move(thread_);
+  changed_.wait(lock, [this] { return has_ended_; }, {[] { return "the end of an env"; }});
+  const std::unique_ptr<Thread> joined = std::move(thread_);
   lock.unlock();
-  if (ended.joinable()) ended.join();
 }
 
 void Housekeeper::run(const Chores& chores) {
@@ -54,7 +53,7 @@ bool Housekeeper::await_quiet(std::unique_lock<std::mutex>& lock) {
   changed_.wait(lock, [this] { return has_burst_ || must_shut_down_; });
   for (;;) {
     const std::uint64_t before = total_freed();
-    if (changed_.wait_for(lock, quiet_time, [this] { return must_shut_down_; })) return false;
+    if (changed_.wait_until(lock, runtime_.now() + quiet_time, [this] { return must_shut_down_; })) return false;
     if (total_freed() - before < quiet_bytes) return true;
   }
 }

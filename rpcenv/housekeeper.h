@@ -1,11 +1,11 @@
 #pragma once
 
-#include <condition_variable>
 #include <functional>
 #include <mutex>
-#include <thread>
+#include <optional>
 #include <utility>
 
+#include "rpcenv/platform/platform.h"
 #include "serialization/base/freed_memory.h"
 
 namespace rpcenv::detail {
@@ -21,11 +21,11 @@ class Housekeeper {
     std::function<void()> shut_down;
   };
 
-  Housekeeper() = default;
+  explicit Housekeeper(Platform& platform);
   Housekeeper(const Housekeeper&) = delete;
   Housekeeper& operator=(const Housekeeper&) = delete;
   /// It may be destroyed by the end of `chores`, on its own thread.
-  ~Housekeeper();
+  ~Housekeeper() = default;
 
   /// Throws if the system refuses the thread.
   void start(Chores chores);
@@ -37,16 +37,14 @@ class Housekeeper {
   void run(const Chores& chores);
   bool await_quiet(std::unique_lock<std::mutex>& lock);
 
+  Runtime& runtime_;
   std::mutex mutex_;
-  std::condition_variable changed_;
+  Condition changed_{runtime_};
   bool has_burst_ = false;
   bool must_shut_down_ = false;
   bool has_ended_ = false;
-  std::thread thread_;
-  FreedMemoryWatch watch_{[this] {
-    const std::lock_guard lock(mutex_);
-    if (!std::exchange(has_burst_, true)) changed_.notify_all();
-  }};
+  std::unique_ptr<Thread> thread_;
+  std::optional<FreedMemoryWatch> watch_;
 };
 
 }  // namespace rpcenv::detail

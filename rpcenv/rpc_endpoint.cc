@@ -73,7 +73,7 @@ void EndpointExecutor::submit(detail::WorkPtr work) const {
 
 boost::asio::execution_context& EndpointExecutor::context() const {
   endpoint_->host().state.check_not_inherited();
-  return endpoint_->home().completions().side_thread().context();
+  return endpoint_->home().platform().asio_context();
 }
 
 }  // namespace rpcenv

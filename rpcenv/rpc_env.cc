@@ -32,12 +32,13 @@ void detail::LookUp::start(const AskOptions& options, CompletionPtr completion) 
 
 RpcEndpointRef detail::LookUp::make_ref(BodyPtr reply) const { return ref_in(std::move(reply), target, env->caller()); }
 
-RpcEnv::RpcEnv(const RpcConf& conf) : core_(detail::EnvCore::start(conf)), is_owner_(true) {}
+RpcEnv::RpcEnv(const RpcConf& conf)
+    : core_(detail::EnvCore::start(conf, or_rpc_error("start the env", detail::make_real_platform))), is_owner_(true) {}
 
 RpcEnv::~RpcEnv() {
   if (!is_owner_ || core_->state().is_inherited()) return;
   core_->shutdown();
-  if (MessageLoop::current() == nullptr && !IoThreads::is_current()) core_->await_termination();
+  if (MessageLoop::current() == nullptr && !IoScope::is_entered()) core_->await_termination();
 }
 
 const std::optional<RpcAddress>& RpcEnv::address() const noexcept { return self().address(); }

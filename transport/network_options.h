@@ -1,7 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
+
+#include <rpcenv/peer.h>
+
+#include "serialization/base/clock.h"
 
 namespace rpcenv {
 
@@ -19,6 +24,28 @@ struct ListenOptions {
   /// For errors.
   std::string host_key = {};
   std::string advice_if_taken = {};
+};
+
+/// A secret, or else the names of PEM files.
+struct TlsOptions {
+  Security security = Security::none;
+  std::string secret = {};
+  std::string private_key = {};
+  std::string private_key_password = {};
+  std::string certificate_chain = {};
+  std::string trusted_certificates = {};
+  bool need_client_certificate = false;
+  /// A connection changes its keys after this many records, of up to 16 KiB each. AES-GCM is safe for 23 times as many.
+  std::uint64_t records_per_key = std::uint64_t{1} << 20U;
+};
+
+struct NetworkOptions {
+  std::optional<ListenOptions> listen;  ///< Absent in client mode.
+  SocketOptions sockets;
+  Duration connect_timeout = {};
+  TlsOptions tls;
+  std::size_t threads = 1;
+  Duration poll = {};
 };
 
 }  // namespace rpcenv

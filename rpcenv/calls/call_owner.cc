@@ -23,7 +23,10 @@ struct CloseAtEnd {
 }  // namespace
 
 CallOwner::CallOwner(Caller& home, Inbox::Concurrency concurrency, Watchdog& watchdog, Duration slow_time)
-    : id_(++last_id), home_(home), inbox_(std::make_shared<Inbox>(concurrency)), meter_(watchdog, slow_time) {}
+    : id_(++last_id),
+      home_(home),
+      inbox_(std::make_shared<Inbox>(concurrency)),
+      meter_(home.runtime(), watchdog, slow_time) {}
 
 void CallOwner::begin_life() {
   persist([this] { own_delay_ = StopDelay({std::make_shared<CloseAtEnd>(shared_from_this()), this}); });

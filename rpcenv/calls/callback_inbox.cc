@@ -1,7 +1,6 @@
 #include "rpcenv/calls/callback_inbox.h"
 
-#include <future>
-
+#include "dispatcher/message_loop.h"
 #include "rpcenv/calls/work_message.h"
 #include "serialization/base/refusals.h"
 #include "serialization/base/text.h"
@@ -10,21 +9,32 @@ namespace rpcenv::detail {
 
 class CallbackInbox::Nobody final : public Recipient {
  public:
-  explicit Nobody(Warnings& warnings) : warnings_(warnings) {}
+  Nobody(Runtime& runtime, Warnings& warnings) : warnings_(warnings), stopped_(runtime) {}
 
-  void on_stop() override { stopped.set_value(); }
+  void await_stop() {
+    std::unique_lock lock(mutex_);
+    stopped_.wait(lock, [this] { return has_stopped_; }, {[] { return "its last callbacks to return"; }});
+  }
+
+  void on_stop() override {
+    const std::lock_guard lock(mutex_);
+    has_stopped_ = true;
+    stopped_.notify_all();
+  }
+
   void report(const std::exception_ptr& thrown) noexcept override {
     persist([&] { warnings_.log(fmt::format("a callback threw: {}", RpcError::from(thrown).what())); });
   }
 
-  std::promise<void> stopped;
-
  private:
   Warnings& warnings_;
+  std::mutex mutex_;
+  Condition stopped_;
+  bool has_stopped_ = false;
 };
 
 CallbackInbox::CallbackInbox(Inbox::Concurrency concurrency, std::shared_ptr<MessageLoop> loop, Warnings& warnings)
-    : nobody_(std::make_shared<Nobody>(warnings)), inbox_(std::make_shared<Inbox>(concurrency)) {
+    : nobody_(std::make_shared<Nobody>(loop->runtime(), warnings)), inbox_(std::make_shared<Inbox>(concurrency)) {
   inbox_->start(std::move(loop), nobody_);
 }
 
@@ -35,7 +45,7 @@ void CallbackInbox::post(WorkPtr work) {
 
 void CallbackInbox::close() {
   inbox_->close();
-  nobody_->stopped.get_future().wait();
+  nobody_->await_stop();
 }
 
 }  // namespace rpcenv::detail

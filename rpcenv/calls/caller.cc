@@ -24,14 +24,17 @@ void Canceller::cancel() const {
   if (const auto alive = caller.lock()) alive->cancel(call);
 }
 
-Caller::Caller(const RpcConf& conf, const EnvState& state, Transport& transport, const MessageLoops& loops,
-               Warnings& warnings, FindInbox find_inbox)
+Caller::Caller(const RpcConf& conf, const EnvState& state, Platform& platform, Transport& transport,
+               const MessageLoops& loops, Warnings& warnings, FindInbox find_inbox)
     : conf_(conf),
       state_(state),
+      platform_(platform),
+      runtime_(*platform.runtime()),
+      tracer_(platform.tracer()),
       peers_(transport.peers()),
       find_inbox_(std::move(find_inbox)),
-      completions_(loops, warnings),
-      alarm_(transport.timer_thread(), [this] { expire(); }) {}
+      completions_(platform, loops, warnings),
+      alarm_(transport.network().make_alarm([this] { expire(); })) {}
 
 bool Caller::try_send(const RoutePtr& route, const BodyPtr& body) try {
   state_.check_not_inherited();
@@ -51,9 +54,7 @@ void Caller::start(CallRequest request, CompletionPtr completion) {
 
 CallId Caller::start(CallRequest request, CompletionPtr completion, Flush flush) try {
   state_.check_not_inherited();
-  const auto own_timeout = request.options.timeout();
-  const Duration timeout =
-      own_timeout.value_or(request.kind == CallKind::look_up ? *conf_.lookup_timeout : *conf_.ask_timeout);
+  const Duration timeout = timeout_of(request);
   CallOwner* const maker = HandlerScope::endpoint();
   if (maker != nullptr) maker->on_call_through(*this);
   const bool is_owned = maker != nullptr && (completion->place == Completion::Place::ambient ||
@@ -67,7 +68,7 @@ CallId Caller::start(CallRequest request, CompletionPtr completion, Flush flush)
                     is_owned ? maker->delay_stop() : StopDelay(),
                     began,
                     timeout,
-                    own_timeout.has_value()};
+                    request.options.timeout().has_value()};
   if (timeout <= Duration::zero()) {
     fail(std::move(call), {ErrorCode::timeout, "its timeout is zero, so it was not sent"});
     return 0;
@@ -85,10 +86,15 @@ CallId Caller::start(CallRequest request, CompletionPtr completion, Flush flush)
     on_undelivered(id, error);
   }
   if (const auto cause = pending_.on_queued(id)) give_up(id, *cause);
-  if (needs_earlier_wake) alarm_.wake_at(deadline);
+  if (needs_earlier_wake) alarm_->wake_at(deadline);
   return id;
 } catch (...) {
   rethrow_as_rpc_error("start the call");
+}
+
+Duration Caller::timeout_of(const CallRequest& request) const {
+  return request.options.timeout().value_or(request.kind == CallKind::look_up ? *conf_.lookup_timeout
+                                                                              : *conf_.ask_timeout);
 }
 
 void Caller::hand_over(CallRequest& request, CallId id, TimePoint deadline, Flush flush) {
@@ -113,9 +119,11 @@ BodyPtr Caller::await(CallRequest request) try {
   const CallKind kind = request.kind;
   const RoutePtr route = request.route;
   check_may_block(kind, *route);
-  const auto waiter = std::make_shared<Waiter>();
+  const auto waiter = std::make_shared<Waiter>(runtime_);
+  const Duration ends_within = timeout_of(request);
   start(std::move(request), waiter->completion(), kind == CallKind::send ? HandlerScope::take_flush() : Flush::now);
-  auto [error, reply] = waiter->wait(conf_.poll_time);
+  auto [error, reply] =
+      waiter->wait(conf_.poll_time, {[&] { return "the outcome of its " + describe(kind, *route); }, ends_within});
   if (reply) error = check_reply(kind, *route, *reply);
   if (error) std::rethrow_exception(error);
   return reply;
@@ -129,7 +137,7 @@ void Caller::check_may_block(CallKind kind, const Route& route) const {
     std::rethrow_exception(failure_of(
         kind, route, {ErrorCode::would_deadlock, fmt::format("a blocking call would deadlock, since {}", why)}));
   };
-  if (IoThreads::is_current()) refuse("it is made on an I/O thread");
+  if (IoScope::is_entered()) refuse("it is made on an I/O thread");
   const MessageLoop* loop = MessageLoop::current();
   const CallOwner* maker = HandlerScope::endpoint();
   const Caller& home = maker == nullptr ? *this : maker->home();  // The ref may be another env's.
@@ -147,6 +155,7 @@ void Caller::on_replies(const Peer& sender, std::span<Arrival> replies) {
   Completions::Batch batch(completions_);
   for (Arrival& reply : replies) {
     auto call = pending_.take(reply.call);
+    if (call && tracer_ != nullptr) tracer_->on_reply(sender, call->route->lane, reply.body->size());
     if (call && call->owner) call->owner->before_reply_from(sender);
     call ? on_reply(*std::move(call), std::move(reply.body), batch) : void(++late_replies_);
   }
@@ -182,6 +191,7 @@ void Caller::fail(OutgoingCall call, const RpcError& why, Completions::Batch& ba
   std::exception_ptr error;
   persist([&] { error = failure_of(call.kind, *call.route, why); });
   if (!error) error = std::make_exception_ptr(why);
+  if (tracer_ != nullptr) tracer_->on_note(RpcError::from(error).what());
   batch.complete(std::move(call), std::move(error), nullptr);
 }
 
@@ -211,10 +221,19 @@ void Caller::fail_all_of(const CallOwner& endpoint) {
   give_up(pending_.find_group(endpoint.id(), [](const OutgoingCall& /*any*/) { return true; }), GiveUp::env_stopped);
 }
 
+std::size_t Caller::break_futures(const std::exception_ptr& why) {
+  const auto futures =
+      pending_.find_all([](const OutgoingCall& call) { return call.completion->place == Completion::Place::internal; });
+  for (const CallId id : futures) {
+    if (const auto call = pending_.take(id)) call->completion->invoke(why, nullptr);
+  }
+  return futures.size();
+}
+
 void Caller::expire() {
   const auto [calls, next] = pending_.due(now(), slice_size);
   give_up(calls, GiveUp::expired);
-  alarm_.wake_at(next);
+  alarm_->wake_at(next);
 }
 
 void Caller::give_up(const std::vector<CallId>& calls, GiveUp cause) {

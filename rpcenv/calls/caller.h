@@ -33,14 +33,17 @@ class Caller {
   using FindInbox = std::function<std::shared_ptr<Inbox>(std::string_view name)>;
 
   /// `conf` is resolved. All of these outlive this object.
-  Caller(const RpcConf& conf, const EnvState& state, Transport& transport, const MessageLoops& loops,
-         Warnings& warnings, FindInbox find_inbox);
+  Caller(const RpcConf& conf, const EnvState& state, Platform& platform, Transport& transport,
+         const MessageLoops& loops, Warnings& warnings, FindInbox find_inbox);
   /// Before any call: a pointer to this object that keeps its whole env alive.
   void set_self(std::weak_ptr<Caller> self) { self_ = std::move(self); }
   std::shared_ptr<Caller> share() const { return self_.lock(); }
 
   const RpcConf& conf() const { return conf_; }
   const EnvState& state() const { return state_; }
+  Platform& platform() const { return platform_; }
+  Runtime& runtime() const { return runtime_; }
+  TimePoint now() const { return runtime_.now(); }
   PeerTable& peers() const { return peers_; }
   Completions& completions() { return completions_; }
 
@@ -72,7 +75,9 @@ class Caller {
   void fail_all();
   /// Those that the handlers of `endpoint`, which is in another env, have made.
   void fail_all_of(const CallOwner& endpoint);
-  void stop_timer() { alarm_.stop(); }
+  /// Gives `why` to every future that waits, on the calling thread, and leaves the transport alone. Returns how many.
+  std::size_t break_futures(const std::exception_ptr& why);
+  void stop_timer() { alarm_->stop(); }
   /// Frees what a burst of calls has left.
   void shrink() { pending_.shrink(); }
 
@@ -81,6 +86,7 @@ class Caller {
   std::uint64_t late_replies() const { return late_replies_.load(); }
 
  private:
+  Duration timeout_of(const CallRequest& request) const;
   void hand_over(CallRequest& request, CallId id, TimePoint deadline, Flush flush);
   void on_reply(OutgoingCall call, BodyPtr reply, Completions::Batch& batch);
   void succeed(OutgoingCall call);
@@ -93,6 +99,9 @@ class Caller {
 
   const RpcConf& conf_;
   const EnvState& state_;
+  Platform& platform_;
+  Runtime& runtime_;
+  Tracer* const tracer_;
   PeerTable& peers_;
   const FindInbox find_inbox_;
   std::weak_ptr<Caller> self_;
@@ -100,7 +109,7 @@ class Caller {
   Completions completions_;
   ErrorCounts failures_;
   std::atomic<std::uint64_t> late_replies_ = 0;
-  Alarm alarm_;
+  const std::unique_ptr<Alarm> alarm_;
 };
 
 }  // namespace rpcenv::detail

@@ -21,7 +21,7 @@ void post_to_own_executor(Completion& completion, Finish finish) {
 
 }  // namespace
 
-// If even the side thread is refused, a late callback is destroyed unrun.
+// If the thread for it is refused, a late callback is destroyed unrun.
 Completions::Batch::~Batch() {
   try {
     flush();
@@ -69,7 +69,7 @@ void Completions::Batch::add(Inbox& inbox, Kind kind, std::unique_ptr<InboxMessa
 void Completions::Batch::flush() {
   if (messages_.empty() || inbox_->post_work(messages_)) return;
   if (kind_ == Kind::endpoint_work) return completions_.discard(messages_);
-  while (!messages_.empty()) completions_.side_thread_->post(make_work([late = messages_.pop()] { late->run(false); }));
+  while (!messages_.empty()) completions_.platform_.run_late(make_work([late = messages_.pop()] { late->run(false); }));
 }
 
 void Completions::discard(MessageQueue& work) {

@@ -7,7 +7,7 @@
 #include "dispatcher/message_loops.h"
 #include "rpcenv/calls/callback_inbox.h"
 #include "rpcenv/calls/outgoing_call.h"
-#include "rpcenv/platform/side_thread.h"
+#include "rpcenv/platform/platform.h"
 
 namespace rpcenv::detail {
 
@@ -41,25 +41,26 @@ class Completions {
     MessageQueue messages_;
   };
 
-  Completions(const MessageLoops& loops, Warnings& warnings)
-      : callbacks_(Inbox::Concurrency::concurrent, loops.shared(), warnings),
+  Completions(Platform& platform, const MessageLoops& loops, Warnings& warnings)
+      : platform_(platform),
+        callbacks_(Inbox::Concurrency::concurrent, loops.shared(), warnings),
         futures_(Inbox::Concurrency::serial, loops.internal(), warnings) {}
 
   /// Destroys work that will not run, on the shared loop if that is still there, since it may hold anything.
   void discard(MessageQueue& work);
-  SideThread& side_thread() const { return *side_thread_; }
 
-  /// Blocks until all completions so far have run. Later ones run on the side thread.
+  /// Blocks until all completions so far have run. Later ones go to `Platform::run_late`.
   void close();
-  /// Throws `io_error` if a completion would need the side thread, and the system refuses that.
+  /// Throws `io_error` if a completion would need a new thread, and the system refuses that.
   void check_can_complete() const {
-    if (is_closed_) side_thread_->context();
+    if (is_closed_) platform_.asio_context();
   }
 
  private:
+  Platform& platform_;
   CallbackInbox callbacks_;
   CallbackInbox futures_;
-  const std::shared_ptr<SideThread> side_thread_ = std::make_shared<SideThread>();
+
   std::atomic<bool> is_closed_ = false;
 };
 

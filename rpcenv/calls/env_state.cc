@@ -17,7 +17,7 @@ std::uint32_t EnvState::count_forks() {
     ++forks_so_far_;
     // If a handler has forked, the child's thread is no longer anyone's worker.
     MessageLoop::leave();
-    const HandlerScope none(nullptr, true);
+    HandlerScope::forget();
   });
   return forks_so_far_;
 }

@@ -16,6 +16,10 @@ class EnvState {
   bool begin_shutdown() { return !is_stopping_.exchange(true); }
   bool is_stopping() const { return is_stopping_.load(); }
 
+  /// Only in a simulation. No code of a user's starts any more, apart from destructors.
+  void crash() { has_crashed_ = true; }
+  bool has_crashed() const { return has_crashed_.load(); }
+
   bool is_inherited() const noexcept { return forks_ != forks_so_far_.load(std::memory_order_relaxed); }
   /// Throws `inherited_error()` if it is.
   void check_not_inherited() const {
@@ -29,6 +33,7 @@ class EnvState {
   static inline constinit std::atomic<std::uint32_t> forks_so_far_ = 0;
   const std::uint32_t forks_ = count_forks();
   std::atomic<bool> is_stopping_ = false;
+  std::atomic<bool> has_crashed_ = false;
 };
 
 }  // namespace rpcenv::detail

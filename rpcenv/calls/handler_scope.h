@@ -12,16 +12,18 @@ class CallOwner;
 class HandlerScope {
  public:
   /// `endpoint` is null for a callback that belongs to none.
-  HandlerScope(CallOwner* endpoint, bool more_waiting) {
-    endpoint_ = endpoint;
-    may_write_ = !more_waiting;
-  }
+  HandlerScope(CallOwner* endpoint, bool more_waiting)
+      : outer_endpoint_(std::exchange(endpoint_, endpoint)),
+        outer_may_write_(std::exchange(may_write_, !more_waiting)) {}
   HandlerScope(const HandlerScope&) = delete;
   HandlerScope& operator=(const HandlerScope&) = delete;
   ~HandlerScope() {
-    endpoint_ = nullptr;
-    may_write_ = false;
+    endpoint_ = outer_endpoint_;
+    may_write_ = outer_may_write_;
   }
+
+  /// For a forked child, whose thread runs nobody's handler any more.
+  static void forget() { endpoint_ = nullptr; }
 
   static CallOwner* endpoint() { return endpoint_; }
 
@@ -31,6 +33,9 @@ class HandlerScope {
  private:
   static inline thread_local CallOwner* endpoint_ = nullptr;
   static inline thread_local bool may_write_ = false;
+
+  CallOwner* const outer_endpoint_;
+  const bool outer_may_write_;
 };
 
 }  // namespace rpcenv::detail

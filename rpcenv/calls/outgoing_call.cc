@@ -53,11 +53,14 @@ RpcError timed_out(const OutgoingCall& call, const PeerTable::Withdrawal& reache
 
 std::string describe(const Route& route) { return fmt::format("{} {}", quote(route.lane), describe_env(route)); }
 
+std::string describe(CallKind kind, const Route& route) {
+  if (kind == CallKind::reply) return "reply to the asker " + describe_env(route);
+  if (kind == CallKind::look_up) return "asking the env " + describe_env(route);
+  return (kind == CallKind::ask ? "ask to " : "send to ") + describe(route);
+}
+
 std::exception_ptr failure_of(CallKind kind, const Route& route, const RpcError& error) {
-  if (kind == CallKind::reply)
-    return std::make_exception_ptr(error.within("reply to the asker " + describe_env(route)));
-  if (kind == CallKind::look_up) return std::make_exception_ptr(error.within("asking the env " + describe_env(route)));
-  return std::make_exception_ptr(error.within((kind == CallKind::ask ? "ask to " : "send to ") + describe(route)));
+  return std::make_exception_ptr(error.within(describe(kind, route)));
 }
 
 RpcError given_up(const OutgoingCall& call, GiveUp cause, const PeerTable::Withdrawal& reached) {

@@ -47,6 +47,8 @@ class ReplyRoute : public Route {
 
 /// Such as "'scheduler' at 10.0.0.7:7077".
 std::string describe(const Route& route);
+/// Such as "ask to 'scheduler' at 10.0.0.7:7077".
+std::string describe(CallKind kind, const Route& route);
 /// `error` as the outcome of a call along `route`.
 std::exception_ptr failure_of(CallKind kind, const Route& route, const RpcError& error);
 /// The error of a call that was given up when it had `reached` so far.

@@ -29,14 +29,14 @@ bool Waiter::wait_until(TimePoint limit) {
   return decided_.wait_until(lock, limit, [this] { return is_decided_.load(); });
 }
 
-Waiter::Outcome Waiter::wait(Duration poll) {
+Waiter::Outcome Waiter::wait(Duration poll, const WaitReason& reason) {
   // What a poller learns is about its thread, whichever env that waits for.
   thread_local Poller poller(poll);
   poller.set_limit(poll);
   const auto is_decided = [this] { return is_decided_.load(); };
   if (!is_decided() && !poller.poll(is_decided)) {
     std::unique_lock lock(mutex_);
-    decided_.wait(lock, is_decided);
+    decided_.wait(lock, is_decided, reason);
   }
   return std::move(outcome_);
 }

@@ -1,14 +1,13 @@
 #pragma once
 
 #include <atomic>
-#include <condition_variable>
 #include <exception>
 #include <memory>
 #include <mutex>
 
 #include <rpcenv/detail/completion.h>
 
-#include "serialization/base/clock.h"
+#include "serialization/base/runtime.h"
 
 namespace rpcenv::detail {
 
@@ -20,16 +19,18 @@ class Waiter : public std::enable_shared_from_this<Waiter> {
     BodyPtr reply;  ///< Not checked yet.
   };
 
+  explicit Waiter(Runtime& runtime) : decided_(runtime) {}
+
   /// For the call. Take it once.
   CompletionPtr completion();
   /// Polls for at most `poll` before it sleeps.
-  Outcome wait(Duration poll);
+  Outcome wait(Duration poll, const WaitReason& reason = {});
   /// Whether the call is decided by `limit`.
   bool wait_until(TimePoint limit);
 
  private:
   std::mutex mutex_;
-  std::condition_variable decided_;
+  Condition decided_;
   std::atomic<bool> is_decided_ = false;
   Outcome outcome_;
 };

@@ -57,7 +57,7 @@ void ArrivalRouter::on_requests(const Peer& sender, std::span<Arrival> requests)
   MessageQueue messages;
   const Posted posted = dispatcher_.post(name, messages, [&](HostedEndpoint& endpoint, MessageQueue& made) {
     endpoint.events().before_message_from(sender);
-    const TimePoint time = now();
+    const TimePoint time = caller_.now();
     std::size_t bytes = 0;
     for (Arrival& request : requests) {
       bytes += request.receipt.cost();

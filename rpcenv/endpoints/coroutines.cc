@@ -27,7 +27,9 @@ void Coroutines::cancel_all() {
   std::unique_lock lock(mutex_);
   const auto signals = signals_;
   lock.unlock();
-  for (const auto& signal : signals) signal->emit(asio::cancellation_type::terminal);
+  for (const auto& running : signals) {
+    if (const auto signal = running.lock()) signal->emit(asio::cancellation_type::terminal);
+  }
 }
 
 }  // namespace rpcenv::detail

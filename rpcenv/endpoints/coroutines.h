@@ -25,7 +25,8 @@ class Coroutines {
 
  private:
   std::mutex mutex_;
-  std::list<std::shared_ptr<boost::asio::cancellation_signal>> signals_;
+  // Each lasts as long as its coroutine, which a crash may destroy before its end.
+  std::list<std::weak_ptr<boost::asio::cancellation_signal>> signals_;
 };
 
 }  // namespace rpcenv::detail

@@ -17,7 +17,9 @@ void DeadLetters::add(std::string_view endpoint, BodyPtr message, const RpcError
   std::unique_lock lock(mutex_);
   auto callback = callback_;
   lock.unlock();
+  const auto text = [&] { return fmt::format("dropped a message to {}: {}", quote(endpoint), reason.what()); };
   if (callback) {
+    if (Tracer* tracer = warnings_.tracer()) tracer->on_note(text());
     DeadLetter letter{std::string(endpoint), AnyMessage(std::move(message)), reason};
     return inbox_.post(make_work([callback = std::move(callback), letter = std::move(letter), kept = std::move(receipt),
                                   charge = std::move(charge)]() mutable {
@@ -27,7 +29,6 @@ void DeadLetters::add(std::string_view endpoint, BodyPtr message, const RpcError
   }
   // Messages that cross with a shutdown are to be expected.
   const bool expected = reason.code() == ErrorCode::peer_stopped || reason.code() == ErrorCode::env_stopped;
-  const auto text = [&] { return fmt::format("dropped a message to {}: {}", quote(endpoint), reason.what()); };
   expected ? warnings_.note_lazily(text) : warnings_.log_lazily(text);
 }
 

@@ -133,7 +133,8 @@ void EndpointTable::fail_calls_through_other_envs() const {
 
 bool EndpointTable::await_all(Owner owner, TimePoint deadline) {
   std::unique_lock lock(mutex_);
-  return finished_.wait_until(lock, deadline, [&] { return unfinished_[static_cast<std::size_t>(owner)] == 0; });
+  return finished_.wait_until(lock, deadline, [&] { return unfinished_[static_cast<std::size_t>(owner)] == 0; },
+                              {[] { return "its endpoints to stop"; }});
 }
 
 }  // namespace rpcenv::detail

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <array>
-#include <condition_variable>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -27,7 +26,7 @@ class EndpointTable {
   using Observer = std::function<void(const RpcEndpointRef&)>;
 
   EndpointTable(Dispatcher<HostedEndpoint>& dispatcher, MessageLoops& loops, TransportContext& transport)
-      : dispatcher_(dispatcher), loops_(loops), transport_(transport) {}
+      : dispatcher_(dispatcher), loops_(loops), transport_(transport), finished_(loops.shared()->runtime()) {}
 
   /// Before any user's endpoint is added.
   void set_observer(Observer observer) { observer_ = std::move(observer); }
@@ -66,7 +65,7 @@ class EndpointTable {
   Observer observer_;
 
   std::mutex mutex_;
-  std::condition_variable finished_;
+  Condition finished_;
   std::uint64_t last_registration_ = 0;
   std::array<std::size_t, 2> unfinished_{};  // By owner.
   bool is_closed_ = false;

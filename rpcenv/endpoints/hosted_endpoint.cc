@@ -102,7 +102,7 @@ void HostedEndpoint::on_start() {
   begin_life();
   phase_ = Phase::starting;
   try {
-    endpoint_->on_start();
+    if (!host_->state.has_crashed()) endpoint_->on_start();
   } catch (...) {
     const std::exception_ptr thrown = std::current_exception();
     start_failure_.emplace(ErrorCode::endpoint_stopped,
@@ -112,7 +112,7 @@ void HostedEndpoint::on_start() {
   }
   phase_ = Phase::started;
   // An early look finds nothing to wait for, so an env that is left alone does not wake up long after its start.
-  host_->watchdog.look_by(now() + std::chrono::milliseconds(100));
+  host_->watchdog.look_by(home().now() + std::chrono::milliseconds(100));
 }
 
 void HostedEndpoint::on_backlog_done() {
@@ -129,7 +129,7 @@ void HostedEndpoint::on_stop() {
   const RpcEndpointRef stopped = std::exchange(self_, {});
   lock.unlock();
   try {
-    endpoint_->on_stop();
+    if (!host_->state.has_crashed()) endpoint_->on_stop();
   } catch (...) {
     report(std::current_exception());
   }
@@ -169,6 +169,9 @@ void HostedEndpoint::handle(Arrival& request, TimePoint arrived) {
   const auto call =
       request.call == 0 ? nullptr : std::make_shared<IncomingCall>(share(), link, request.call, request.deadline);
   if (call && call->is_cancelled()) return call->fail({ErrorCode::timeout, "its deadline passed in the inbox"});
+  if (Tracer* tracer = host_->warnings.tracer()) {
+    tracer->on_request({link.peer(), name_, handler->name, call != nullptr, request.body->size()});
+  }
   // The hold on a peer's asks, and the number of threads, bound the replies that handlers make before they return.
   if (call && asks_are_held_) call->set_mode(ReplyMode::assured);
   try {
@@ -199,7 +202,7 @@ void HostedEndpoint::spawn(Coroutine coroutine, std::shared_ptr<IncomingCall> ca
 void HostedEndpoint::report(const std::exception_ptr& thrown) noexcept {
   ++failures_;
   try {
-    if (endpoint_) endpoint_->on_error(thrown);
+    if (endpoint_ && !host_->state.has_crashed()) endpoint_->on_error(thrown);
   } catch (...) {
     persist([&, fault = std::current_exception()] {
       host_->warnings.log(fmt::format("on_error of {} threw: {}; it was given: {}", quote(name_),

@@ -64,7 +64,8 @@ bool IncomingCall::is_cancelled() const {
 }
 
 Duration IncomingCall::time_left() const {
-  return deadline_ == never ? Duration::max() : std::max<Duration>(deadline_ - now(), Duration::zero());
+  return deadline_ == never ? Duration::max()
+                            : std::max<Duration>(deadline_ - endpoint_->home().now(), Duration::zero());
 }
 
 }  // namespace detail

@@ -1,7 +1,6 @@
 #include "rpcenv/files/download.h"
 
 #include <algorithm>
-#include <thread>
 
 #include <rpcenv/file_server.h>
 #include <rpcenv/message_builder.h>
@@ -54,7 +53,7 @@ Download::Piece Download::ask_for(std::uint64_t offset) {
     read.setOffset(offset);
     read.setLength(file_piece_size);
   });
-  auto waiter = std::make_shared<Waiter>();
+  auto waiter = std::make_shared<Waiter>(caller_->runtime());
   const CallId call = caller_->start(
       {CallKind::ask, route_, std::move(request).body(), type_id<wire::ReadFile::Reply>(), options_, false},
       waiter->completion(), Flush::now);
@@ -64,24 +63,25 @@ Download::Piece Download::ask_for(std::uint64_t offset) {
 // The pieces of all downloads from one env share a queue there, so the bytes of any of them are progress.
 void Download::wait_while_bytes_come(const Piece& piece) {
   const Duration timeout = options_.timeout().value_or(*caller_->conf().ask_timeout);
-  for (TimePoint progress = now();;) {
+  for (TimePoint progress = caller_->now();;) {
     const TimePoint give_up = after(progress, timeout);
-    if (piece.waiter->wait_until(std::min(give_up, after(now(), timeout / 8)))) return;
+    if (piece.waiter->wait_until(std::min(give_up, after(caller_->now(), timeout / 8)))) return;
     const TimePoint last = caller_->peers().last_reply_bytes(*route_, type_id<wire::ReadFile::Reply>());
-    if (last <= progress && now() >= give_up) return caller_->time_out(piece.call);
+    if (last <= progress && caller_->now() >= give_up) return caller_->time_out(piece.call);
     progress = std::max(progress, last);
   }
 }
 
 BodyPtr Download::await(Piece piece) {
-  const TimePoint give_up = after(now(), options_.timeout().value_or(*caller_->conf().ask_timeout));
+  const TimePoint give_up = after(caller_->now(), options_.timeout().value_or(*caller_->conf().ask_timeout));
   for (;; piece = ask_for(piece.offset)) {
     wait_while_bytes_come(piece);
     auto [error, reply] = piece.waiter->wait(caller_->conf().poll_time);
     if (!error) return reply;
     // Release 0.1.0 drops replies when many downloads run at once, and a read does no harm twice.
-    if (RpcError::from(error).code() != ErrorCode::overloaded || now() >= give_up) std::rethrow_exception(error);
-    std::this_thread::sleep_for(pause_when_overloaded);
+    if (RpcError::from(error).code() != ErrorCode::overloaded || caller_->now() >= give_up)
+      std::rethrow_exception(error);
+    Waiter(caller_->runtime()).wait_until(caller_->now() + pause_when_overloaded);
   }
 }
 

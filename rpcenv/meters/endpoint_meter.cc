@@ -1,7 +1,6 @@
 #include "rpcenv/meters/endpoint_meter.h"
 
 #include <algorithm>
-#include <ctime>
 
 #include "serialization/base/text.h"
 
@@ -12,13 +11,6 @@ namespace {
 constexpr std::uint32_t timed_first = 16;
 // A prime, so that it falls on every place in a batch.
 constexpr std::uint32_t then_one_in = 61;
-
-// A few milliseconds behind `now`, at a fifth of the cost.
-TimePoint coarse_now() {
-  timespec time{};
-  ::clock_gettime(CLOCK_MONOTONIC_COARSE, &time);
-  return TimePoint(std::chrono::seconds(time.tv_sec) + Duration(time.tv_nsec));
-}
 
 void add_as_sole_writer(std::atomic<std::uint64_t>& counter, std::uint64_t amount) {
   counter.store(counter.load(std::memory_order_relaxed) + amount, std::memory_order_relaxed);
@@ -32,7 +24,7 @@ std::uint64_t excess(std::uint64_t queued, std::uint64_t taken) { return std::ma
 EndpointMeter::Activity::Activity(EndpointMeter& meter, const char* what)
     : meter_(meter),
       slot_(meter.slots_[meter.slots_.size() == 1 ? 0 : MessageLoop::worker_index()]),
-      began_(coarse_now()) {
+      began_(meter.runtime_.coarse_now()) {
   rename(what);
   slot_.busy_since = began_;
   meter.expect_end(began_);
@@ -46,12 +38,12 @@ EndpointMeter::Activity::Activity(EndpointMeter& meter, bool is_ask, std::size_t
   const std::uint32_t place = ++slot_.messages_in_tick;
   if (place > timed_first && (place - timed_first) % then_one_in != then_one_in / 2) return;
   weight_ = place > timed_first ? then_one_in : 1;
-  began_ = now();
+  began_ = meter.runtime_.now();
   meter.queue_time_.add(began_ - arrived, weight_);
 }
 
 EndpointMeter::Activity::~Activity() {
-  if (weight_ > 0) meter_.handler_time_.add(now() - began_, weight_);
+  if (weight_ > 0) meter_.handler_time_.add(meter_.runtime_.now() - began_, weight_);
   slot_.busy_since.store(never, std::memory_order_relaxed);
 }
 
@@ -76,7 +68,7 @@ EndpointStats EndpointMeter::stats() const {
   stats.queued_bytes = excess(queued_bytes_, sum(&Slot::bytes));
   for (const Slot& slot : slots_) {
     if (const TimePoint since = slot.busy_since; since != never)
-      stats.running.push_back({slot.what.load(), now() - since});
+      stats.running.push_back({slot.what.load(), runtime_.now() - since});
   }
   std::ranges::sort(stats.running, std::greater(), &RunningHandler::age);
   stats.is_stuck = !stats.running.empty() && stats.running.front().age >= slow_time_.load();
@@ -84,7 +76,7 @@ EndpointStats EndpointMeter::stats() const {
 }
 
 TimePoint EndpointMeter::look(bool is_full, const std::function<void(const std::string&)>& warn) {
-  const TimePoint time = now();
+  const TimePoint time = runtime_.now();
   TimePoint next = look_at_inbox(is_full, time, warn);
   for (Slot& slot : slots_) {
     const TimePoint since = slot.busy_since;

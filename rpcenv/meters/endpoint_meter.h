@@ -47,7 +47,10 @@ class EndpointMeter {
     TimePoint began_;
   };
 
-  EndpointMeter(Watchdog& watchdog, Duration slow_time) : watchdog_(watchdog) { set_slow_time(slow_time); }
+  EndpointMeter(const Runtime& runtime, Watchdog& watchdog, Duration slow_time)
+      : runtime_(runtime), watchdog_(watchdog) {
+    set_slow_time(slow_time);
+  }
 
   /// Before any activity: how many may be under way at once.
   void start(std::size_t workers) { slots_ = std::vector<Slot>(workers); }
@@ -72,6 +75,7 @@ class EndpointMeter {
   std::uint64_t sum(std::atomic<std::uint64_t> Slot::*counter) const;
   TimePoint look_at_inbox(bool is_full, TimePoint time, const std::function<void(const std::string&)>& warn);
 
+  const Runtime& runtime_;
   Watchdog& watchdog_;
   std::atomic<Duration> slow_time_;
   std::vector<Slot> slots_;

@@ -15,8 +15,9 @@ constexpr std::size_t max_line = 2000;
 }  // namespace
 
 void Warnings::log_lazily(const std::function<std::string()>& text) {
+  if (tracer_ != nullptr) return tracer_->on_warning(text());
   std::unique_lock lock(mutex_);
-  if (const TimePoint time = now(); time >= period_ends_) {
+  if (const TimePoint time = runtime_.now(); time >= period_ends_) {
     period_ends_ = time + period;
     logged_ = 0;
   }
@@ -33,6 +34,7 @@ void Warnings::log_lazily(const std::function<std::string()>& text) {
 }
 
 void Warnings::note_lazily(const std::function<std::string()>& text) const {
+  if (tracer_ != nullptr) return tracer_->on_note(text());
   if (is_verbose()) log_note(fmt::format("{}: {}", printable(env_name_), printable(text())));
 }
 

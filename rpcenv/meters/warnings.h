@@ -6,14 +6,18 @@
 #include <string>
 #include <string_view>
 
-#include "serialization/base/clock.h"
+#include "rpcenv/platform/platform.h"
 
 namespace rpcenv::detail {
 
 /// One env's warnings, at a limited rate, since peers can cause them. Any thread may call it.
 class Warnings {
  public:
-  explicit Warnings(std::string env_name) : env_name_(std::move(env_name)) {}
+  Warnings(std::string env_name, Platform& platform)
+      : env_name_(std::move(env_name)), runtime_(*platform.runtime()), tracer_(platform.tracer()) {}
+
+  /// Null outside a simulation.
+  Tracer* tracer() const { return tracer_; }
 
   void log(std::string_view text) {
     log_lazily([text] { return std::string(text); });
@@ -25,6 +29,8 @@ class Warnings {
 
  private:
   const std::string env_name_;
+  const Runtime& runtime_;
+  Tracer* const tracer_;
   std::mutex mutex_;
   TimePoint period_ends_;
   int logged_ = 0;

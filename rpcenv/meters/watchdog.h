@@ -4,7 +4,7 @@
 #include <functional>
 #include <utility>
 
-#include "transport/net/io_threads.h"
+#include "transport/network.h"
 
 namespace rpcenv::detail {
 
@@ -12,25 +12,25 @@ namespace rpcenv::detail {
 /// Any thread may call it.
 class Watchdog {
  public:
-  /// `look` runs on `timer_thread`, and returns when to look again.
-  Watchdog(const IoContextPtr& timer_thread, std::function<TimePoint()> look)
-      : alarm_(timer_thread, [this, look = std::move(look)] {
+  /// `look` runs on an I/O thread, and returns when to look again.
+  Watchdog(Network& network, std::function<TimePoint()> look)
+      : alarm_(network.make_alarm([this, look = std::move(look)] {
           due_ = never;
           look_by(look());
-        }) {}
+        })) {}
 
   /// In a busy env this is one load.
   void look_by(TimePoint time) {
     if (time >= due_.load()) return;
     due_ = time;
-    alarm_.wake_at(time);
+    alarm_->wake_at(time);
   }
 
-  void stop() { alarm_.stop(); }
+  void stop() { alarm_->stop(); }
 
  private:
   std::atomic<TimePoint> due_ = never;
-  Alarm alarm_;
+  const std::unique_ptr<Alarm> alarm_;
 };
 
 }  // namespace rpcenv::detail

@@ -1,3 +1,4 @@
 library_sources += files(
+  'platform.cc',
   'side_thread.cc',
 )

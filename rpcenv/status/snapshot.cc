@@ -66,7 +66,7 @@ std::vector<PeerStats> peer_stats(const Caller& caller) {
                      .credit_wait = load.credit_wait,
                      .pending_asks = asks.count,
                      .awaited_replies = load.awaited_replies,
-                     .oldest_ask_age = asks.count == 0 ? Duration::zero() : now() - asks.first_began,
+                     .oldest_ask_age = asks.count == 0 ? Duration::zero() : caller.now() - asks.first_began,
                      .oldest_ask_endpoint = asks.count == 0 ? "" : asks.first_route->lane});
   }
   std::ranges::sort(peers, {}, [](const PeerStats& one) { return std::tie(one.peer.name(), one.peer.id); });
@@ -78,7 +78,7 @@ std::vector<PeerStats> peer_stats(const Caller& caller) {
 EnvStats take_snapshot(const StatsSources& env) {
   const Caller& caller = env.caller;
   return {.self = caller.peers().self(),
-          .uptime = now() - env.started,
+          .uptime = caller.now() - env.started,
           .shared_threads = static_cast<std::size_t>(*caller.conf().dispatcher_threads),
           .io_threads = static_cast<std::size_t>(*caller.conf().io_threads),
           .bytes_sent = env.transport.bytes_sent,

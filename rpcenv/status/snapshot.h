@@ -16,7 +16,7 @@ struct StatsSources {
   const EndpointTable& endpoints;
   const DeadLetters& dead_letters;
   const TransportContext& transport;
-  const TimePoint started = now();
+  const TimePoint started = transport.now();
 };
 
 /// Gathers those figures. It waits for no handler, so any thread may call it.

@@ -13,6 +13,7 @@
 #include "rpcenv/status/page.capnp.h"
 #include "serialization/base/refusals.h"
 #include "serialization/base/text.h"
+#include "transport/net/io_threads.h"
 #include "transport/net/transport_server.h"
 
 namespace rpcenv::detail {

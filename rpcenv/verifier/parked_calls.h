@@ -19,12 +19,12 @@ class ParkedCalls {
   using Context = RpcCallContext<Request>;
 
   /// False if its sender has `limit` parked already.
-  bool add(const Key& key, const Context& call, std::size_t limit) {
+  bool add(const Key& key, const Context& call, std::size_t limit, TimePoint time) {
     Sender& sender = senders_[call.sender().id];
     // At the limit, sweeping for each further ask would take quadratic time.
     constexpr std::chrono::milliseconds between_sweeps(100);
     const bool is_full = sender.calls.size() >= limit;
-    if (is_full ? now() - sender.swept >= between_sweeps : sender.calls.size() >= sender.sweep_at) sweep(sender);
+    if (is_full ? time - sender.swept >= between_sweeps : sender.calls.size() >= sender.sweep_at) sweep(sender, time);
     if (sender.calls.size() >= limit) return false;
     const auto parked = sender.calls.insert(sender.calls.end(), {call, {}});
     parked->in_index = index_.emplace(key, parked);
@@ -66,12 +66,12 @@ class ParkedCalls {
     sender.calls.erase(parked);
   }
 
-  void sweep(Sender& sender) {
+  void sweep(Sender& sender, TimePoint time) {
     for (auto next = sender.calls.begin(); next != sender.calls.end();) {
       if (const auto parked = next++; parked->call.is_cancelled()) remove(sender, parked);
     }
     sender.sweep_at = 2 * sender.calls.size() + 1;
-    sender.swept = now();
+    sender.swept = time;
   }
 
   std::unordered_map<PeerId, Sender> senders_;

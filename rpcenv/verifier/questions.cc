@@ -56,9 +56,9 @@ PingResult ping(Caller& caller, const RpcAddress& address, const AskOptions& opt
   if (!peer)
     throw RpcError(ErrorCode::peer_lost, fmt::format("the env at {} answered once, and has gone", address.host_port()),
                    Ran::yes);
-  const TimePoint began = now();
+  const TimePoint began = caller.now();
   caller.await(echo);
-  return {*peer, now() - began};
+  return {*peer, caller.now() - began};
 }
 
 std::vector<EndpointInfo> list_endpoints(Caller& caller, const RpcAddress& address, const AskOptions& options) {

@@ -86,7 +86,7 @@ class Verifier final : public ThreadSafeRpcEndpoint {
   template <typename Key, typename Request>
   void park(ParkedCalls<Key, Request>& parked, const Key& key, const RpcCallContext<Request>& call) {
     const auto limit = static_cast<std::size_t>(caller_.conf().max_watches);
-    if (parked.add(key, call, call.sender() == env().self() ? SIZE_MAX : limit)) return;
+    if (parked.add(key, call, call.sender() == env().self() ? SIZE_MAX : limit, caller_.now())) return;
     IncomingCall::of(call).fail(
         {ErrorCode::overloaded, fmt::format("this env has {} such calls waiting there (spark.rpc.maxWatches)", limit)});
   }

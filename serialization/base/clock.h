@@ -9,7 +9,8 @@ using TimePoint = std::chrono::steady_clock::time_point;
 
 inline constexpr TimePoint never = TimePoint::max();
 
-inline TimePoint now() { return std::chrono::steady_clock::now(); }
+/// The system's own. An env reads the time from its `Runtime`, which may be simulated.
+inline TimePoint real_now() { return std::chrono::steady_clock::now(); }
 
 /// `start + wait`, or `never` if that would overflow.
 constexpr TimePoint after(TimePoint start, Duration wait) { return wait >= never - start ? never : start + wait; }

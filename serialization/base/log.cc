@@ -35,7 +35,7 @@ class LogWriter {
   void flush() {
     std::unique_lock lock(mutex_);
     start();
-    for (const std::uint64_t target = added_; written_ < target && now() < last_progress_ + patience;) {
+    for (const std::uint64_t target = added_; written_ < target && real_now() < last_progress_ + patience;) {
       progressed_.wait_until(lock, last_progress_ + patience);
     }
   }
@@ -51,7 +51,7 @@ class LogWriter {
     if (is_running_ || lines_.empty()) return;
     std::thread([this] { write_all(); }).detach();
     is_running_ = true;
-    last_progress_ = now();
+    last_progress_ = real_now();
   }
 
   void write_all() {
@@ -68,7 +68,7 @@ class LogWriter {
       }
       lock.lock();
       ++written_;
-      last_progress_ = now();
+      last_progress_ = real_now();
       progressed_.notify_all();
     }
     is_running_ = false;

@@ -9,5 +9,6 @@ library_sources += files(
   'refusals.cc',
   'rpc_address.cc',
   'rpc_error.cc',
+  'runtime.cc',
   'text.cc',
 )

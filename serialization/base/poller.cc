@@ -45,7 +45,7 @@ void Poller::succeed() {
 
 bool Poller::yield() {
   std::this_thread::yield();
-  return resume(now());
+  return resume(real_now());
 }
 
 }  // namespace rpcenv

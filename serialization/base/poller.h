@@ -17,7 +17,7 @@ class Poller {
   /// Call it once before each sleep. Returns whether `ready` became true, so that the sleep is not needed.
   template <typename Ready>
   bool poll(Ready ready) {
-    if (limit_ == Duration::zero() || !begin(now())) return false;
+    if (limit_ == Duration::zero() || !begin(real_now())) return false;
     while (!ready()) {
       if (!yield()) return false;
     }

@@ -47,7 +47,7 @@ class InboxTest : public testing::TestWithParam<Inbox::Concurrency> {
   const std::shared_ptr<Inbox> inbox = std::make_shared<Inbox>(GetParam());
   const std::shared_ptr<Log> log = std::make_shared<Log>(inbox);
   Dispatcher<Log> dispatcher;
-  MessageLoops loops{4, {}};
+  MessageLoops loops{real_runtime(), 4, {}};
 };
 
 INSTANTIATE_TEST_SUITE_P(Dispatcher, InboxTest,

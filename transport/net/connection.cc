@@ -36,7 +36,7 @@ constexpr Duration linger_check = 50ms;
 // A little after `due`, at a time that the ticks of many connections share, so that they share a wake-up.
 TimePoint with_others(TimePoint due) {
   if (due == never) return never;
-  const Duration slack = std::clamp<Duration>((due - now()) / 64, 1ns, 100ms);
+  const Duration slack = std::clamp<Duration>((due - real_now()) / 64, 1ns, 100ms);
   const Duration grid(std::bit_floor(static_cast<std::uint64_t>(slack.count())));
   return after(due, grid - due.time_since_epoch() % grid);
 }
@@ -118,8 +118,8 @@ void Connection::on_read(error_code error, std::size_t bytes, std::size_t body_s
 
   if (buffered.size() == read_buffer_.size() && session_->is_open()) {
     read_buffer_.resize(std::min(4 * buffered.size(), most_read_buffer));
-    last_busy_read_ = now();
-  } else if (read_buffer_.size() > least_read_buffer && now() - last_busy_read_ > idle_after) {
+    last_busy_read_ = real_now();
+  } else if (read_buffer_.size() > least_read_buffer && real_now() - last_busy_read_ > idle_after) {
     read_buffer_ = std::vector<std::byte>(least_read_buffer);
   }
   arm_timer();
@@ -251,7 +251,7 @@ void Connection::half_close() {
 
 void Connection::arm_timer() {
   const bool lingers = half_closed_ || session_->has_ended();
-  const TimePoint due = lingers ? std::min(timer_due_, now() + linger_check) : session_->next_tick();
+  const TimePoint due = lingers ? std::min(timer_due_, real_now() + linger_check) : session_->next_tick();
   if (closed_ || due >= timer_due_) return;
   timer_due_ = due;
   timer_.expires_at(with_others(due));
@@ -263,7 +263,7 @@ void Connection::arm_timer() {
 void Connection::on_timer() {
   timer_due_ = never;
   if (closed_) return;
-  if (has_lingered_enough(now())) return close(cause_of(asio::error::timed_out));
+  if (has_lingered_enough(real_now())) return close(cause_of(asio::error::timed_out));
   // Bytes that wait are read before the peer is judged: the timer comes round again after them.
   error_code ignored;
   tick_deferred_ = !tick_deferred_ && socket_.available(ignored) > 0;

@@ -20,10 +20,50 @@ namespace {
 
 namespace asio = boost::asio;
 
-thread_local bool is_io_thread = false;
+class TimerAlarm final : public Alarm {
+ public:
+  TimerAlarm(IoContextPtr io, std::function<void()> ring) : io_(std::move(io)), timer_(*io_), ring_(std::move(ring)) {}
+
+  void wake_at(TimePoint time) override {
+    const std::lock_guard lock(mutex_);
+    if (stopped_ || time >= due_) return;
+    due_ = time;
+    post_arm();
+  }
+
+  void stop() override {
+    const std::lock_guard lock(mutex_);
+    if (!std::exchange(stopped_, true)) post_arm();
+  }
+
+ private:
+  void post_arm() {
+    persist([this] { asio::post(*io_, [this] { persist([this] { arm(); }); }); });
+  }
+
+  void arm() {
+    const std::lock_guard lock(mutex_);
+    timer_.expires_at(due_);
+    if (stopped_ || due_ == never) return;
+    timer_.async_wait([this](boost::system::error_code error) {
+      if (error) return;
+      std::unique_lock ringing(mutex_);
+      due_ = never;
+      ringing.unlock();
+      persist(std::cref(ring_));
+    });
+  }
+
+  const IoContextPtr io_;
+  asio::steady_timer timer_;
+  const std::function<void()> ring_;
+  std::mutex mutex_;
+  TimePoint due_ = never;
+  bool stopped_ = false;
+};
 
 void serve(asio::io_context& io, Duration poll) {
-  is_io_thread = true;
+  const IoScope scope;
   Poller poller(poll);
   while (!io.stopped()) {
     try {
@@ -52,8 +92,6 @@ IoThreads::IoThreads(const char* name, std::size_t count, Duration poll) {
   }
 }
 
-bool IoThreads::is_current() { return is_io_thread; }
-
 void IoThreads::join() {
   // In order, since the first hands sockets to the others.
   for (std::size_t i = 0; i < threads_.size(); ++i) {
@@ -63,50 +101,8 @@ void IoThreads::join() {
   threads_.clear();
 }
 
-struct Alarm::State {
-  State(const IoContextPtr& context, std::function<void()> callback)
-      : io(context), timer(*io), ring(std::move(callback)) {}
-
-  void post_arm() {
-    persist([this] { asio::post(*io, [this] { persist([this] { arm(); }); }); });
-  }
-
-  void arm() {
-    const std::lock_guard lock(mutex);
-    timer.expires_at(due);
-    if (stopped || due == never) return;
-    timer.async_wait([this](boost::system::error_code error) {
-      if (error) return;
-      std::unique_lock ringing(mutex);
-      due = never;
-      ringing.unlock();
-      persist(std::cref(ring));
-    });
-  }
-
-  const IoContextPtr io;
-  asio::steady_timer timer;
-  const std::function<void()> ring;
-  std::mutex mutex;
-  TimePoint due = never;
-  bool stopped = false;
-};
-
-Alarm::Alarm(const IoContextPtr& io, std::function<void()> ring)
-    : state_(std::make_unique<State>(io, std::move(ring))) {}
-
-Alarm::~Alarm() = default;
-
-void Alarm::wake_at(TimePoint time) {
-  const std::lock_guard lock(state_->mutex);
-  if (state_->stopped || time >= state_->due) return;
-  state_->due = time;
-  state_->post_arm();
-}
-
-void Alarm::stop() {
-  const std::lock_guard lock(state_->mutex);
-  if (!std::exchange(state_->stopped, true)) state_->post_arm();
+std::unique_ptr<Alarm> make_alarm_on(const IoContextPtr& io, std::function<void()> ring) {
+  return std::make_unique<TimerAlarm>(io, std::move(ring));
 }
 
 }  // namespace rpcenv

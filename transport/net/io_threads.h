@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "serialization/base/clock.h"
+#include "transport/network.h"
 
 namespace boost::asio {
 class io_context;
@@ -26,9 +27,6 @@ class IoThreads {
   IoThreads& operator=(const IoThreads&) = delete;
   ~IoThreads() { join(); }
 
-  /// Whether the caller is an I/O thread of any env.
-  static bool is_current();
-
   /// Where the listener and the timers run.
   const IoContextPtr& first() const { return contexts_.front(); }
   /// Each in turn.
@@ -43,21 +41,7 @@ class IoThreads {
   std::atomic<std::size_t> turn_ = 0;
 };
 
-/// A timer on an I/O thread that any thread may set. It must outlive that thread's work.
-class Alarm {
- public:
-  Alarm(const IoContextPtr& io, std::function<void()> ring);
-  Alarm(const Alarm&) = delete;
-  Alarm& operator=(const Alarm&) = delete;
-  ~Alarm();
-
-  /// Does nothing if it is set for earlier. A ring unsets it.
-  void wake_at(TimePoint time);
-  void stop();
-
- private:
-  struct State;
-  std::unique_ptr<State> state_;
-};
+/// An alarm that rings on the thread of `io`, and must outlive that thread's work.
+std::unique_ptr<Alarm> make_alarm_on(const IoContextPtr& io, std::function<void()> ring);
 
 }  // namespace rpcenv

@@ -3,6 +3,7 @@ library_sources += files(
   'io_threads.cc',
   'round_trip.cc',
   'socket.cc',
+  'socket_network.cc',
   'tls_context.cc',
   'tls_stream.cc',
   'transport_client.cc',

@@ -8,22 +8,11 @@
 
 #include <rpcenv/peer.h>
 
+#include "transport/network_options.h"
+
 struct ssl_ctx_st;
 
 namespace rpcenv {
-
-/// A secret, or else the names of PEM files.
-struct TlsOptions {
-  Security security = Security::none;
-  std::string secret = {};
-  std::string private_key = {};
-  std::string private_key_password = {};
-  std::string certificate_chain = {};
-  std::string trusted_certificates = {};
-  bool need_client_certificate = false;
-  /// A connection changes its keys after this many records, of up to 16 KiB each. AES-GCM is safe for 23 times as many.
-  std::uint64_t records_per_key = std::uint64_t{1} << 20U;
-};
 
 /// What an env proves itself with and whom it trusts, for TLS 1.3 only. Any thread may call it.
 class TlsContext {

@@ -27,7 +27,7 @@ class TransportClient::Dial : public std::enable_shared_from_this<Dial> {
   asio::io_context& io() const { return *io_; }
 
   void start() {
-    deadline_.expires_at(after(now(), client_.timeout_));
+    deadline_.expires_at(after(real_now(), client_.timeout_));
     deadline_.async_wait([self = shared_from_this()](error_code error) {
       if (!error)
         self->fail(fmt::format("no answer within {} (spark.rpc.io.connectionTimeout, or connectionCreationTimeout)",

@@ -166,6 +166,12 @@ std::vector<std::shared_ptr<Session>> PeerTable::open_sessions() const {
   return open;
 }
 
+bool PeerTable::has_unwritten_requests() const {
+  const std::lock_guard lock(mutex_);
+  return !waiting_.empty() ||
+         std::ranges::any_of(sessions_, [](const auto& entry) { return entry.second->load().queued_bytes > 0; });
+}
+
 std::shared_ptr<Session> PeerTable::attach(std::weak_ptr<Channel> channel, std::optional<RpcAddress> dialled,
                                            std::optional<RpcAddress> socket_address) {
   auto session = std::make_shared<Session>(context_, *this, ++last_session_, std::move(channel), std::move(dialled),

@@ -43,6 +43,9 @@ class PeerTable final : public SessionOwner {
   void disconnect(PeerId peer, const std::string& reason);
   std::vector<std::shared_ptr<Session>> open_sessions() const;
 
+  /// Whether any request waits for a connection, or to be written.
+  bool has_unwritten_requests() const;
+
   /// Takes no more requests or peers, and closes each connection once all for it is written.
   void drain();
   /// Closes every connection now.

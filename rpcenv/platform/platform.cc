@@ -1,0 +1,28 @@
+#include "rpcenv/platform/platform.h"
+
+#include "rpcenv/platform/side_thread.h"
+#include "transport/net/socket_network.h"
+
+namespace rpcenv::detail {
+namespace {
+
+class RealPlatform final : public Platform {
+ public:
+  std::shared_ptr<Runtime> runtime() override { return real_runtime(); }
+  std::unique_ptr<Network> open_network(const NetworkOptions& options, Network::Warn warn) override {
+    return open_socket_network(options, std::move(warn));
+  }
+  boost::asio::execution_context& asio_context() override { return side_thread_->context(); }
+  void run_late(WorkPtr work) override { side_thread_->post(std::move(work)); }
+  bool trims_memory() const override { return true; }
+  Tracer* tracer() override { return nullptr; }
+
+ private:
+  const std::shared_ptr<SideThread> side_thread_ = std::make_shared<SideThread>();
+};
+
+}  // namespace
+
+std::shared_ptr<Platform> make_real_platform() { return std::make_shared<RealPlatform>(); }
+
+}  // namespace rpcenv::detail

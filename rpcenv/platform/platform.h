@@ -1,0 +1,42 @@
+#pragma once
+
+#include <memory>
+
+#include <rpcenv/detail/work.h>
+
+#include "rpcenv/platform/tracer.h"
+#include "serialization/base/runtime.h"
+#include "transport/network.h"
+#include "transport/network_options.h"
+
+namespace boost::asio {
+class execution_context;
+}
+
+namespace rpcenv::detail {
+
+/// All that differs between an env in production and one in a simulation. Each env has its own.
+/// Any thread may call it.
+class Platform {
+ public:
+  virtual ~Platform() = default;
+
+  virtual std::shared_ptr<Runtime> runtime() = 0;
+  /// Throws `io_error` or `invalid_argument`, saying what to change.
+  virtual std::unique_ptr<Network> open_network(const NetworkOptions& options, Network::Warn warn) = 0;
+
+  /// These two throw `io_error` if the system refuses a thread. The first is the execution context of the env's
+  /// executors, and the second runs a callback that comes after the env's loops have ended.
+  virtual boost::asio::execution_context& asio_context() = 0;
+  virtual void run_late(WorkPtr work) = 0;
+
+  /// Whether the env watches the process's heap, and gives a burst's memory back.
+  virtual bool trims_memory() const = 0;
+  /// Null if nobody traces.
+  virtual Tracer* tracer() = 0;
+};
+
+/// For an env in production.
+std::shared_ptr<Platform> make_real_platform();
+
+}  // namespace rpcenv::detail
