@@ -131,6 +131,7 @@ void EnvCore::crash() {
   state_.crash();
   loops_.discard_messages();
   shutdown();
+  caller_.fail_timers();
   caller_.fail_all();
 }
 
@@ -144,7 +145,10 @@ void EnvCore::terminate() {
       endpoints_.fail_calls_through_other_envs();
     });
   }
-  persist([this] { caller_.fail_asks(); });
+  persist([this] {
+    caller_.fail_asks();
+    caller_.fail_timers();
+  });
   caller_.stop_timer();
   watchdog_.stop();
   transport_.stop(state_.has_crashed() ? Duration::zero() : conf_.shutdown_timeout);

@@ -3,6 +3,7 @@
 #include "rpcenv/calls/handler_scope.h"
 #include "rpcenv/calls/ref_state.h"
 #include "rpcenv/endpoints/hosted_endpoint.h"
+#include "rpcenv/endpoints/repetition.h"
 #include "rpcenv/env_core.h"
 #include "rpcenv/verifier/questions.h"
 #include "serialization/base/refusals.h"
@@ -48,6 +49,20 @@ void RpcEndpoint::add_handler(const detail::HandlerKey& key, std::unique_ptr<det
 void RpcEndpoint::spawn(boost::asio::awaitable<void> coroutine) {
   executor().execute(
       [hosted = hosted_.get(), coroutine = std::move(coroutine)]() mutable { hosted->spawn(std::move(coroutine)); });
+}
+
+PeriodicTask RpcEndpoint::repeat(std::chrono::nanoseconds period, std::function<detail::Coroutine()> function) {
+  if (period <= Duration::zero())
+    throw RpcError(ErrorCode::invalid_argument, "the period of a periodic task must be positive");
+  return or_rpc_error("start the periodic task", [&] {
+    const auto repetition = std::make_shared<detail::Repetition>(*hosted_, period, std::move(function));
+    executor().execute([repetition] { repetition->start(); });
+    return PeriodicTask(repetition);
+  });
+}
+
+void PeriodicTask::cancel() const {
+  if (const auto repetition = repetition_.lock()) repetition->cancel();
 }
 
 void RpcEndpoint::watch(const RpcEndpointRef& ref, std::function<void(const RpcError& why)> on_gone) {

@@ -75,6 +75,16 @@ void RpcEnv::disconnect(const Peer& peer, std::string_view reason) {
   return or_rpc_error("disconnect", [&] { core_->peers().disconnect(peer.id, std::string(reason)); });
 }
 
+TimePoint RpcEnv::now() const noexcept { return core_->caller().now(); }
+
+void RpcEnv::start_sleep(detail::EnvCore& core, const AskOptions& length, detail::CompletionPtr completion) {
+  core.caller().start(detail::timer_request(detail::CallKind::sleep, length), std::move(completion));
+}
+
+void RpcEnv::await_sleep(const AskOptions& length) {
+  core_->caller().await(detail::timer_request(detail::CallKind::sleep, length));
+}
+
 void RpcEnv::shutdown() { core_->shutdown(); }
 
 void RpcEnv::await_termination() { core_->await_termination(); }

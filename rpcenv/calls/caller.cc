@@ -20,6 +20,11 @@ void fail_in_child(CompletionPtr completion) {
 
 }  // namespace
 
+CallRequest timer_request(CallKind kind, const AskOptions& length) {
+  static const Route& nowhere = *new Route({}, {}, {});  // Never destroyed, since an env may outlast `main`.
+  return {kind, RoutePtr(RoutePtr(), &nowhere), nullptr, 0, length};
+}
+
 void Canceller::cancel() const {
   if (const auto alive = caller.lock()) alive->cancel(call);
 }
@@ -69,7 +74,7 @@ CallId Caller::start(CallRequest request, CompletionPtr completion, Flush flush)
                     began,
                     timeout,
                     request.options.timeout().has_value()};
-  if (timeout <= Duration::zero()) {
+  if (timeout <= Duration::zero() && !is_timer(request.kind)) {
     fail(std::move(call), {ErrorCode::timeout, "its timeout is zero, so it was not sent"});
     return 0;
   }
@@ -98,6 +103,10 @@ Duration Caller::timeout_of(const CallRequest& request) const {
 }
 
 void Caller::hand_over(CallRequest& request, CallId id, TimePoint deadline, Flush flush) {
+  if (is_timer(request.kind)) {
+    if (timers_have_ended_) throw RpcError(ErrorCode::env_stopped, "this env has shut down");
+    return;
+  }
   if (request.kind == CallKind::reply) {
     // As with any later answer to an ask, nothing happens to one that is not the first.
     if (!as_reply(*request.route).start(std::move(request.body), id)) on_admitted(id);
@@ -187,11 +196,11 @@ void Caller::fail(OutgoingCall call, const RpcError& why) {
 }
 
 void Caller::fail(OutgoingCall call, const RpcError& why, Completions::Batch& batch) {
-  if (call.kind != CallKind::reply) failures_.add(why.code());
+  if (call.kind != CallKind::reply && !is_timer(call.kind)) failures_.add(why.code());
   std::exception_ptr error;
   persist([&] { error = failure_of(call.kind, *call.route, why); });
   if (!error) error = std::make_exception_ptr(why);
-  if (tracer_ != nullptr) tracer_->on_note(RpcError::from(error).what());
+  if (tracer_ != nullptr && !is_timer(call.kind)) tracer_->on_note(RpcError::from(error).what());
   batch.complete(std::move(call), std::move(error), nullptr);
 }
 
@@ -212,6 +221,11 @@ void Caller::fail_remote_asks() {
 }
 
 void Caller::fail_asks() { give_up(pending_.find_all(std::mem_fn(&OutgoingCall::awaits_reply)), GiveUp::env_stopped); }
+
+void Caller::fail_timers() {
+  timers_have_ended_ = true;
+  give_up(pending_.find_all([](const OutgoingCall& call) { return is_timer(call.kind); }), GiveUp::env_stopped);
+}
 
 void Caller::fail_all() {
   give_up(pending_.find_all([](const OutgoingCall& /*any*/) { return true; }), GiveUp::env_stopped);
@@ -243,6 +257,7 @@ void Caller::give_up(const std::vector<CallId>& calls, GiveUp cause) {
 void Caller::give_up(CallId id, GiveUp cause) {
   auto call = pending_.take_to_end(id, cause);
   if (!call) return;
+  if (is_timer(call->kind) && cause == GiveUp::expired) return succeed(*std::move(call));
   const PeerTable::Withdrawal reached = withdraw(*call, id, cause);
   // A send or reply that is no longer in line has got its place meanwhile.
   if (!call->awaits_reply() && reached.stage == Stage::reply) return succeed(*std::move(call));
@@ -251,6 +266,7 @@ void Caller::give_up(CallId id, GiveUp cause) {
 }
 
 PeerTable::Withdrawal Caller::withdraw(const OutgoingCall& call, CallId id, GiveUp cause) {
+  if (is_timer(call.kind)) return {Stage::outbox, {}};
   if (call.kind != CallKind::reply) return peers_.withdraw(*call.route, id);
   const RpcError for_asker =
       cause == GiveUp::cancelled

@@ -25,6 +25,9 @@ struct CallRequest {
   bool has_deadline = true;  ///< If not, whoever makes the call applies its timeout, with `Caller::time_out`.
 };
 
+/// `kind` is a sleep or a tick, which lasts for the timeout of `length`.
+CallRequest timer_request(CallKind kind, const AskOptions& length);
+
 /// Sees each call that an env makes from its start to its outcome. Any thread may call it. In a forked child, calls
 /// fail with `env_stopped`, and cancelling does nothing.
 class Caller {
@@ -72,6 +75,8 @@ class Caller {
   /// For a shutdown. Only `fail_all` and `fail_all_of` also fail the sends and replies that wait for room.
   void fail_remote_asks();
   void fail_asks();
+  /// Later ones fail too.
+  void fail_timers();
   void fail_all();
   /// Those that the handlers of `endpoint`, which is in another env, have made.
   void fail_all_of(const CallOwner& endpoint);
@@ -107,6 +112,7 @@ class Caller {
   std::weak_ptr<Caller> self_;
   PendingCalls<OutgoingCall> pending_;
   Completions completions_;
+  std::atomic<bool> timers_have_ended_ = false;
   ErrorCounts failures_;
   std::atomic<std::uint64_t> late_replies_ = 0;
   const std::unique_ptr<Alarm> alarm_;

@@ -54,6 +54,7 @@ RpcError timed_out(const OutgoingCall& call, const PeerTable::Withdrawal& reache
 std::string describe(const Route& route) { return fmt::format("{} {}", quote(route.lane), describe_env(route)); }
 
 std::string describe(CallKind kind, const Route& route) {
+  if (is_timer(kind)) return "sleep";
   if (kind == CallKind::reply) return "reply to the asker " + describe_env(route);
   if (kind == CallKind::look_up) return "asking the env " + describe_env(route);
   return (kind == CallKind::ask ? "ask to " : "send to ") + describe(route);

@@ -14,9 +14,12 @@
 namespace rpcenv::detail {
 
 /// A look-up stands for every question to an env itself: it has its own timeout, and errors name no endpoint.
-enum class CallKind : std::uint8_t { ask, send, look_up, reply };
+/// A sleep is a call that succeeds at its deadline, and a tick is the sleep between two runs of a periodic task.
+enum class CallKind : std::uint8_t { ask, send, look_up, reply, sleep, tick };
 
-/// An ask, or a send or reply that waits for room, at the end that made it.
+constexpr bool is_timer(CallKind kind) { return kind == CallKind::sleep || kind == CallKind::tick; }
+
+/// An ask, a send or reply that waits for room, or a sleep, at the end that made it.
 struct OutgoingCall {
   bool awaits_reply() const { return kind == CallKind::ask || kind == CallKind::look_up; }
 

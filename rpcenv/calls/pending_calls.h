@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <mutex>
 #include <optional>
+#include <queue>
 #include <utility>
 #include <vector>
 
@@ -77,11 +78,23 @@ class PendingCalls {
     return slot->is_queued ? remove(*slot) : std::nullopt;
   }
 
-  /// Up to `most` asks whose deadline has come, for the caller to take, and the first deadline of the others.
+  /// Up to `most` asks whose deadline has come, earliest first, for the caller to take, and the first deadline of the
+  /// others.
   Due due(TimePoint time, std::size_t most = SIZE_MAX) {
     const std::lock_guard lock(mutex_);
     Due found{{}, never};
-    collect_due(0, time, most, found);
+    // The places in the heap that may hold the next deadline.
+    const auto is_later = [this](std::size_t a, std::size_t b) { return heap_[a].time > heap_[b].time; };
+    std::priority_queue<std::size_t, std::vector<std::size_t>, decltype(is_later)> candidates(is_later);
+    if (!heap_.empty()) candidates.push(0);
+    while (!candidates.empty() && heap_[candidates.top()].time <= time && found.calls.size() < most) {
+      const std::size_t place = candidates.top();
+      candidates.pop();
+      found.calls.push_back(id_of(heap_[place].slot));
+      for (std::size_t child = 2 * place + 1; child < std::min(2 * place + 3, heap_.size()); ++child)
+        candidates.push(child);
+    }
+    if (!candidates.empty()) found.next = heap_[candidates.top()].time;
     wake_ = found.next;
     return found;
   }
@@ -94,6 +107,12 @@ class PendingCalls {
       if (matches(*slots_[deadline.slot].ask)) calls.push_back(id_of(deadline.slot));
     }
     return calls;
+  }
+
+  template <typename Predicate>
+  bool any_of(Predicate matches) const {
+    const std::lock_guard lock(mutex_);
+    return std::ranges::any_of(heap_, [&](const Deadline& deadline) { return matches(*slots_[deadline.slot].ask); });
   }
 
   template <typename Predicate>
@@ -128,11 +147,6 @@ class PendingCalls {
     slots_.shrink_to_fit();
     free_.shrink_to_fit();
     heap_.shrink_to_fit();
-  }
-
-  std::size_t size() const {
-    const std::lock_guard lock(mutex_);
-    return heap_.size();
   }
 
  private:
@@ -205,17 +219,6 @@ class PendingCalls {
     }
     heap_[place] = moved;
     slots_[moved.slot].place = place;
-  }
-
-  void collect_due(std::size_t place, TimePoint time, std::size_t most, Due& found) const {
-    if (place >= heap_.size()) return;
-    if (heap_[place].time > time || found.calls.size() == most) {
-      found.next = std::min(found.next, heap_[place].time);
-      return;
-    }
-    found.calls.push_back(id_of(heap_[place].slot));
-    collect_due(2 * place + 1, time, most, found);
-    collect_due(2 * place + 2, time, most, found);
   }
 
   mutable std::mutex mutex_;

@@ -57,6 +57,8 @@ class HostedEndpoint final : public CallOwner {
   RpcEndpointRef self() const;
   /// The byte limit of its inbox. Null unless it has its name.
   std::shared_ptr<LaneBudget> budget() const;
+  /// Once it is registered: whether it has lost its name.
+  bool is_stopping() const { return !budget(); }
   EndpointExecutor executor() { return {share(), true}; }
   void add_handler(const HandlerKey& key, std::unique_ptr<Handler> handler);
   void post(WorkPtr work);

@@ -7,4 +7,5 @@ library_sources += files(
   'hosted_endpoint.cc',
   'incoming_call.cc',
   'peer_events.cc',
+  'repetition.cc',
 )

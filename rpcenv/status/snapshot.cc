@@ -27,11 +27,18 @@ struct Asks {
   RoutePtr first_route = {};
 };
 
-std::unordered_map<PeerId, Asks> asks_by_peer(const Caller& caller) {
+struct PendingAsks {
+  std::size_t total = 0;  // Look-ups, and sends and replies that wait for room, count too.
+  std::unordered_map<PeerId, Asks> by_peer;
+};
+
+PendingAsks find_pending_asks(const Caller& caller) {
+  PendingAsks pending;
   std::unordered_map<const Route*, Asks> by_route;
   // Replies need the table's lock, so it is taken for a slice at a time, and only to gather runs along one route.
   std::vector<Asks> runs;
   const auto gather = [&](const OutgoingCall& call) {
+    if (!is_timer(call.kind)) ++pending.total;
     if (call.kind != CallKind::ask) return;
     if (runs.empty() || runs.back().first_route != call.route) runs.push_back({0, never, call.route});
     ++runs.back().count;
@@ -43,15 +50,13 @@ std::unordered_map<PeerId, Asks> asks_by_peer(const Caller& caller) {
     for (const Asks& run : runs) by_route[run.first_route.get()].add(run);
     if (has_more) std::this_thread::yield();
   }
-  std::unordered_map<PeerId, Asks> by_peer;
   for (const auto& [route, asks] : by_route) {
-    if (const auto peer = caller.peers().peer_of(*route)) by_peer[peer->id].add(asks);
+    if (const auto peer = caller.peers().peer_of(*route)) pending.by_peer[peer->id].add(asks);
   }
-  return by_peer;
+  return pending;
 }
 
-std::vector<PeerStats> peer_stats(const Caller& caller) {
-  std::unordered_map<PeerId, Asks> all_asks = asks_by_peer(caller);
+std::vector<PeerStats> peer_stats(const Caller& caller, std::unordered_map<PeerId, Asks> all_asks) {
   std::vector<PeerStats> peers;
   for (const auto& session : caller.peers().open_sessions()) {
     const Outbox::Load load = session->load();
@@ -77,18 +82,19 @@ std::vector<PeerStats> peer_stats(const Caller& caller) {
 
 EnvStats take_snapshot(const StatsSources& env) {
   const Caller& caller = env.caller;
+  PendingAsks pending = find_pending_asks(caller);
   return {.self = caller.peers().self(),
           .uptime = caller.now() - env.started,
           .shared_threads = static_cast<std::size_t>(*caller.conf().dispatcher_threads),
           .io_threads = static_cast<std::size_t>(*caller.conf().io_threads),
           .bytes_sent = env.transport.bytes_sent,
           .bytes_received = env.transport.bytes_received,
-          .pending_asks = caller.pending().size(),
+          .pending_asks = pending.total,
           .late_replies = caller.late_replies(),
           .dead_letters = env.dead_letters.counts().snapshot(),
           .failed_asks = caller.failures().snapshot(),
           .endpoints = env.endpoints.stats(),
-          .peers = peer_stats(caller)};
+          .peers = peer_stats(caller, std::move(pending.by_peer))};
 }
 
 }  // namespace rpcenv::detail

@@ -10,6 +10,7 @@
 
 #include <rpcenv/detail/handler.h>
 #include <rpcenv/endpoint_executor.h>
+#include <rpcenv/periodic_task.h>
 #include <rpcenv/rpc_endpoint_ref.h>
 #include <rpcenv/rpc_env.h>
 #include <rpcenv/rpc_error.h>
@@ -79,6 +80,17 @@ class RpcEndpoint {
   EndpointExecutor executor() const;
   /// Runs `coroutine` on `executor()`. When the endpoint stops it is cancelled, and `on_stop` waits for its end.
   void spawn(boost::asio::awaitable<void> coroutine);
+  /// Calls `function()` through the inbox once each `period`, first after one period, until this endpoint begins to
+  /// stop.
+  /// Runs never overlap, also if `function` returns `boost::asio::awaitable<void>`, and those that fall due while one
+  /// is late or under way are left out. What a run throws goes to `on_error`, and the next still follows. Throws
+  /// `invalid_argument` unless `period` is positive.
+  template <std::invocable Function>
+  PeriodicTask every(std::chrono::nanoseconds period, Function function) {
+    auto kept = std::make_shared<Function>(std::move(function));
+    return repeat(period, [kept] { return detail::call_handler(*kept); });
+  }
+
   /// Calls `on_gone` once, through the inbox, when the endpoint of `ref` stops or its process cannot be reached, is
   /// lost or has restarted. It is not called once this endpoint is stopping.
   void watch(const RpcEndpointRef& ref, std::function<void(const RpcError& why)> on_gone);
@@ -98,6 +110,7 @@ class RpcEndpoint {
                 std::make_unique<detail::TypedHandler<T, is_ask, Function>>(std::move(handler)));
   }
   void add_handler(const detail::HandlerKey& key, std::unique_ptr<detail::Handler> handler);
+  PeriodicTask repeat(std::chrono::nanoseconds period, std::function<detail::Coroutine()> function);
 
   RpcEnv env_;
   const std::shared_ptr<detail::HostedEndpoint> hosted_;

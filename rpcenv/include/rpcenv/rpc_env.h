@@ -127,6 +127,23 @@ class RpcEnv {
   /// Closes the connection to `peer`, if there is one, and tells it `reason`. Either side may connect again.
   void disconnect(const Peer& peer, std::string_view reason);
 
+  /// The steady clock or, in a simulation, the simulated one.
+  std::chrono::steady_clock::time_point now() const noexcept;
+  /// Completes with `(std::exception_ptr)` after `duration` on that clock. Fails with `cancelled` if the token's
+  /// cancellation slot is used or the endpoint that began it stops, and with `env_stopped` at the end of this env.
+  template <typename Rep, typename Period, boost::asio::completion_token_for<void(std::exception_ptr)> Token>
+  auto sleep(std::chrono::duration<Rep, Period> duration, Token&& token) {
+    auto start = [core = core_, length = AskOptions(duration)](detail::CompletionPtr completion) {
+      start_sleep(*core, length, std::move(completion));
+    };
+    return detail::initiate<void(std::exception_ptr), Token>(token, std::move(start), detail::WithNothing());
+  }
+  /// Blocks for `duration` on that clock. Throws `env_stopped` if this env's shutdown cuts it short.
+  template <typename Rep, typename Period>
+  void sleep_sync(std::chrono::duration<Rep, Period> duration) {
+    await_sleep(duration);
+  }
+
   /// Begins the end, and never blocks. Asks to other envs fail, endpoints stop after their backlog, and what they have
   /// sent is then flushed for at most `spark.rpc.shutdownTimeout`.
   void shutdown();
@@ -158,6 +175,8 @@ class RpcEnv {
   explicit RpcEnv(std::shared_ptr<detail::EnvCore> core) noexcept : core_(std::move(core)), is_owner_(false) {}
 
   static void start_stop(detail::EnvCore& core, const RpcEndpointRef& ref, detail::CompletionPtr completion);
+  static void start_sleep(detail::EnvCore& core, const AskOptions& length, detail::CompletionPtr completion);
+  void await_sleep(const AskOptions& length);
 
   const std::shared_ptr<detail::EnvCore> core_;
   const bool is_owner_;
