@@ -28,11 +28,6 @@ constexpr std::size_t direct_read = std::size_t{16} << 10U;
 constexpr std::size_t max_pieces = 64;
 constexpr std::size_t tls_record_size = std::size_t{16} << 10U;
 
-// After a farewell: how long to wait for the peer to close, once its host has all our bytes, and while it takes none.
-constexpr Duration linger_once_delivered = 200ms;
-constexpr Duration longest_linger = 2s;
-constexpr Duration linger_check = 50ms;
-
 // A little after `due`, at a time that the ticks of many connections share, so that they share a wake-up.
 TimePoint with_others(TimePoint due) {
   if (due == never) return never;
@@ -241,7 +236,6 @@ void Connection::write() {
   });
 }
 
-// Closing with bytes unread would reset the connection, and the peer might lose what was flushed.
 void Connection::half_close() {
   error_code ignored;
   socket_.shutdown(Socket::shutdown_send, ignored);
@@ -251,7 +245,7 @@ void Connection::half_close() {
 
 void Connection::arm_timer() {
   const bool lingers = half_closed_ || session_->has_ended();
-  const TimePoint due = lingers ? std::min(timer_due_, real_now() + linger_check) : session_->next_tick();
+  const TimePoint due = lingers ? std::min(timer_due_, real_now() + Linger::check) : session_->next_tick();
   if (closed_ || due >= timer_due_) return;
   timer_due_ = due;
   timer_.expires_at(with_others(due));
@@ -279,11 +273,7 @@ void Connection::on_timer() {
 bool Connection::has_lingered_enough(TimePoint time) {
   if (!half_closed_ && !session_->has_ended()) return false;
   const std::uint64_t delivered = bytes_delivered();
-  if (std::exchange(delivered_in_linger_, delivered) < delivered) linger_until_ = never;
-  if (session_->has_ended()) linger_until_ = std::min(linger_until_, time + longest_linger);
-  if (half_closed_ && delivered == bytes_written_)
-    linger_until_ = std::min(linger_until_, time + linger_once_delivered);
-  return time >= linger_until_;
+  return linger_.is_over(time, {session_->has_ended(), half_closed_, bytes_written_, delivered});
 }
 
 void Connection::close(const RpcError& why) {

@@ -13,6 +13,7 @@
 #include "transport/net/io_threads.h"
 #include "transport/net/socket.h"
 #include "transport/net/tls_stream.h"
+#include "transport/session/linger.h"
 
 namespace rpcenv {
 
@@ -79,8 +80,7 @@ class Connection final : public Channel, public std::enable_shared_from_this<Con
   TimePoint timer_due_ = never;
   bool tick_deferred_ = false;
   bool half_closed_ = false;
-  TimePoint linger_until_ = never;
-  std::uint64_t delivered_in_linger_ = 0;
+  Linger linger_;
 };
 
 }  // namespace rpcenv
