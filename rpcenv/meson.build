@@ -62,3 +62,5 @@ configure_file(
   configuration: {'VERSION': meson.project_version()},
   install_dir: cmake_dir,
 )
+
+subdir('sim')

@@ -1,4 +1,4 @@
-# find_package(rpcenv) gives the target rpcenv::rpcenv and the function rpcenv_add_schema.
+# find_package(rpcenv) gives the targets rpcenv::rpcenv and rpcenv::sim, and the function rpcenv_add_schema.
 # The flags come from the pkg-config file beside this one, so both ways to build agree.
 include(CMakeFindDependencyMacro)
 find_dependency(PkgConfig)
@@ -8,6 +8,7 @@ if(NOT TARGET rpcenv::rpcenv)
   set(ENV{PKG_CONFIG_PATH} "${CMAKE_CURRENT_LIST_DIR}/../../pkgconfig:${_rpcenv_path}")
   pkg_check_modules(RPCENV QUIET IMPORTED_TARGET rpcenv)
   if(RPCENV_FOUND)
+    pkg_check_modules(RPCENV_SIM QUIET IMPORTED_TARGET rpcenv-sim)
     pkg_get_variable(_rpcenv_schemas rpcenv schemadir)
   endif()
   set(ENV{PKG_CONFIG_PATH} "${_rpcenv_path}")
@@ -20,6 +21,8 @@ if(NOT TARGET rpcenv::rpcenv)
   add_library(rpcenv::rpcenv INTERFACE IMPORTED)
   set_target_properties(rpcenv::rpcenv PROPERTIES
     INTERFACE_LINK_LIBRARIES PkgConfig::RPCENV INTERFACE_COMPILE_FEATURES cxx_std_20 RPCENV_SCHEMAS "${_rpcenv_schemas}")
+  add_library(rpcenv::sim INTERFACE IMPORTED)
+  set_target_properties(rpcenv::sim PROPERTIES INTERFACE_LINK_LIBRARIES "PkgConfig::RPCENV_SIM;rpcenv::rpcenv")
 endif()
 
 # rpcenv_add_schema(TARGET FILE...) compiles schemas into the target. Include each by its path from the current folder

@@ -1,0 +1,97 @@
+#include <cstdio>
+#include <forward_list>
+
+#include <rpcenv/sim.h>
+
+#include "rpcenv/sim/cluster_state.h"
+#include "serialization/base/text.h"
+
+namespace rpcenv::sim {
+namespace {
+
+// One try for the first trouble that the test has not heard of, one for a shutdown, and one after a crash.
+constexpr int tries_to_end = 3;
+
+}  // namespace
+
+Cluster::Cluster(std::uint64_t seed, const Options& options) : state_(std::make_unique<State>(seed, options)) {}
+
+Cluster::~Cluster() {
+  state_->injector.give_up();
+  for (int tries = 1; tries <= tries_to_end && !state_->scheduler.is_abandoned(); ++tries) {
+    try {
+      if (tries == tries_to_end) state_->hosts.crash_all();
+      state_->hosts.shut_down_all();
+      break;
+    } catch (const std::exception& error) {
+      std::fprintf(stderr, "rpcenv::sim: at the end of the cluster: %s\n", error.what());
+    }
+  }
+  state_->watch.reset();
+  if (state_->scheduler.close()) return;
+  // Threads that will never end still use it.
+  static auto& kept = *new std::forward_list<std::unique_ptr<State>>;
+  static std::mutex mutex;
+  const std::lock_guard lock(mutex);
+  kept.push_front(std::move(state_));
+}
+
+RpcEnv& Cluster::start(const RpcConf& conf, Setup setup) { return state_->hosts.start(conf, std::move(setup)); }
+
+void Cluster::run_for(std::chrono::nanoseconds duration) {
+  state_->scheduler.check_is_test("run_for");
+  state_->scheduler.run_until(after(now(), std::max(duration, Duration::zero())));
+}
+
+void Cluster::run_until(const std::function<bool()>& condition, std::optional<std::chrono::nanoseconds> limit) {
+  Scheduler& scheduler = state_->scheduler;
+  scheduler.check_is_test("run_until");
+  const Duration longest = std::max(limit.value_or(state_->world->options.patience), Duration::zero());
+  const TimePoint end = after(now(), longest);
+  for (bool can_go_on = true; !condition(); can_go_on = now() <= end && scheduler.step(end)) {
+    if (!can_go_on)
+      scheduler.throw_stuck(
+          fmt::format("what the test waits for has not come about in {} of simulated time", describe(longest)));
+  }
+}
+
+void Cluster::run_until_idle() {
+  state_->scheduler.check_is_test("run_until_idle");
+  run_until([&state = *state_] {
+    return state.scheduler.is_idle() && !state.world->fabric.has_work_under_way() && !state.hosts.have_work_ahead();
+  });
+}
+
+void Cluster::partition(const RpcEnv& a, const RpcEnv& b) {
+  state_->hosts.partition(state_->host_of(a), state_->host_of(b));
+}
+void Cluster::partition_one_way(const RpcEnv& from, const RpcEnv& to) {
+  state_->hosts.partition_one_way(state_->host_of(from), state_->host_of(to));
+}
+void Cluster::heal(const RpcEnv& a, const RpcEnv& b) { state_->hosts.heal(state_->host_of(a), state_->host_of(b)); }
+void Cluster::heal() { state_->hosts.heal(); }
+void Cluster::cut(const RpcEnv& a, const RpcEnv& b) { state_->hosts.cut(state_->host_of(a), state_->host_of(b)); }
+void Cluster::set_link(const RpcEnv& a, const RpcEnv& b, const LinkSpeed& speed) {
+  state_->hosts.set_link(state_->host_of(a), state_->host_of(b), speed);
+}
+
+void Cluster::freeze(const RpcEnv& env) { state_->hosts.freeze(state_->hosts.node_of(env)); }
+void Cluster::resume(const RpcEnv& env) { state_->hosts.resume(state_->hosts.node_of(env)); }
+void Cluster::crash(const RpcEnv& env) { state_->hosts.crash(state_->hosts.node_of(env)); }
+RpcEnv& Cluster::restart(const RpcEnv& env) { return state_->hosts.restart(state_->host_of(env)); }
+
+void Cluster::start_random_faults(const RandomFaults& faults) { state_->injector.start(faults); }
+void Cluster::stop_random_faults() { state_->injector.stop(); }
+
+std::uint64_t Cluster::seed() const noexcept { return state_->world->seed; }
+
+std::uint64_t Cluster::random(std::uint64_t bound) {
+  if (bound == 0) throw Error("there is no random number below 0");
+  return state_->scheduler.below(bound);
+}
+
+TimePoint Cluster::now() const noexcept { return state_->scheduler.now(); }
+std::string Cluster::trace() const { return state_->world->trace.text(); }
+void Cluster::note(std::string_view text) { state_->world->trace.add(text); }
+
+}  // namespace rpcenv::sim
