@@ -402,8 +402,15 @@ void PeerTable::leave_entry(Session& session, const RpcError& why) {
 void PeerTable::drain() {
   const std::lock_guard lock(mutex_);
   phase_ = Phase::draining;
-  waiting_.evict_all([this](const Route& route, const Outgoing& /*message*/) { return lost_.contains(route.peer); },
-                     {ErrorCode::peer_lost, "its env was lost, and this one has shut down"});
+  std::unordered_set<RpcAddress> connected;
+  for (const auto& [number, session] : sessions_) {
+    if (session->is_open() && session->peer().address()) connected.insert(*session->peer().address());
+  }
+  // A ref outlives a restart, so its own peer may be lost while the next one at its address is there.
+  const auto leads_to_lost_peer = [&](const Route& route, const Outgoing& /*message*/) {
+    return lost_.contains(route.peer) && !(route.address && connected.contains(*route.address));
+  };
+  waiting_.evict_all(leads_to_lost_peer, {ErrorCode::peer_lost, "its env was lost, and this one has shut down"});
   continue_drain();
 }
 
