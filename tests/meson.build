@@ -25,7 +25,17 @@ suites = {
     'transport/strangers_test.cc',
     'transport/tls_test.cc',
   ),
-  'simulation': files('simulation/node.cc', 'simulation/simulation_test.cc', 'simulation/world.cc'),
+  'simulation': files(
+    'simulation/cluster_test.cc',
+    'simulation/faults_test.cc',
+    'simulation/ledger.cc',
+    'simulation/member.cc',
+    'simulation/promises_test.cc',
+    'simulation/run.cc',
+    'simulation/simulated.cc',
+    'simulation/timers_test.cc',
+    'simulation/waits_test.cc',
+  ),
   'rpcenv': files(
     'rpcenv/asio_test.cc',
     'rpcenv/back_pressure_test.cc',
@@ -45,12 +55,16 @@ suites = {
   ),
   'tools': files('tools/command_line_test.cc', 'tools/docs_test.cc', 'tools/job_test.cc', 'tools/shell_client_test.cc'),
 }
+test_programs = [rpcenv_program, host_program, examples]
+suite_programs = []
 foreach name, sources : suites
   suite = executable(
     name + '_tests',
     sources,
     dependencies: [support_dep, rapidcheck],
-    override_options: name == 'simulation' ? [] : test_options,
+    override_options: test_options,
   )
-  test(name, suite, depends: [rpcenv_program, host_program, examples], env: {'RC_PARAMS': 'seed=1'}, timeout: 1200)
+  test(name, suite, depends: test_programs, env: {'RC_PARAMS': 'seed=1'}, timeout: 1200)
+suite_programs += suite
 endforeach
+alias_target('suites', suite_programs, test_programs)

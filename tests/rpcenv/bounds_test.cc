@@ -132,7 +132,7 @@ TEST(Bounds, RefusalsThatAPeerDoesNotReadStopItsCredit) {
 
 TEST(Bounds, MemoryIsGivenBackOnceABurstHasEnded) {
   Queue<int> trims;
-  rpcenv::detail::Housekeeper housekeeper;
+  rpcenv::detail::Housekeeper housekeeper(*rpcenv::detail::make_real_platform());
   housekeeper.start({[&] { trims.push(1); }, [] {}});
   std::vector<Message<Number>> burst(400'000);
   for (auto& message : burst) message = number(1);

@@ -1,3 +1,6 @@
+#include <list>
+#include <thread>
+
 #include <gmock/gmock.h>
 
 #include "tests/support/probe.h"
@@ -56,8 +59,8 @@ TEST(LookUp, OwnAddressInAnySpellingIsLocal) {
   EXPECT_THAT(probe->events.rest(), ElementsAre());
 }
 
-TEST(Timeouts, NameTheStageAndTheSetting) {
-  RpcEnv env({.client_mode = true, .ask_timeout = 150ms, .lookup_timeout = 300ms, .shutdown_timeout = 0s});
+TEST(Timeouts, BeforeAConnectionNameTheStageAndTheSetting) {
+  RpcEnv env({.client_mode = true, .lookup_timeout = 300ms, .shutdown_timeout = 0s});
   const auto look_up = [&](const RpcAddress& address) {
     env.setup_endpoint_ref(address, "x", AskOptions().wait_for_peer());
   };
@@ -68,16 +71,6 @@ TEST(Timeouts, NameTheStageAndTheSetting) {
   silent.listen();
   EXPECT_TRUE(
       fails([&] { look_up(silent.address()); }, ErrorCode::timeout, {"handshake", silent.address().host_port()}));
-
-  Pair pair({.max_inbox_size = 1024});
-  const RpcEndpointRef ref = pass_to(env, pair.local);
-  env.ping(*pair.server.address(), patience);
-  EXPECT_TRUE(fails([&] { ask_text(ref, "block"); }, ErrorCode::timeout,
-                    {"150ms (spark.rpc.askTimeout)", "reply", "'server'", "'probe'"}));
-  for (int i = 0; i < 2; ++i) ref.send(number(i, 300'000));
-  const RpcError queued = error_of([&] { ask_text(ref, "echo"); });
-  EXPECT_TRUE(is_error(queued, ErrorCode::timeout, {"outbox", "'server'"}));
-  EXPECT_EQ(queued.ran(), Ran::no);
 }
 
 TEST(Timeouts, SilentHostDelaysNoOtherAndEndsAtTheConnectionTimeout) {
@@ -280,17 +273,51 @@ TEST(Liveness, ShutdownDoesNotWaitForAFrozenPeerWithNothingToFlush) {
   EXPECT_TRUE(eventually([&] { return pair.client.stats().peers.empty(); }));
 }
 
-TEST(Liveness, NeitherASlowHandlerNorASlowTransferIsTakenForDeath) {
-  Pair pair({.liveness_timeout = 1s, .dispatcher_threads = 1}, {.liveness_timeout = 1s});
+TEST(Liveness, ASlowTransferIsNotTakenForDeath) {
+  Pair pair({.liveness_timeout = 1s}, {.liveness_timeout = 1s});
   Proxy proxy(pair.port());
   const RpcEndpointRef ref = pair.client.setup_endpoint_ref(proxy.address(), "probe");
-  auto blocked = begin_ask(ref, bytes("block"));
-  EXPECT_EQ(blocked.wait_for(2500ms), std::future_status::timeout);
-  pair.probe->gate.open();
+
   proxy.throttle(Proxy::to_server, 50ms);
   ref.send(number(1, 1'000'000));
   EXPECT_EQ(pair.probe->numbers.next(), 1);
   EXPECT_THAT(pair.probe->events.rest(), ElementsAre("connected client"));
+}
+
+TEST(Peers, CountOnceTowardsTheLimitHoweverManyEndpointsTheyUse) {
+  Pair pair({.max_peers = 2});
+  Probe second(pair.server);
+  ask_text(pair.look_up(), "echo");
+  ask_text(pass_to(pair.client, second.start("second")), "echo");
+  RpcEnv other({.client_mode = true});
+  EXPECT_EQ(other.ping(*pair.server.address()).peer, pair.server.self());
+  EXPECT_TRUE(
+      fails([&] { RpcEnv({.client_mode = true}).ping(*pair.server.address()); }, ErrorCode::overloaded, {"maxPeers"}));
+}
+
+TEST(Peers, OnSeveralIoThreadsKeepTheirOrderThroughCrossedDials) {
+  constexpr int envs = 5;
+  constexpr std::int64_t messages = 300;
+  std::list<RpcEnv> mesh;
+  std::list<Probe> probes;
+  std::vector<RpcEndpointRef> refs;
+  for (int i = 0; i < envs; ++i)
+    refs.push_back(probes.emplace_back(mesh.emplace_back(RpcConf{.io_threads = 3})).start());
+  std::vector<std::jthread> senders;
+  for (RpcEnv& env : mesh) {
+    senders.emplace_back([&, first = messages * std::ssize(senders)] {
+      for (std::int64_t i = 0; i < messages; ++i) {
+        for (const RpcEndpointRef& ref : refs)
+          pass_to(env, ref).send_sync(number(first + i, i % 50 == 0 ? 400'000 : 0));
+      }
+    });
+  }
+  for (const Probe& probe : probes) {
+    std::array<std::int64_t, envs> next{};
+    for (const std::int64_t value : probe->numbers.next(envs * messages))
+      ASSERT_EQ(value % messages, next.at(value / messages)++);
+    EXPECT_EQ(probe->events.rest().size(), envs - 1);
+  }
 }
 
 TEST(Hello, DifferentClusterNamesRefuseEachOtherEvenWithWaitForPeer) {

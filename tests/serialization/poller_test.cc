@@ -16,7 +16,7 @@ int polls(Poller& poller, TimePoint& time, Duration gap) {
 
 TEST(Poller, PollsOnlyWhileTrafficIsDenseAndOnlyUpToItsLimit) {
   Poller poller(50us);
-  TimePoint time = now();
+  TimePoint time = real_now();
   EXPECT_EQ(polls(poller, time, 10ms), 0);
   EXPECT_GT(polls(poller, time, 30us), 90);
   EXPECT_TRUE(poller.resume(time + 40us));
@@ -26,7 +26,7 @@ TEST(Poller, PollsOnlyWhileTrafficIsDenseAndOnlyUpToItsLimit) {
 
 TEST(Poller, StopsForAWhileOnceOtherWorkWantsTheCore) {
   Poller poller(50us);
-  TimePoint time = now();
+  TimePoint time = real_now();
   int long_yields = 0;
   for (; long_yields < 100 && polls(poller, time, 30us) > 0; ++long_yields) poller.resume(time += 4ms);
   EXPECT_LT(long_yields, 6);
@@ -36,7 +36,7 @@ TEST(Poller, StopsForAWhileOnceOtherWorkWantsTheCore) {
 
 TEST(Poller, GoesOnThroughLongYieldsThatItsSavingsPayFor) {
   Poller poller(50us);
-  TimePoint time = now();
+  TimePoint time = real_now();
   for (int pause = 0; pause < 50; ++pause) {
     ASSERT_GT(polls(poller, time, 30us), 90);
     for (int i = 0; i < 1000; ++i) {
