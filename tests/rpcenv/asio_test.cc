@@ -20,6 +20,56 @@ awaitable<void> pause(std::chrono::milliseconds time) {
   co_await timer.async_wait(use_awaitable);
 }
 
+// Calls a hook of the test's before it passes the work on.
+struct HookedExecutor {
+  template <typename Function>
+  void execute(Function function) const {
+    (*hook)();
+    asio::post(*io, std::move(function));
+  }
+  asio::execution_context& query(asio::execution::context_t /*property*/) const { return *io; }
+  HookedExecutor require(asio::execution::blocking_t::never_t /*property*/) const { return *this; }
+  bool operator==(const HookedExecutor&) const noexcept = default;
+
+  asio::io_context* io;
+  const std::function<void()>* hook;
+};
+
+// Statistics take the locks of the peer table and of each outbox, and a disconnect also takes those of the intake.
+TEST(Asio, NoExecutorOrDeleterRunsUnderALock) {
+  Pair pair;
+  Queue<std::size_t> peers;
+  const std::function<void()> take_locks = [&] {
+    const std::size_t connected = pair.client.stats().peers.size();
+    pair.client.disconnect(pair.server.self(), "from a hook");
+    peers.push(connected);
+  };
+  asio::io_context io;
+  for (const char* method : {"echo", "keep"}) {
+    pair.look_up().ask(bytes(method), asio::bind_executor(HookedExecutor{&io, &take_locks},
+                                                          [](const std::exception_ptr&, const auto&) {}));
+    if (method == std::string_view("keep")) {
+      const Call kept = pair.probe->kept.next();
+      pair.server.disconnect(pair.client.self(), "to fail it");
+    }
+    EXPECT_LE(peers.next(), 1);
+  }
+  io.run();
+
+  static const std::vector<std::byte> memory(100'000);
+  const RpcEndpointRef ref = pair.look_up();
+  {
+    rpcenv::MessageBuilder<Number> message;
+    message->adoptPadding(
+        message.borrow(memory, std::shared_ptr<void>(nullptr, [&](void* /*none*/) { take_locks(); })));
+    ref.send(number(1, 20'000'000));
+    ref.send(message.finish());
+  }
+  EXPECT_EQ(peers.next(), 1);
+  pair.client.shutdown();
+  pair.client.await_termination();
+}
+
 TEST(Asio, CoroutineOnTheUsersContextLooksUpSendsAndAsks) {
   Pair pair;
   const std::string url = to_string(pair.local);
