@@ -90,7 +90,7 @@ class StatusServer::Visits {
 
     Socket socket;
     asio::steady_timer timer;
-    boost::beast::flat_buffer buffer{2 * max_request_size};
+    boost::beast::flat_buffer buffer{std::size_t{2} * max_request_size};
     http::request_parser<http::empty_body> parser;
     Response response;
   };

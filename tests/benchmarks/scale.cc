@@ -82,7 +82,7 @@ double cpu_per_ask(std::initializer_list<pid_t> processes, const std::function<s
   const double before = cpu();
   std::size_t asks = 0;
   for (const auto end = Clock::now() + 2s; Clock::now() < end;) asks += round();
-  return (cpu() - before) * 1e6 / asks;
+  return (cpu() - before) * 1e6 / static_cast<double>(asks);
 }
 
 // Each load has 100 asks in flight at a time, so that only the size of the tables differs.

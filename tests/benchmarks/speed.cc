@@ -52,7 +52,8 @@ double cpu_seconds() {
   for (const auto who : {RUSAGE_SELF, RUSAGE_CHILDREN}) {
     rusage usage{};
     ::getrusage(who, &usage);
-    for (const timeval& time : {usage.ru_utime, usage.ru_stime}) total += time.tv_sec + time.tv_usec / 1e6;
+    for (const timeval& time : {usage.ru_utime, usage.ru_stime})
+      total += Seconds(time.tv_sec * 1s + time.tv_usec * 1us).count();
   }
   return total;
 }
@@ -68,7 +69,7 @@ Speed one_at_a_time(const std::function<void()>& call, pid_t server = 0) {
     const Clock::time_point before = std::exchange(began, Clock::now());
     times.push_back(Seconds(began - before).count() * 1e6);
   }
-  const double count = times.size();
+  const auto count = static_cast<double>(times.size());
   const Speed speed{count / seconds_since(start), 0, 0, (cpu() - cpu_before) * 1e6 / count};
   return {speed.per_second, percentile(times, 50), percentile(times, 99), speed.cpu_us};
 }

@@ -59,7 +59,7 @@ void shuffle(rpcenv::RpcEnv& env, Map::Reader part) {
   std::ifstream file(part.getPath());
   if (!file) throw std::runtime_error("cannot open " + std::string(part.getPath()));
   std::string line;
-  if (part.getBegin() > 0) std::getline(file.seekg(part.getBegin() - 1), line);
+  if (part.getBegin() > 0) std::getline(file.seekg(static_cast<std::streamoff>(part.getBegin() - 1)), line);
   for (std::uint64_t at = part.getBegin() + line.size(); at < part.getEnd() && std::getline(file, line);
        at += line.size() + 1) {
     std::ranges::replace_if(

@@ -45,7 +45,7 @@ class ReplyQueue {
   /// The peer can take several large replies at once, and can be told that one is abandoned.
   void allow_interleaving() { may_interleave_ = true; }
 
-  void open(CallId call, std::string_view lane);
+  void open(CallId call, std::string_view name);
   void cancel(CallId call);
   bool is_cancelled(CallId call) const { return calls_.is_cancelled(call); }
 
@@ -53,7 +53,7 @@ class ReplyQueue {
   void add(CallId call, BodyPtr body, ReplyMode mode);
   void add_when_room(CallId call, BodyPtr body, CallId ticket);
   bool withdraw(CallId call);
-  bool hold(std::string_view lane, const std::function<void()>& resume);
+  bool hold(std::string_view name, const std::function<void()>& resume);
 
   /// Any thread may call these two.
   bool any_cancelled() const { return calls_.any_cancelled(); }

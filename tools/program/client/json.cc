@@ -128,7 +128,7 @@ void write_layout(capnp::AnyPointer::Reader pointer, capnp::JsonValue::Builder o
 class Opaque final : public capnp::JsonCodec::Handler<capnp::DynamicValue> {
  public:
   /// Takes on each such type that occurs in `value`. Every parameter of a generic struct is a type of its own.
-  void join(capnp::JsonCodec& codec, capnp::Type type, capnp::DynamicValue::Reader value) {
+  void join(capnp::JsonCodec& codec, capnp::Type type, const capnp::DynamicValue::Reader& value) {
     if (type.isStruct()) {
       const auto fields = value.as<capnp::DynamicStruct>();
       for (const auto field : type.asStruct().getFields()) {
