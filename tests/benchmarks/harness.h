@@ -92,5 +92,9 @@ bool frozen_peer();
 bool flush_at_shutdown();
 bool small_beside_large();
 bool churn();
+bool mass_failure();
+bool many_watchers();
+bool memory_after_burst();
+bool simulated_hour();
 
 }  // namespace bench

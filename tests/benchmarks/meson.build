@@ -1,2 +1,12 @@
-benchmark_sources = files('compile.cc', 'files.cc', 'harness.cc', 'main.cc', 'scale.cc', 'speed.cc', 'stress.cc')
+benchmark_sources = files(
+  'burst.cc',
+  'compile.cc',
+  'files.cc',
+  'harness.cc',
+  'main.cc',
+  'scale.cc',
+  'simulation.cc',
+  'speed.cc',
+  'stress.cc',
+)
 executable('benchmarks', benchmark_sources, dependencies: support_dep)
