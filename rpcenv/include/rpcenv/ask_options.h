@@ -34,7 +34,9 @@ class AskOptions {
     return options;
   }
 
+  /// Absent for the env's default.
   std::optional<std::chrono::nanoseconds> timeout() const noexcept { return timeout_; }
+  /// Whether `wait_for_peer` is set.
   bool waits_for_peer() const noexcept { return waits_for_peer_; }
 
  private:

@@ -11,7 +11,7 @@ namespace rpcenv {
 struct DeadLetter {
   std::string endpoint;  ///< The name that it was sent to.
   AnyMessage message;    ///< Reading it throws if its bytes are not sound.
-  RpcError reason;
+  RpcError reason;       ///< Why it was dropped.
 };
 
 }  // namespace rpcenv

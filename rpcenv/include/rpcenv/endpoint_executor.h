@@ -22,19 +22,24 @@ class HostedEndpoint;
 /// throws, and is destroyed unrun once the endpoint has stopped. Any thread may use it, and it may outlive the env.
 class EndpointExecutor {
  public:
+  /// Puts `function` in the inbox or, in the endpoint's own handlers, may call it at once.
   template <typename Function>
   void execute(Function&& function) const {
     submit(detail::make_work<std::decay_t<Function>>(std::forward<Function>(function)));
   }
 
+  /// For Asio: where the timers and sockets that are made on it wait.
   boost::asio::execution_context& query(boost::asio::execution::context_t /*property*/) const { return context(); }
+  /// For Asio: whether `execute` may call its function at once.
   boost::asio::execution::blocking_t query(boost::asio::execution::blocking_t property) const noexcept {
     if (may_run_at_once_) return property.possibly;
     return property.never;
   }
+  /// For Asio: an executor that always goes through the inbox.
   EndpointExecutor require(boost::asio::execution::blocking_t::never_t /*property*/) const noexcept {
     return {endpoint_, false};
   }
+  /// For Asio: an executor that may call at once.
   EndpointExecutor require(boost::asio::execution::blocking_t::possibly_t /*property*/) const noexcept {
     return {endpoint_, true};
   }

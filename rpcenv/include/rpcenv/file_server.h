@@ -29,9 +29,11 @@ class FileServer {
   /// The same, but a base that is taken keeps its directory.
   virtual std::string add_directory_if_absent(std::string_view base, const std::filesystem::path& directory) = 0;
 
-  /// These do nothing for an unknown name. A transfer that is under way fails.
+  /// Stops serving the file with this base name, if there is one. A transfer that is under way fails.
   virtual void remove_file(std::string_view name) = 0;
+  /// Stops serving what `add_jar` added, as `remove_file` does.
   virtual void remove_jar(std::string_view name) = 0;
+  /// Stops serving a directory, as `remove_file` does.
   virtual void remove_directory(std::string_view base) = 0;
 
  protected:
@@ -41,12 +43,17 @@ class FileServer {
 /// Reads one served file from start to end, in bounded memory. For one thread at a time.
 class FileChannel {
  public:
+  /// For the library: `RpcEnv::open_channel` makes one.
   explicit FileChannel(std::unique_ptr<detail::Download> download) noexcept;
+  /// Takes over the transfer. `other` may then only be assigned to or destroyed.
   FileChannel(FileChannel&& other) noexcept;
+  /// Ends its own transfer, and takes over that of `other`.
   FileChannel& operator=(FileChannel&& other) noexcept;
   ~FileChannel();
 
+  /// The whole file's, in bytes.
   std::uint64_t size() const noexcept;
+  /// Whether its owner may execute it.
   bool is_executable() const noexcept;
 
   /// Blocks until it can fill some of `buffer`, and returns how much: 0 only at the end of the file, or for an empty

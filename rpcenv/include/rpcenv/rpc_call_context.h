@@ -29,6 +29,7 @@ class AnyCallContext {
   /// Fails the ask with `handler_failed`, this text as its `reason()`, and a code of your own.
   void send_failure(std::string_view text, std::int64_t application_code = 0) const;
 
+  /// The env that asked.
   const Peer& sender() const;
   /// Zero once the asker's deadline has passed, and `max()` if it has none.
   std::chrono::nanoseconds time_left() const;
@@ -36,7 +37,9 @@ class AnyCallContext {
   bool is_cancelled() const;
 
  protected:
+  /// For `RpcCallContext::reply`.
   void answer(const AnyMessage& reply) const;
+  /// For `RpcCallContext::reply` with a token.
   void start_answer(const AnyMessage& reply, detail::CompletionPtr completion) const;
 
  private:
@@ -55,7 +58,7 @@ using CallContext = AnyCallContext;  // Its name in release 0.1.0.
 template <typename T>
 class RpcCallContext : public AnyCallContext {
  public:
-  using Reply = detail::Reply<T>;
+  using Reply = detail::Reply<T>;  ///< What a `T` is answered with.
   using AnyCallContext::AnyCallContext;
 
   /// Never blocks. A reply past the message size limit reaches the asker as `too_large`. One that is made after its
@@ -74,6 +77,7 @@ class RpcCallContext : public AnyCallContext {
     return detail::initiate<void(std::exception_ptr), Token>(token, std::move(start), detail::WithNothing());
   }
 
+  /// Only gives a clear compile error for a reply of the wrong type.
   template <typename Other>
   void reply(const Message<Other>& /*message*/) const {
     static_assert(std::is_same_v<Other, Reply>, "wrong type for this reply: it must be the request's Reply");

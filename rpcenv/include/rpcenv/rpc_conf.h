@@ -13,7 +13,7 @@ namespace rpcenv {
 /// An env's settings. docs/configuration.md gives each one's meaning and limits under the key that is named here.
 /// An absent value takes the default or fallback given there. Later releases add members at the end only.
 struct RpcConf {
-  using Duration = std::chrono::nanoseconds;
+  using Duration = std::chrono::nanoseconds;  ///< What times are given in.
 
   std::string name = "rpcenv";  ///< What logs, errors and peers call this env.
   std::string host = {};        ///< spark.driver.host

@@ -24,6 +24,7 @@ namespace rpcenv {
 /// fails its ask with `handler_failed`. An endpoint is registered once, and the env then keeps it until it has stopped.
 class RpcEndpoint {
  public:
+  /// For `RpcEnv::setup_endpoint` of `env`.
   explicit RpcEndpoint(RpcEnv& env) : RpcEndpoint(env, false, 0) {}
   RpcEndpoint(const RpcEndpoint&) = delete;
   RpcEndpoint& operator=(const RpcEndpoint&) = delete;
@@ -45,11 +46,12 @@ class RpcEndpoint {
     add<T, true>({}, std::move(handler));
   }
 
-  /// The same for the `Bytes` that name `method`. Those with no handler of their own go to that of `Bytes`, if any.
+  /// Handles one-way `Bytes` that name `method`. Those with no handler of their own go to that of `Bytes`, if any.
   template <typename Function>
   void receive(std::string_view method, Function handler) {
     add<Bytes, false>(method, std::move(handler));
   }
+  /// Handles asks of `Bytes` that name `method`, under the same rules.
   template <typename Function>
   void receive_and_reply(std::string_view method, Function handler) {
     add<Bytes, true>(method, std::move(handler));
@@ -61,9 +63,10 @@ class RpcEndpoint {
   virtual void on_stop() {}
   /// By default it logs a warning. `RpcError::from` gives the text of anything.
   virtual void on_error(const std::exception_ptr& error);
-  /// These two alternate for each peer, and a disconnect follows that peer's last message. `why.code()` is
-  /// `peer_stopped` for a clean exit, `disconnected` if either side chose to, and `peer_lost` otherwise.
+  /// A peer has connected. For each peer, this and `on_disconnected` alternate.
   virtual void on_connected(const Peer& /*peer*/) {}
+  /// It follows that peer's last message. `why.code()` is `peer_stopped` for a clean exit, `disconnected` if either
+  /// side chose to, and `peer_lost` otherwise.
   virtual void on_disconnected(const Peer& /*peer*/, const RpcError& /*why*/) {}
   /// Just before `on_disconnected`, if the peer was lost.
   virtual void on_network_error(const Peer& /*peer*/, const RpcError& /*why*/) {}
@@ -77,6 +80,7 @@ class RpcEndpoint {
   /// Frees the name at once. The backlog is still handled, and then `on_stop` runs. Does nothing if not registered.
   void stop();
 
+  /// Runs work through this endpoint's inbox.
   EndpointExecutor executor() const;
   /// Runs `coroutine` on `executor()`. When the endpoint stops it is cancelled, and `on_stop` waits for its end.
   void spawn(boost::asio::awaitable<void> coroutine);
@@ -119,6 +123,7 @@ class RpcEndpoint {
 /// Runs one handler, callback or piece of work at a time, in order, and each sees what the last one wrote.
 class ThreadSafeRpcEndpoint : public RpcEndpoint {
  public:
+  /// For `RpcEnv::setup_endpoint` of `env`.
   explicit ThreadSafeRpcEndpoint(RpcEnv& env) : RpcEndpoint(env, true, 0) {}
 };
 
@@ -132,6 +137,7 @@ class IsolatedRpcEndpoint : public RpcEndpoint {
 /// Has one thread of its own.
 class IsolatedThreadSafeRpcEndpoint : public IsolatedRpcEndpoint {
  public:
+  /// For `RpcEnv::setup_endpoint` of `env`.
   explicit IsolatedThreadSafeRpcEndpoint(RpcEnv& env) : IsolatedRpcEndpoint(env, 1) {}
 };
 

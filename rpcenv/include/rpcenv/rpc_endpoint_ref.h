@@ -46,10 +46,13 @@ struct Answer<Message<T>> {
 class RpcEndpointRef {
  public:
   RpcEndpointRef() = default;
+  /// For the library.
   explicit RpcEndpointRef(std::shared_ptr<const detail::RefState> state) noexcept : state_(std::move(state)) {}
 
+  /// False if empty, as a default-constructed ref is.
   explicit operator bool() const noexcept { return state_ != nullptr; }
 
+  /// The endpoint's.
   const std::string& name() const;
   /// Where it dials. Absent if the endpoint's env is in client mode.
   const std::optional<RpcAddress>& address() const;
@@ -74,6 +77,7 @@ class RpcEndpointRef {
     };
     return detail::initiate<void(std::exception_ptr), Token>(token, std::move(start), detail::WithNothing());
   }
+  /// The send with a token, and the default options.
   template <boost::asio::completion_token_for<void(std::exception_ptr)> Token>
   auto send(AnyMessage message, Token&& token) const {
     return send(std::move(message), AskOptions(), std::forward<Token>(token));
@@ -90,6 +94,7 @@ class RpcEndpointRef {
     return detail::initiate<void(std::exception_ptr, typename Answer::type), Token>(
         token, std::move(start), detail::WithReply<typename Answer::type>());
   }
+  /// The ask with a token, and the default options.
   template <std::derived_from<AnyMessage> Request, typename Token>
   auto ask(Request request, Token&& token) const {
     return ask(std::move(request), AskOptions(), std::forward<Token>(token));
@@ -119,11 +124,14 @@ class RpcEndpointRef {
 
 /// `spark://NAME@HOST:PORT`, or `spark-client://NAME` if it has no address.
 std::string to_string(const RpcEndpointRef& ref);
+/// Prints `to_string(ref)`.
 std::ostream& operator<<(std::ostream& out, const RpcEndpointRef& ref);
 
 }  // namespace rpcenv
 
+/// Lets it be the key of an unordered container.
 template <>
 struct std::hash<rpcenv::RpcEndpointRef> {
+  /// The same for equal values.
   std::size_t operator()(const rpcenv::RpcEndpointRef& ref) const noexcept;
 };

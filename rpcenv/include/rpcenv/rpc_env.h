@@ -46,9 +46,10 @@ struct LookUp {
 
 }  // namespace detail
 
+/// What `RpcEnv::ping` has found.
 struct PingResult {
-  Peer peer;
-  std::chrono::nanoseconds round_trip;
+  Peer peer;                            ///< The env that answered.
+  std::chrono::nanoseconds round_trip;  ///< Of one question to it, on a connection that was there already.
 };
 
 /// Hosts endpoints, and connects to those of other envs. Any thread may call it, and a process may have many.
@@ -82,6 +83,7 @@ class RpcEnv {
   RpcEndpointRef setup_endpoint_ref(std::string_view url, const AskOptions& options = {}) {
     return setup_endpoint_ref(RpcEndpointAddress::parse(url), options);
   }
+  /// The same look-up, for an address and a name.
   RpcEndpointRef setup_endpoint_ref(const RpcAddress& address, std::string_view name, const AskOptions& options = {}) {
     return setup_endpoint_ref(RpcEndpointAddress(address, name), options);
   }
@@ -96,14 +98,17 @@ class RpcEnv {
     return detail::initiate<void(std::exception_ptr, RpcEndpointRef), Token>(token, std::move(start),
                                                                              std::move(look_up));
   }
+  /// The look-up with a token, and the default options.
   template <boost::asio::completion_token_for<void(std::exception_ptr, RpcEndpointRef)> Token>
   auto setup_endpoint_ref(const RpcEndpointAddress& target, Token&& token) {
     return setup_endpoint_ref(target, AskOptions(), std::forward<Token>(token));
   }
+  /// The look-up with a token, for a URL.
   template <boost::asio::completion_token_for<void(std::exception_ptr, RpcEndpointRef)> Token>
   auto setup_endpoint_ref(std::string_view url, const AskOptions& options, Token&& token) {
     return setup_endpoint_ref(RpcEndpointAddress::parse(url), options, std::forward<Token>(token));
   }
+  /// The look-up with a token, for a URL and with the default options.
   template <boost::asio::completion_token_for<void(std::exception_ptr, RpcEndpointRef)> Token>
   auto setup_endpoint_ref(std::string_view url, Token&& token) {
     return setup_endpoint_ref(RpcEndpointAddress::parse(url), AskOptions(), std::forward<Token>(token));
@@ -153,14 +158,18 @@ class RpcEnv {
   /// Gives `callback` each one-way message that this env drops, one at a time, on the shared loop.
   void on_dead_letter(std::function<void(const DeadLetter&)> callback);
 
+  /// The files that it offers to its peers.
   FileServer& file_server() noexcept;
   /// Blocks until the first bytes of the file that a `FileServer` serves at `uri` have come. The timeout is for a time
   /// in which no byte comes. Throws `not_found`, or whatever an ask can.
   FileChannel open_channel(std::string_view uri, const AskOptions& options = {});
 
-  /// These block, by default for `spark.rpc.lookupTimeout`, and are answered even while every endpoint there is busy.
+  /// Blocks for an answer from the env at `address`, by default for `spark.rpc.lookupTimeout`. It comes even while
+  /// every endpoint there is busy.
   PingResult ping(const RpcAddress& address, const AskOptions& options = {});
+  /// The endpoints of the env at `address`, and their handlers. It blocks as `ping` does.
   std::vector<EndpointInfo> list_endpoints(const RpcAddress& address, const AskOptions& options = {});
+  /// The figures of the env at `address`. It blocks as `ping` does.
   EnvStats stats(const RpcAddress& address, const AskOptions& options = {});
 
   /// This env's own figures. It waits for no handler, and its parts are read one after another.

@@ -36,8 +36,10 @@ class AnyMessage {
  public:
   /// The empty state, which cannot be read or sent.
   AnyMessage() = default;
+  /// For the library.
   explicit AnyMessage(detail::BodyPtr body) noexcept : body_(std::move(body)) {}
 
+  /// False if empty.
   explicit operator bool() const noexcept { return body_ != nullptr; }
 
   /// The Cap'n Proto id of the root struct, or 0 if empty.
@@ -47,6 +49,7 @@ class AnyMessage {
   /// Valid while any copy of this message lives. Throws `invalid_argument` if empty.
   capnp::AnyStruct::Reader root() const;
 
+  /// Whether its root is a `T`.
   template <typename T>
   bool is() const noexcept {
     return type_id() == detail::type_id<T>();
@@ -61,6 +64,7 @@ class AnyMessage {
 
   /// For the library's own templates.
   const detail::BodyPtr& body() const& noexcept { return body_; }
+  /// For the library's own templates.
   detail::BodyPtr body() && noexcept { return std::move(body_); }
 
  private:
@@ -83,6 +87,7 @@ class Message : public AnyMessage {
   /// Valid, with the text and lists that it leads to, while any copy of this message lives.
   /// Throws `invalid_argument` if empty.
   typename T::Reader operator*() const { return root().template as<T>(); }
+  /// Reads a field, under the same rules.
   Arrow operator->() const { return {**this}; }
 };
 
@@ -92,15 +97,17 @@ class Message : public AnyMessage {
 template <typename T>
 struct ReplyOf {};
 
+/// A request with a nested struct `Reply` is answered with that.
 template <typename T>
 requires requires { typename T::Reply; }
 struct ReplyOf<T> {
-  using type = typename T::Reply;
+  using type = typename T::Reply;  ///< The reply.
 };
 
+/// `Bytes` are answered with `Bytes`.
 template <>
 struct ReplyOf<Bytes> {
-  using type = Bytes;
+  using type = Bytes;  ///< The reply.
 };
 
 namespace detail {

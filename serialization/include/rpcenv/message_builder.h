@@ -58,7 +58,9 @@ class MessageBuilder : private AnyMessageBuilder {
  public:
   MessageBuilder() : root_(capnp_builder().template initRoot<T>()) {}
 
+  /// The root, to fill in.
   typename T::Builder operator*() noexcept { return root_; }
+  /// Sets a field of the root.
   typename T::Builder* operator->() noexcept { return &root_; }
 
   using AnyMessageBuilder::borrow;

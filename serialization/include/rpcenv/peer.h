@@ -32,9 +32,10 @@ class Peer {
  public:
   /// No peer: the id is 0 and the rest is empty.
   Peer();
+  /// For the library.
   Peer(PeerId peer_id, detail::PeerFacts facts);
 
-  PeerId id{};
+  PeerId id{};  ///< What tells it from all other envs.
 
   /// Its `RpcConf::name`, by its own word.
   const std::string& name() const noexcept { return facts_->name; }
@@ -44,6 +45,7 @@ class Peer {
   const std::optional<RpcAddress>& address() const noexcept { return facts_->address; }
   /// The far end of its connection. Absent for this env.
   const std::optional<RpcAddress>& socket_address() const noexcept { return facts_->socket_address; }
+  /// How its connection is protected.
   Security security() const noexcept { return facts_->security; }
   /// The verified subject of its certificate, such as "CN=executor-7". Empty if it showed none.
   const std::string& subject() const noexcept { return facts_->subject; }
@@ -58,8 +60,11 @@ class Peer {
 std::string to_string(PeerId id);
 /// Its name and address, such as "'driver' at 10.0.0.7:7077".
 std::string to_string(const Peer& peer);
+/// The enumerator's name.
 std::string_view to_string(Security security) noexcept;
+/// Prints `to_string(id)`.
 std::ostream& operator<<(std::ostream& out, PeerId id);
+/// Prints `to_string(peer)`.
 std::ostream& operator<<(std::ostream& out, const Peer& peer);
 
 }  // namespace rpcenv

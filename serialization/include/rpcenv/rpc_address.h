@@ -22,6 +22,7 @@ class RpcAddress {
 
   /// In its shortest form, without brackets.
   const std::string& host() const noexcept { return host_; }
+  /// From 1 to 65535.
   std::uint16_t port() const noexcept { return port_; }
   /// Whether the host is `localhost` or a loopback address. No name is looked up.
   bool is_loopback() const;
@@ -47,7 +48,9 @@ class RpcEndpointAddress {
   /// Reads `spark://NAME@HOST:PORT`, where NAME may be percent-encoded. Throws `invalid_argument`, quoting `url`.
   static RpcEndpointAddress parse(std::string_view url);
 
+  /// That of its env.
   const RpcAddress& address() const noexcept { return address_; }
+  /// That of the endpoint.
   const std::string& name() const noexcept { return name_; }
   /// `spark://NAME@HOST:PORT`, which `parse` reads back.
   std::string to_spark_url() const;
@@ -66,12 +69,16 @@ std::ostream& operator<<(std::ostream& out, const RpcEndpointAddress& address);
 
 }  // namespace rpcenv
 
+/// Lets it be the key of an unordered container.
 template <>
 struct std::hash<rpcenv::RpcAddress> {
+  /// The same for equal values.
   std::size_t operator()(const rpcenv::RpcAddress& address) const noexcept;
 };
 
+/// Lets it be the key of an unordered container.
 template <>
 struct std::hash<rpcenv::RpcEndpointAddress> {
+  /// The same for equal values.
   std::size_t operator()(const rpcenv::RpcEndpointAddress& address) const noexcept;
 };

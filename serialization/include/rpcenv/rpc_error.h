@@ -50,12 +50,15 @@ enum class Ran : std::uint8_t { maybe = 0, no = 1, yes = 2 };
 /// The one error type of the library. `what()` names the endpoint, the peer, the stage and the setting to change.
 class RpcError : public std::runtime_error {
  public:
+  /// An error whose `what()` is `text`.
   RpcError(ErrorCode code, const std::string& text, Ran ran = Ran::no, std::int64_t application_code = 0);
 
   /// The error that `thrown` holds. Anything else becomes `ErrorCode::unknown` with its text.
   static RpcError from(const std::exception_ptr& thrown);
 
+  /// What kind of failure it is.
   ErrorCode code() const noexcept { return code_; }
+  /// Whether the request reached its handler. Only `Ran::no` makes it safe to send again.
   Ran ran() const noexcept { return ran_; }
   /// What the handler gave to `send_failure`, else 0.
   std::int64_t application_code() const noexcept { return application_code_; }
@@ -74,8 +77,11 @@ class RpcError : public std::runtime_error {
 
 /// The enumerator's name, such as "peer_lost".
 std::string_view to_string(ErrorCode code) noexcept;
+/// The enumerator's name.
 std::string_view to_string(Ran ran) noexcept;
+/// Prints the enumerator's name.
 std::ostream& operator<<(std::ostream& out, ErrorCode code);
+/// Prints the enumerator's name.
 std::ostream& operator<<(std::ostream& out, Ran ran);
 
 }  // namespace rpcenv
