@@ -1,9 +1,12 @@
-# With g++ they are only compiled, so that they do not rot. tools/fuzz builds them with clang and runs them.
+# tools/fuzz builds the fuzzers with clang, and runs them. Any compiler builds a program that replays each one's corpus.
+fuzz_dep = declare_dependency(include_directories: private_includes, dependencies: [rpcenv_dep, fmt])
+replay_main = static_library('replay', 'replay.cc', 'input.cc', dependencies: fuzz_dep, override_options: test_options)
+
+replays = []
 foreach name : ['address', 'frames', 'message', 'properties', 'session']
-  arguments = {'sources': [name + '.cc', 'input.cc'], 'include_directories': private_includes, 'dependencies': [rpcenv_dep, fmt]}
+  replays += executable('replay_' + name, name + '.cc', link_with: replay_main, dependencies: fuzz_dep, override_options: test_options)
   if cpp.get_id() == 'clang'
-    executable('fuzz_' + name, link_args: '-fsanitize=fuzzer', build_by_default: false, kwargs: arguments)
-  else
-    static_library('fuzz_' + name, override_options: test_options, kwargs: arguments)
+    executable('fuzz_' + name, name + '.cc', 'input.cc', link_args: '-fsanitize=fuzzer', dependencies: fuzz_dep, build_by_default: false)
   endif
 endforeach
+alias_target('replays', replays)
