@@ -28,6 +28,12 @@ TEST_F(Docs, TheCoroutineServiceCooksCancelsAndWatches) {
   EXPECT_EQ(result.status, 0) << result.errors;
 }
 
+TEST_F(Docs, TheFailOverTestPasses) {
+  EXPECT_EQ(first_block("docs/testing.md", "cpp"), source("tools/examples/failover_test.cc"));
+  const auto result = run(folder, "RPCENV_SEEDS= " RPCENV_PROGRAM_DIR "/examples/failover_test");
+  EXPECT_EQ(result.output, "the workers always find their master\n") << result.errors;
+}
+
 TEST_F(Docs, TheServiceEndsGracefullyOnSigterm) {
   EXPECT_TRUE(has_all(source("docs/guide.md"), {source("tools/examples/graceful_stop.cc")}));
   Process service(folder, "exec " RPCENV_PROGRAM_DIR "/examples/graceful_stop");
@@ -39,7 +45,7 @@ TEST_F(Docs, TheServiceEndsGracefullyOnSigterm) {
 
 TEST_F(Docs, TheWordCountAgreesWithTheShell) {
   const std::string expected = run(folder, "cat " RPCENV_SOURCE_DIR
-                                           "/*/*.cc > text; "
+                                           "/*/*/*.cc > text; "
                                            "tr -cs A-Za-z '\\n' < text | grep . | LC_ALL=C sort | uniq -c")
                                    .output;
   const auto result = run(folder, RPCENV_PROGRAM_DIR "/examples/word_count text 3");

@@ -6,7 +6,7 @@ name=install
 # shellcheck source=tests/tools/scenario.sh
 source "$(dirname "$0")/scenario.sh"
 
-block() { sed -n "/^\`\`\`$1\$/,/^\`\`\`\$/p" "$source/docs/install.md" | sed '1d;$d'; }
+block() { sed -n "/^\`\`\`$1\$/,/^\`\`\`\$/p" "$source/docs/${2:-install}.md" | sed '1d;$d'; }
 check_app() { [[ $("$1") == 'task 1 of app-1' ]] || fail "$1 in $PWD gives the wrong output"; }
 
 new_consumer() {
@@ -54,6 +54,15 @@ for kind in shared static; do
   quietly cmake -B build -G Ninja -DCMAKE_PREFIX_PATH="$prefix"
   quietly cmake --build build
   check_app build/app
+
+  new_consumer "sim-$kind"
+  cp "$source"/tools/examples/failover{.h,_test.cc} .
+  PKG_CONFIG_PATH=$prefix/lib/pkgconfig quietly bash -ec "$(block bash testing)"
+  LD_LIBRARY_PATH=$prefix/lib quietly ./failover_test
+  printf '%s\n' 'cmake_minimum_required(VERSION 3.18)' 'project(test CXX)' "$(block cmake testing)" >CMakeLists.txt
+  quietly cmake -B build -G Ninja -DCMAKE_PREFIX_PATH="$prefix"
+  quietly cmake --build build
+  quietly build/failover_test
 done
 
 # A schema from a folder beside the project's, and a package that says nothing even when it cannot be used.

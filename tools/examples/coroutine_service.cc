@@ -2,9 +2,9 @@
 #include <iostream>
 
 #include <boost/asio/bind_cancellation_slot.hpp>
+#include <boost/asio/bind_executor.hpp>
 #include <boost/asio/co_spawn.hpp>
 #include <boost/asio/io_context.hpp>
-#include <boost/asio/steady_timer.hpp>
 #include <glog/logging.h>
 
 #include <rpcenv/rpcenv.h>
@@ -14,11 +14,6 @@ using namespace std::chrono_literals;
 
 using asio::use_awaitable;
 using rpcenv::Bytes;
-
-asio::awaitable<void> sleep_for(std::chrono::milliseconds time) {
-  asio::steady_timer timer(co_await asio::this_coro::executor, time);
-  co_await timer.async_wait(use_awaitable);
-}
 
 // Its coroutines run through its inbox, so they share `orders_` with no lock.
 class Kitchen : public rpcenv::ThreadSafeRpcEndpoint {
@@ -32,7 +27,7 @@ class Kitchen : public rpcenv::ThreadSafeRpcEndpoint {
     const int order = ++orders_;
     for (int steps = data_of(dish) == "stew" ? 100'000 : 3; steps > 0; --steps) {
       if (call.is_cancelled()) co_return;
-      co_await sleep_for(10ms);
+      co_await env().sleep(10ms, use_awaitable);
     }
     call.reply(std::string(data_of(dish)) + ", order " + std::to_string(order));
   }
@@ -49,10 +44,11 @@ asio::awaitable<void> dine(rpcenv::RpcEnv& env, std::string url) {
   // A timeout would be `ask(request, 50ms, use_awaitable)`. For any other reason to give up, use a cancellation slot.
   // Do not write `ask || timer`: that waits for the first success, and so hides the ask's error.
   const auto walk_out = std::make_shared<asio::cancellation_signal>();
-  asio::steady_timer patience(co_await asio::this_coro::executor, 50ms);
-  patience.async_wait([walk_out](boost::system::error_code error) {
+  const auto lose_patience = [walk_out](const std::exception_ptr& error) {
     if (!error) walk_out->emit(asio::cancellation_type::terminal);
-  });
+  };
+  const auto here = co_await asio::this_coro::executor;
+  env.sleep(50ms, asio::bind_executor(here, lose_patience));
   try {
     co_await kitchen.ask(rpcenv::make_bytes("cook", "stew"),
                          asio::bind_cancellation_slot(walk_out->slot(), use_awaitable));

@@ -1,6 +1,7 @@
 examples = [
   executable('hello', 'hello.cc', dependencies: rpcenv_dep),
   executable('graceful_stop', 'graceful_stop.cc', dependencies: rpcenv_dep),
+  executable('failover_test', 'failover_test.cc', dependencies: sim_dep),
   executable('coroutine_service', 'coroutine_service.cc', dependencies: [rpcenv_dep, glog]),
 ]
 foreach name : ['registry', 'word_count']
