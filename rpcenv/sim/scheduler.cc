@@ -30,6 +30,13 @@ VirtualThread::VirtualThread(Process* owner, std::string called) : process(owner
 
 VirtualThread::~VirtualThread() { ::sem_destroy(&baton); }
 
+std::shared_ptr<std::atomic<std::uint64_t>> Scheduler::progress_of_this_thread() {
+  thread_local std::weak_ptr<std::atomic<std::uint64_t>> shared;
+  auto progress = shared.lock();
+  if (!progress) shared = progress = std::make_shared<std::atomic<std::uint64_t>>();
+  return progress;
+}
+
 // Under the lock. Null, and a failure, for a thread that is not the cluster's.
 VirtualThread* Scheduler::caller() {
   if (this_thread != nullptr && (this_thread == holder_ || is_abandoned_)) return this_thread;
@@ -47,7 +54,10 @@ Scheduler::EventId Scheduler::at(TimePoint time, Process* process, Kind kind, st
   const std::lock_guard lock(mutex_);
   const EventId id(time, ++last_event_);
   if (is_closed_ || time == never) return id;
-  if (caller() == &test_ && !IoScope::is_entered()) progress_at_last_move_ = ++progress_;
+  if (caller() == &test_ && !IoScope::is_entered()) {
+    ++*progress_;
+    tasks_at_this_time_ = 0;
+  }
   Task task{.process = process, .event = std::move(event), .is_routine = kind == Kind::routine};
   time <= now() ? due_.push_back(std::move(task)) : void(events_.emplace(id, std::move(task)));
   return id;
@@ -116,27 +126,29 @@ void Scheduler::wait(const void* signal, TimePoint limit, const WaitReason& reas
   const TimePoint began = now();
   const Duration known = reason.ends_within == Duration::max() ? Duration::zero() : reason.ends_within;
   if (is_test && limit == never) wakes_test_at_ = after(after(began, known), patience_);
-  block(lock, *self, signal, reason);
+  const bool was_woken = block(lock, *self, signal, reason);
   events_.erase(timeout);
   if (!is_test) return;
 
-  const bool has_given_up = now() >= std::exchange(wakes_test_at_, never);
+  wakes_test_at_ = never;
   throw_if_failed(lock);
-  if (!has_given_up) return;
+  if (was_woken) return;
   lock.unlock();
   throw_stuck(fmt::format("the test has waited {} of simulated time for {}", describe(now() - began),
                           reason.describe ? reason.describe() : "an env"));
 }
 
-void Scheduler::block(Lock& lock, VirtualThread& self, const void* signal, const WaitReason& reason) {
+// False if the test has got the baton back without being woken, since the cluster has failed or its patience has ended.
+bool Scheduler::block(Lock& lock, VirtualThread& self, const void* signal, const WaitReason& reason) {
   self.signal = signal;
   self.reason = &reason;
   blocked_[signal].push_back(&self);
   pass_baton(lock, self);
   self.reason = nullptr;
-  // The test also gets the baton when it has not been woken, or not been picked yet.
-  if (self.signal != nullptr) unblock(self);
+  const bool was_woken = self.signal == nullptr;
+  if (!was_woken) unblock(self);
   if (&self == &test_) std::erase_if(due_, [&](const Task& task) { return task.thread == &self; });
+  return was_woken;
 }
 
 void Scheduler::unblock(VirtualThread& thread) {
@@ -189,8 +201,9 @@ void Scheduler::await_baton(VirtualThread& self) {
 // Runs one event or moves the clock, unless it returns a thread to run instead.
 VirtualThread* Scheduler::run_next(Lock& lock) {
   if (due_.empty()) return move_clock(wakes_test_at_) ? nullptr : &test_;
-  if (++progress_ - progress_at_last_move_ > most_tasks_at_once) {
-    progress_at_last_move_ = progress_;
+  ++*progress_;
+  if (++tasks_at_this_time_ > most_tasks_at_once) {
+    tasks_at_this_time_ = 0;
     failure_ = fmt::format(
         "the clock cannot move, since there has been work to do for {} steps in a row; some handlers keep each other "
         "busy without waiting",
@@ -218,7 +231,8 @@ VirtualThread* Scheduler::run_next(Lock& lock) {
 
 // To the next events. False if there are none by `end`, which it then moves to.
 bool Scheduler::move_clock(TimePoint end) {
-  progress_at_last_move_ = ++progress_;
+  ++*progress_;
+  tasks_at_this_time_ = 0;
   const TimePoint next = events_.empty() ? never : events_.begin()->first.first;
   if (std::min(next, end) != never) now_ = std::max(now(), std::min(next, end));
   if (next > end || next == never) return false;
@@ -304,7 +318,7 @@ std::optional<std::string> Scheduler::holder() const {
 
 void Scheduler::abandon(std::uint64_t seen) {
   const std::lock_guard lock(mutex_);
-  if (progress_ != seen || holder_ == &test_ || is_abandoned_.exchange(true)) return;
+  if (progress() != seen || holder_ == &test_ || is_abandoned_.exchange(true)) return;
   ::sem_post(&test_.baton);
 }
 

@@ -109,7 +109,7 @@ class Scheduler {
   // For the watch on the real clock.
 
   /// Rises as long as the baton's holder comes back to the library.
-  std::uint64_t progress() const { return progress_.load(); }
+  std::uint64_t progress() const { return progress_->load(); }
   /// The name of the thread that has the baton, unless that is the test's.
   std::optional<std::string> holder() const;
   /// Unless there has been progress since `seen`, gives up on that thread and wakes the test. Nothing runs any more.
@@ -119,9 +119,11 @@ class Scheduler {
  private:
   using Lock = std::unique_lock<std::mutex>;
 
+  static std::shared_ptr<std::atomic<std::uint64_t>> progress_of_this_thread();
+
   VirtualThread* caller();
   void work(const std::shared_ptr<VirtualThread>& self, std::function<void()> body);
-  void block(Lock& lock, VirtualThread& self, const void* signal, const WaitReason& reason);
+  bool block(Lock& lock, VirtualThread& self, const void* signal, const WaitReason& reason);
   void unblock(VirtualThread& thread);
   void pass_baton(Lock& lock, VirtualThread& self);
   void await_baton(VirtualThread& self);
@@ -134,8 +136,9 @@ class Scheduler {
   const Duration patience_;
   Explain explain_;
   std::atomic<TimePoint> now_ = start;
-  std::atomic<std::uint64_t> progress_ = 0;
-  std::uint64_t progress_at_last_move_ = 0;
+  // All clusters of one test thread share it, since one is not stalled while that thread runs another.
+  const std::shared_ptr<std::atomic<std::uint64_t>> progress_ = progress_of_this_thread();
+  std::uint64_t tasks_at_this_time_ = 0;
 
   std::vector<Task> due_;
   std::map<EventId, Task> events_;

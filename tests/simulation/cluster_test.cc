@@ -179,6 +179,15 @@ TEST_F(Stall, OfAHandlerInAFutureIsAnErrorOfTheTest) {
       has_all(trouble_of([&] { ask_text(waits, "wait"); }), {"client's thread 'rpcenv-shared' has stayed outside"}));
 }
 
+TEST_F(Stall, IsNotSuspectedWhileTheTestRunsAnotherCluster) {
+  auto reply = begin_ask(remote, bytes("echo"));
+  sim::Cluster other(2);
+  for (const auto end = std::chrono::steady_clock::now() + 1500ms; std::chrono::steady_clock::now() < end;)
+    other.run_for(1s);
+  cluster.run_until_idle();
+  EXPECT_TRUE(reply.get());
+}
+
 void hold_a_mutex_across_an_ask() {
   static std::mutex mutex;
   try {
