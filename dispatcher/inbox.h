@@ -26,7 +26,7 @@ class Inbox : public std::enable_shared_from_this<Inbox> {
 
   /// Takes all of `messages`, unless the inbox has been stopped: then it returns false and leaves them.
   [[nodiscard]] bool post(MessageQueue& messages) { return post_until(State::stopped, messages); }
-  /// The same for the recipient's own work, which is taken until the inbox is closed.
+  /// Takes the recipient's own work, such as its callbacks, even after a stop. False once the inbox is closed.
   [[nodiscard]] bool post_work(MessageQueue& work) { return post_until(State::closed, work); }
 
   /// The held messages of `sender` get another chance.

@@ -56,7 +56,7 @@ class TransportListener {
   virtual ~TransportListener() = default;
 
   virtual void on_arrivals(Link& link, std::span<Arrival> arrivals) = 0;
-  /// A waiting send now has its place in an outbox.
+  /// A send or reply that waited for room has been queued.
   virtual void on_admitted(CallId call) = 0;
   /// `message` will not be delivered or, if it is an ask, not answered. If it is one-way, keep `charge` with it.
   virtual void on_undelivered(std::string_view lane, Outgoing message, const RpcError& why,

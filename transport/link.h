@@ -22,8 +22,8 @@ inline constexpr std::size_t message_overhead = 128;
 struct Outgoing {
   enum class Kind : std::uint8_t {
     send,           ///< Refused when its lane is full.
-    accepted_send,  ///< Its sender was told that it has a place.
-    waiting_send,   ///< Waits in line for a place, and `call` is then told.
+    accepted_send,  ///< Its sender was told that it is queued, so it can no longer be refused.
+    waiting_send,   ///< Waits in line for room in the outbox, and `call` is then told.
     ask,
   };
 
@@ -73,7 +73,8 @@ class Link : public std::enable_shared_from_this<Link> {
 
   /// Answers an ask that came over this link. Every such ask is answered, once.
   virtual void reply(CallId call, BodyPtr body, Flush flush, ReplyMode mode = ReplyMode::droppable) = 0;
-  /// The same once there is room for it. The listener then hears that `ticket` is admitted, or else is undelivered.
+  /// Answers such an ask once there is room for the reply. The listener then hears that `ticket` is admitted, or else
+  /// is undelivered.
   virtual void reply_when_room(CallId call, BodyPtr body, CallId ticket, Flush flush) = 0;
   /// Takes back a reply that still waits for room, which leaves its ask to be answered. False if it is too late.
   virtual bool withdraw_reply(CallId /*call*/) { return false; }

@@ -47,7 +47,7 @@ class CallOwner : public Recipient, public std::enable_shared_from_this<CallOwne
   /// The caller of its own env.
   Caller& home() const { return home_; }
 
-  /// From its own inbox. Once it is unwinding, the result only keeps it alive.
+  /// From its own inbox. Once its backlog is done, the result keeps it alive, but no longer delays `on_stop`.
   StopDelay delay_stop() { return own_delay_ ? own_delay_ : StopDelay(shared_from_this()); }
   /// From its own inbox: whether its backlog is done, so that its calls and coroutines are being ended.
   bool is_unwinding() const { return !own_delay_; }

@@ -98,8 +98,8 @@ CallId Caller::start(CallRequest request, CompletionPtr completion, Flush flush)
 }
 
 Duration Caller::timeout_of(const CallRequest& request) const {
-  return request.options.timeout().value_or(request.kind == CallKind::look_up ? *conf_.lookup_timeout
-                                                                              : *conf_.ask_timeout);
+  return request.options.timeout().value_or(request.kind == CallKind::question ? *conf_.lookup_timeout
+                                                                               : *conf_.ask_timeout);
 }
 
 void Caller::hand_over(CallRequest& request, CallId id, TimePoint deadline, Flush flush) {
@@ -259,7 +259,7 @@ void Caller::give_up(CallId id, GiveUp cause) {
   if (!call) return;
   if (is_timer(call->kind) && cause == GiveUp::expired) return succeed(*std::move(call));
   const PeerTable::Withdrawal reached = withdraw(*call, id, cause);
-  // A send or reply that is no longer in line has got its place meanwhile.
+  // A send or reply that is no longer in line has been queued meanwhile.
   if (!call->awaits_reply() && reached.stage == Stage::reply) return succeed(*std::move(call));
   const RpcError why = given_up(*call, cause, reached);
   fail(*std::move(call), why);

@@ -42,7 +42,7 @@ RpcError timed_out(const OutgoingCall& call, const PeerTable::Withdrawal& reache
         return fmt::format("waiting for the reply{}{}", detail.empty() ? "" : " from ", detail);
     }
   }();
-  const std::string_view setting = call.kind == CallKind::look_up ? "spark.rpc.lookupTimeout" : "spark.rpc.askTimeout";
+  const std::string_view setting = call.kind == CallKind::question ? "spark.rpc.lookupTimeout" : "spark.rpc.askTimeout";
   const std::string source =
       call.has_own_timeout ? fmt::format("the call's own timeout, in place of {}", setting) : std::string(setting);
   return {ErrorCode::timeout, fmt::format("timed out after {} ({}) {}", rpcenv::describe(call.timeout), source, where),
@@ -56,7 +56,7 @@ std::string describe(const Route& route) { return fmt::format("{} {}", quote(rou
 std::string describe(CallKind kind, const Route& route) {
   if (is_timer(kind)) return "sleep";
   if (kind == CallKind::reply) return "reply to the asker " + describe_env(route);
-  if (kind == CallKind::look_up) return "asking the env " + describe_env(route);
+  if (kind == CallKind::question) return "asking the env " + describe_env(route);
   return (kind == CallKind::ask ? "ask to " : "send to ") + describe(route);
 }
 

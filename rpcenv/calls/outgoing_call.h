@@ -13,15 +13,16 @@
 
 namespace rpcenv::detail {
 
-/// A look-up stands for every question to an env itself: it has its own timeout, and errors name no endpoint.
-/// A sleep is a call that succeeds at its deadline, and a tick is the sleep between two runs of a periodic task.
-enum class CallKind : std::uint8_t { ask, send, look_up, reply, sleep, tick };
+/// A question, such as a look-up or a ping, is for an env's verifier: it has its own timeout, and errors name no
+/// endpoint. A sleep is a call that succeeds at its deadline, and a tick is the sleep between two runs of a periodic
+/// task.
+enum class CallKind : std::uint8_t { ask, send, question, reply, sleep, tick };
 
 constexpr bool is_timer(CallKind kind) { return kind == CallKind::sleep || kind == CallKind::tick; }
 
 /// An ask, a send or reply that waits for room, or a sleep, at the end that made it.
 struct OutgoingCall {
-  bool awaits_reply() const { return kind == CallKind::ask || kind == CallKind::look_up; }
+  bool awaits_reply() const { return kind == CallKind::ask || kind == CallKind::question; }
 
   CallKind kind;
   RoutePtr route;            ///< For a reply, a `ReplyRoute`.
@@ -34,7 +35,7 @@ struct OutgoingCall {
   bool has_own_timeout;
 };
 
-/// The way of a reply that waits for room: back to whoever asked.
+/// The route of a reply that waits for room, back to the env that asked.
 class ReplyRoute : public Route {
  public:
   explicit ReplyRoute(const Peer& asker) : Route({}, asker.id, asker.address()) {}

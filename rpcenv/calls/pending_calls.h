@@ -16,12 +16,12 @@
 
 namespace rpcenv::detail {
 
-/// Why the asker gives up.
+/// Why a call is given up.
 enum class GiveUp : std::uint8_t { expired, cancelled, owner_stopped, env_stopped };
 
-/// The asks that are not yet decided, by id and by deadline. Whoever takes one out decides it, so each is decided once.
-/// An id is a slot and its generation. It owns no timer. Any thread may call it.
-template <typename Ask>
+/// The calls that are not yet decided, by id and by deadline. Whoever takes one out decides it, so each is decided
+/// once. An id is a slot and its generation. It owns no timer. Any thread may call it.
+template <typename Call>
 class PendingCalls {
  public:
   struct Added {
@@ -33,8 +33,8 @@ class PendingCalls {
     TimePoint next;
   };
 
-  /// `group`, unless it is 0, lets `find_group` find the ask without a search.
-  Added add(Ask ask, TimePoint deadline, std::uint64_t group = 0) {
+  /// `group`, unless it is 0, lets `find_group` find the call without a search.
+  Added add(Call call, TimePoint deadline, std::uint64_t group = 0) {
     const std::lock_guard lock(mutex_);
     if (free_.empty()) {
       free_.push_back(static_cast<std::uint32_t>(slots_.size()));
@@ -42,7 +42,7 @@ class PendingCalls {
     }
     const std::uint32_t index = free_.back();
     free_.pop_back();
-    slots_[index].ask.emplace(std::move(ask));
+    slots_[index].call.emplace(std::move(call));
     slots_[index].is_queued = false;
     slots_[index].cause.reset();
     join(group, index);
@@ -53,45 +53,46 @@ class PendingCalls {
     return {id_of(index), is_earlier};
   }
 
-  /// Whoever added the ask has now handed it to the transport. Returns why to end it, if someone tried to meanwhile.
-  std::optional<GiveUp> on_queued(CallId call) {
+  /// Whoever added the call has now handed it to the transport. Returns why to end it, if someone tried to meanwhile.
+  std::optional<GiveUp> on_queued(CallId id) {
     const std::lock_guard lock(mutex_);
-    Slot* slot = find(call);
+    Slot* slot = find(id);
     if (slot == nullptr) return std::nullopt;
     slot->is_queued = true;
     return slot->cause;
   }
 
   /// Nothing if it has been decided.
-  std::optional<Ask> take(CallId call) {
+  std::optional<Call> take(CallId id) {
     const std::lock_guard lock(mutex_);
-    Slot* slot = find(call);
+    Slot* slot = find(id);
     return slot == nullptr ? std::nullopt : remove(*slot);
   }
 
-  /// The same, but an ask that is not queued yet could not be withdrawn, so it is left to `on_queued`.
-  std::optional<Ask> take_to_end(CallId call, GiveUp cause) {
+  /// Takes a call in order to give it up. One that is not queued yet could not be withdrawn, so it is left to
+  /// `on_queued`.
+  std::optional<Call> take_to_end(CallId id, GiveUp cause) {
     const std::lock_guard lock(mutex_);
-    Slot* slot = find(call);
+    Slot* slot = find(id);
     if (slot == nullptr) return std::nullopt;
     slot->cause = cause;
     return slot->is_queued ? remove(*slot) : std::nullopt;
   }
 
-  /// Up to `most` asks whose deadline has come, earliest first, for the caller to take, and the first deadline of the
+  /// Up to `most` calls whose deadline has come, earliest first, for the caller to take, and the first deadline of the
   /// others.
   Due due(TimePoint time, std::size_t most = SIZE_MAX) {
     const std::lock_guard lock(mutex_);
     Due found{{}, never};
-    // The places in the heap that may hold the next deadline.
+    // The positions in the heap that may hold the next deadline.
     const auto is_later = [this](std::size_t a, std::size_t b) { return heap_[a].time > heap_[b].time; };
     std::priority_queue<std::size_t, std::vector<std::size_t>, decltype(is_later)> candidates(is_later);
     if (!heap_.empty()) candidates.push(0);
     while (!candidates.empty() && heap_[candidates.top()].time <= time && found.calls.size() < most) {
-      const std::size_t place = candidates.top();
+      const std::size_t position = candidates.top();
       candidates.pop();
-      found.calls.push_back(id_of(heap_[place].slot));
-      for (std::size_t child = 2 * place + 1; child < std::min(2 * place + 3, heap_.size()); ++child)
+      found.calls.push_back(id_of(heap_[position].slot));
+      for (std::size_t child = 2 * position + 1; child < std::min(2 * position + 3, heap_.size()); ++child)
         candidates.push(child);
     }
     if (!candidates.empty()) found.next = heap_[candidates.top()].time;
@@ -104,7 +105,7 @@ class PendingCalls {
     const std::lock_guard lock(mutex_);
     std::vector<CallId> calls;
     for (const Deadline& deadline : heap_) {
-      if (matches(*slots_[deadline.slot].ask)) calls.push_back(id_of(deadline.slot));
+      if (matches(*slots_[deadline.slot].call)) calls.push_back(id_of(deadline.slot));
     }
     return calls;
   }
@@ -112,7 +113,7 @@ class PendingCalls {
   template <typename Predicate>
   bool any_of(Predicate matches) const {
     const std::lock_guard lock(mutex_);
-    return std::ranges::any_of(heap_, [&](const Deadline& deadline) { return matches(*slots_[deadline.slot].ask); });
+    return std::ranges::any_of(heap_, [&](const Deadline& deadline) { return matches(*slots_[deadline.slot].call); });
   }
 
   template <typename Predicate>
@@ -121,7 +122,7 @@ class PendingCalls {
     std::vector<CallId> calls;
     const auto last = groups_.find(group);
     for (std::uint32_t at = last == groups_.end() ? none : last->second; at != none; at = slots_[at].earlier) {
-      if (matches(*slots_[at].ask)) calls.push_back(id_of(at));
+      if (matches(*slots_[at].call)) calls.push_back(id_of(at));
     }
     return {calls.rbegin(), calls.rend()};
   }
@@ -131,7 +132,7 @@ class PendingCalls {
   bool visit_some(std::size_t& cursor, std::size_t count, Visit visit) const {
     const std::lock_guard lock(mutex_);
     for (const std::size_t end = std::min(cursor + count, slots_.size()); cursor < end; ++cursor) {
-      if (slots_[cursor].ask) visit(*slots_[cursor].ask);
+      if (slots_[cursor].call) visit(*slots_[cursor].call);
     }
     return cursor < slots_.size();
   }
@@ -140,7 +141,7 @@ class PendingCalls {
   void shrink() {
     const std::lock_guard lock(mutex_);
     // A slot that is made again must not repeat an id, whose reply may yet come.
-    for (; !slots_.empty() && !slots_.back().ask; slots_.pop_back()) {
+    for (; !slots_.empty() && !slots_.back().call; slots_.pop_back()) {
       first_generation_ = std::max(first_generation_, slots_.back().generation);
     }
     std::erase_if(free_, [this](std::uint32_t index) { return index >= slots_.size(); });
@@ -153,11 +154,11 @@ class PendingCalls {
   static constexpr std::uint32_t none = UINT32_MAX;
 
   struct Slot {
-    std::optional<Ask> ask;
+    std::optional<Call> call;
     std::uint32_t generation = 1;
     bool is_queued = false;
     std::optional<GiveUp> cause;
-    std::size_t place = 0;  // In the heap.
+    std::size_t position = 0;  // In the heap.
     std::uint64_t group = 0;
     std::uint32_t earlier = none;  // Its neighbours in that group.
     std::uint32_t later = none;
@@ -169,9 +170,9 @@ class PendingCalls {
 
   CallId id_of(std::uint32_t index) const { return CallId{slots_[index].generation} << 32U | index; }
 
-  Slot* find(CallId call) {
-    const auto index = static_cast<std::uint32_t>(call);
-    return index < slots_.size() && id_of(index) == call && slots_[index].ask ? &slots_[index] : nullptr;
+  Slot* find(CallId id) {
+    const auto index = static_cast<std::uint32_t>(id);
+    return index < slots_.size() && id_of(index) == id && slots_[index].call ? &slots_[index] : nullptr;
   }
 
   void join(std::uint64_t group, std::uint32_t index) {
@@ -194,31 +195,31 @@ class PendingCalls {
     }
   }
 
-  std::optional<Ask> remove(Slot& slot) {
+  std::optional<Call> remove(Slot& slot) {
     if (slot.group != 0) leave_group(slot);
     if (++slot.generation == 0) slot.generation = 1;
-    free_.push_back(heap_[slot.place].slot);
-    heap_[slot.place] = heap_.back();
+    free_.push_back(heap_[slot.position].slot);
+    heap_[slot.position] = heap_.back();
     heap_.pop_back();
-    if (slot.place < heap_.size()) restore_order(slot.place);
-    return std::exchange(slot.ask, std::nullopt);
+    if (slot.position < heap_.size()) restore_order(slot.position);
+    return std::exchange(slot.call, std::nullopt);
   }
 
-  void restore_order(std::size_t place) {
-    const Deadline moved = heap_[place];
+  void restore_order(std::size_t position) {
+    const Deadline moved = heap_[position];
     const auto fill_from = [&](std::size_t other) {
-      heap_[place] = heap_[other];
-      slots_[heap_[place].slot].place = place;
-      place = other;
+      heap_[position] = heap_[other];
+      slots_[heap_[position].slot].position = position;
+      position = other;
     };
-    while (place > 0 && moved.time < heap_[(place - 1) / 2].time) fill_from((place - 1) / 2);
-    for (std::size_t child = 2 * place + 1; child < heap_.size(); child = 2 * place + 1) {
+    while (position > 0 && moved.time < heap_[(position - 1) / 2].time) fill_from((position - 1) / 2);
+    for (std::size_t child = 2 * position + 1; child < heap_.size(); child = 2 * position + 1) {
       if (child + 1 < heap_.size() && heap_[child + 1].time < heap_[child].time) ++child;
       if (moved.time <= heap_[child].time) break;
       fill_from(child);
     }
-    heap_[place] = moved;
-    slots_[moved.slot].place = place;
+    heap_[position] = moved;
+    slots_[moved.slot].position = position;
   }
 
   mutable std::mutex mutex_;

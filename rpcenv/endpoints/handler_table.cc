@@ -21,10 +21,10 @@ std::string describe_key(std::uint64_t type, std::string_view method) {
 }  // namespace
 
 void HandlerTable::add(const HandlerKey& key, std::unique_ptr<Handler> handler) {
-  auto& place = key.method.empty() ? by_type_[key.type] : by_method_[std::string(key.method)];
-  if (place)
+  auto& entry = key.method.empty() ? by_type_[key.type] : by_method_[std::string(key.method)];
+  if (entry)
     throw RpcError(ErrorCode::invalid_argument, "there is already a handler for " + describe_key(key.type, key.method));
-  place = std::move(handler);
+  entry = std::move(handler);
 }
 
 Handler* HandlerTable::find(const Body& message) const {

@@ -47,7 +47,7 @@ class HostedEndpoint final : public CallOwner {
 
   // Any thread may call these.
   const EndpointHost& host() const { return *host_; }
-  /// These two once it is registered.
+  /// `name` and `owner` are valid once it is registered.
   const std::string& name() const { return name_; }
   Owner owner() const { return owner_; }
   std::size_t own_threads() const { return own_threads_; }

@@ -35,9 +35,9 @@ EndpointMeter::Activity::Activity(EndpointMeter& meter, bool is_ask, std::size_t
   add_as_sole_writer(is_ask ? slot_.asks : slot_.sends, 1);
   add_as_sole_writer(slot_.bytes, bytes);
   if (std::exchange(slot_.tick, began_) != began_) slot_.messages_in_tick = 0;
-  const std::uint32_t place = ++slot_.messages_in_tick;
-  if (place > timed_first && (place - timed_first) % then_one_in != then_one_in / 2) return;
-  weight_ = place > timed_first ? then_one_in : 1;
+  const std::uint32_t number = ++slot_.messages_in_tick;
+  if (number > timed_first && (number - timed_first) % then_one_in != then_one_in / 2) return;
+  weight_ = number > timed_first ? then_one_in : 1;
   began_ = meter.runtime_.now();
   meter.queue_time_.add(began_ - arrived, weight_);
 }

@@ -24,7 +24,7 @@ class Warnings {
   }
   /// `text` is called only if the line is logged.
   void log_lazily(const std::function<std::string()>& text);
-  /// The same, but only with glog's verbosity at 1 or more.
+  /// Logs a line that is no warning, if glog's verbosity is 1 or more.
   void note_lazily(const std::function<std::string()>& text) const;
 
  private:

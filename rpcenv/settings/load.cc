@@ -32,15 +32,15 @@ bool is_secret(std::string_view key) {
   return setting != nullptr && setting->field.is_secret;
 }
 
-// `place` begins every message.
-void apply(RpcConf& conf, const std::string& place, std::string_view key, std::string_view value) {
+// `origin`, such as a file and line, begins every error and warning.
+void apply(RpcConf& conf, const std::string& origin, std::string_view key, std::string_view value) {
   const auto refuse = [&](std::string_view why) {
-    throw RpcError(ErrorCode::invalid_argument, fmt::format("{}{}: {}", place, key, why));
+    throw RpcError(ErrorCode::invalid_argument, fmt::format("{}{}: {}", origin, key, why));
   };
   if (const auto advice = settings::cannot_honour(key, value)) refuse(*advice);
   if (settings::is_kept_for_general_ssl(key)) conf.general_ssl[std::string(key)] = value;
   if (const auto nearest = settings::correction(key)) {
-    LOG(WARNING) << place << "unknown key " << quote(key.substr(0, max_shown)) << "; the nearest is " << *nearest;
+    LOG(WARNING) << origin << "unknown key " << quote(key.substr(0, max_shown)) << "; the nearest is " << *nearest;
   }
   const settings::Setting* setting = settings::find(key);
   if (setting == nullptr || is_drivers_address(conf, key) || setting->field.parse(conf, value)) return;
@@ -73,19 +73,19 @@ void RpcConf::load(const std::filesystem::path& file) {
   const settings::Properties properties(text);
   RpcConf loaded = *this;
   const auto load_key = [&](const std::string& key, const settings::Properties::Entry& entry) {
-    const std::string place = fmt::format("{}:{}: ", printable(file.native()), entry.line);
+    const std::string origin = fmt::format("{}:{}: ", printable(file.native()), entry.line);
     std::string value = entry.escaped_value;
     try {
       if (settings::find(key) != nullptr)
         value = properties.value(key, is_secret(key) ? Unknown::refuse : Unknown::keep);
     } catch (const RpcError& error) {
-      throw error.within(place + key);
+      throw error.within(origin + key);
     }
     try {
       if (settings::is_kept_for_general_ssl(key)) value = properties.value(key);
     } catch (const RpcError&) {  // A fault in a key that may never be used does not stop the file from loading.
     }
-    apply(loaded, place, key, value);
+    apply(loaded, origin, key, value);
   };
   // The role decides what some other keys mean.
   const auto& entries = properties.entries();

@@ -84,26 +84,26 @@ Peer from_text(const PeerText& peer) {
 template <typename T>
 void write_struct(capnp::DynamicStruct::Builder out, const T& value);
 
-// `place` is a field of the struct `out`, or an index of the list `out`.
+// `slot` is a field of the struct `out`, or an index of the list `out`.
 template <typename T>
-void write(auto out, auto place, const T& value) {
+void write(auto out, auto slot, const T& value) {
   if constexpr (std::is_arithmetic_v<T>) {
-    out.set(place, value);
+    out.set(slot, value);
   } else if constexpr (Is<T, Duration>) {
-    out.set(place, Seconds(value).count());
+    out.set(slot, Seconds(value).count());
   } else if constexpr (Is<T, std::string>) {
-    out.set(place, capnp::Text::Reader(as_utf8(value)));
+    out.set(slot, capnp::Text::Reader(as_utf8(value)));
   } else if constexpr (Is<T, Peer>) {
-    write(out, place, to_text(value));
+    write(out, slot, to_text(value));
   } else if constexpr (Is<T, ErrorCounts::value_type>) {
-    write(out, place, ErrorCount{std::string(to_string(value.first)), value.second});
+    write(out, slot, ErrorCount{std::string(to_string(value.first)), value.second});
   } else if constexpr (std::ranges::range<T>) {
-    auto list = out.init(place, value.size()).template as<capnp::DynamicList>();
+    auto list = out.init(slot, value.size()).template as<capnp::DynamicList>();
     for (unsigned index = 0; const auto& element : value) write(list, index++, element);
   } else if constexpr (Is<decltype(out), capnp::DynamicList::Builder>) {
-    write_struct(out[place].template as<capnp::DynamicStruct>(), value);
+    write_struct(out[slot].template as<capnp::DynamicStruct>(), value);
   } else {
-    write_struct(out.init(place).template as<capnp::DynamicStruct>(), value);
+    write_struct(out.init(slot).template as<capnp::DynamicStruct>(), value);
   }
 }
 

@@ -23,7 +23,7 @@ EndpointInfo read(wire::ListEndpoints::Endpoint::Reader endpoint) {
 template <typename T>
 CallRequest question(PeerId peer, const std::optional<RpcAddress>& address, Message<T> request,
                      const AskOptions& options) {
-  return {CallKind::look_up, std::make_shared<Route>(std::string(verifier_name), peer, address),
+  return {CallKind::question, std::make_shared<Route>(std::string(verifier_name), peer, address),
           std::move(request).body(), type_id<Reply<T>>(), options};
 }
 

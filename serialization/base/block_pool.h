@@ -19,7 +19,7 @@ struct Pooled {
   static void operator delete(void* block, std::size_t size) noexcept { free_block(block, size); }
 };
 
-/// The same for the nodes of a container.
+/// Puts the nodes of a container in the pool.
 template <typename T>
 struct PoolAllocator {
   using value_type = T;

@@ -15,7 +15,7 @@ constexpr bool is_control(char c) { return static_cast<unsigned char>(c) < 0x20 
 
 /// `text` with control characters spelled out, so that it cannot forge a log line or drive a terminal.
 std::string printable(std::string_view text);
-/// The same in single quotes.
+/// `printable(text)` in single quotes.
 std::string quote(std::string_view text);
 /// `text` with a replacement character for whatever is not UTF-8.
 std::string as_utf8(std::string_view text);

@@ -9,7 +9,7 @@
 
 namespace rpcenv::detail {
 
-/// The one Cap'n Proto reader of a body. It has no read budget, so a message may be read for ever; in its place a body
+/// The one Cap'n Proto reader of a body. It has no read budget, so a message may be read for ever; instead, a body
 /// from the network is checked once, here. Any thread may read through it.
 class BodyReader final : private capnp::MessageReader {
  public:

@@ -6,28 +6,28 @@ namespace rpcenv {
 
 bool OutboxLane::fits(const Outgoing& message) const {
   const bool is_new_send = message.kind == Outgoing::Kind::send || message.kind == Outgoing::Kind::waiting_send;
-  const std::size_t used = placed_bytes_ + (is_new_send ? dead_bytes() : 0);
+  const std::size_t used = admitted_bytes_ + (is_new_send ? dead_bytes() : 0);
   return used == 0 || used + message.cost() <= limit_;
 }
 
 bool OutboxLane::push(Outgoing& message, Admitted& admitted) {
-  const bool others_wait = first_without_place_ != queue_.end();
+  const bool others_wait = first_unadmitted_ != queue_.end();
   if (message.kind == Outgoing::Kind::send && (others_wait || !fits(message))) return false;
   if (message.kind == Outgoing::Kind::send) message.kind = Outgoing::Kind::accepted_send;
   queued_bytes_ += message.cost();
   const auto position = queue_.insert(queue_.end(), std::move(message));
   if (position->call != 0) calls_.emplace(position->call, Indexed{position, false});
-  if (!others_wait) first_without_place_ = position;
+  if (!others_wait) first_unadmitted_ = position;
   admit(admitted);
   return true;
 }
 
 void OutboxLane::admit(Admitted& admitted) {
-  for (; first_without_place_ != queue_.end() && fits(*first_without_place_); ++first_without_place_) {
-    Outgoing& message = *first_without_place_;
-    placed_bytes_ += message.cost();
+  for (; first_unadmitted_ != queue_.end() && fits(*first_unadmitted_); ++first_unadmitted_) {
+    Outgoing& message = *first_unadmitted_;
+    admitted_bytes_ += message.cost();
     if (message.kind == Outgoing::Kind::ask) {
-      calls_.at(message.call).has_place = true;
+      calls_.at(message.call).is_admitted = true;
     } else if (message.kind == Outgoing::Kind::waiting_send) {
       calls_.erase(message.call);
       admitted.push_back(message.call);
@@ -44,18 +44,18 @@ Outgoing OutboxLane::pop(Admitted& admitted) {
 bool OutboxLane::withdraw(CallId call, Admitted& admitted) {
   const auto found = calls_.find(call);
   if (found == calls_.end()) return false;
-  remove(found->second.position, found->second.has_place, admitted);
+  remove(found->second.position, found->second.is_admitted, admitted);
   return true;
 }
 
-Outgoing OutboxLane::remove(Position position, bool has_place, Admitted& admitted) {
+Outgoing OutboxLane::remove(Position position, bool is_admitted, Admitted& admitted) {
   Outgoing message = std::move(*position);
   if (position == queue_.begin()) wanted_ = false;
-  if (position == first_without_place_) ++first_without_place_;
+  if (position == first_unadmitted_) ++first_unadmitted_;
   queue_.erase(position);
   if (message.call != 0) calls_.erase(message.call);
   queued_bytes_ -= message.cost();
-  if (has_place) placed_bytes_ -= message.cost();
+  if (is_admitted) admitted_bytes_ -= message.cost();
   admit(admitted);
   return message;
 }
@@ -63,15 +63,17 @@ Outgoing OutboxLane::remove(Position position, bool has_place, Admitted& admitte
 OutboxLane::Queue OutboxLane::clear() {
   Queue all;
   all.splice(all.end(), queue_);
-  first_without_place_ = queue_.end();
+  first_unadmitted_ = queue_.end();
   calls_.clear();
-  queued_bytes_ = placed_bytes_ = 0;
+  queued_bytes_ = admitted_bytes_ = 0;
   return all;
 }
 
 std::size_t OutboxLane::take_want() {
   if (!is_short_of_credit() || std::exchange(wanted_, true)) return 0;
-  // All of the first message: wanting only the shortfall can deadlock. Small messages share one loan.
+  // All of the first message. With only the shortfall, a lane can be left with a loan that is too small to use, and
+  // that
+  // its peer takes for hoarded. Small messages share one loan.
   return std::max(queue_.front().cost(), std::min(queued_bytes_, window_));
 }
 

@@ -15,11 +15,11 @@
 namespace rpcenv {
 
 /// The sending side of credit: the requests that wait for one lane, in order, and the credit to pay for them.
-/// Those within the limit have a place, and one always does; the others wait in line for one.
+/// Those within the limit, and always the first, are *admitted*; the others wait in line for that.
 /// Dead letters of the lane count against the limit for sends. For one thread at a time.
 class OutboxLane {
  public:
-  /// The ids of waiting sends that have got their place.
+  /// The ids of waiting sends that have been admitted.
   using Admitted = std::vector<CallId>;
   using Queue = std::list<Outgoing, PoolAllocator<Outgoing>>;
 
@@ -35,22 +35,22 @@ class OutboxLane {
 
   /// Pays for a message that need not queue, if nothing waits and the credit covers it.
   bool pay_at_once(std::size_t cost) { return empty() && dead_bytes() == 0 && pay(cost); }
-  /// Leaves `message` and returns false if it is a plain send and has no place.
+  /// Leaves `message` and returns false if it is a plain send and cannot be admitted at once.
   bool push(Outgoing& message, Admitted& admitted);
   const Outgoing& front() const { return queue_.front(); }
-  bool is_short_of_credit() const { return placed_bytes_ > 0 && front().cost() > credit_; }
-  bool can_pop() const { return placed_bytes_ > 0 && front().cost() <= credit_; }
+  bool is_short_of_credit() const { return admitted_bytes_ > 0 && front().cost() > credit_; }
+  bool can_pop() const { return admitted_bytes_ > 0 && front().cost() <= credit_; }
   /// Pays for the first message.
   Outgoing pop(Admitted& admitted);
   bool withdraw(CallId call, Admitted& admitted);
-  /// Gives a place to those that now have room.
+  /// Admits those that now have room.
   void admit(Admitted& admitted);
   Queue clear();
 
   void add_credit(std::size_t bytes) { credit_ += bytes; }
   /// Whether `take_excess` or `take_want` has something to say for a lane that is short of credit.
   bool must_ask_for_credit() const { return is_short_of_credit() && (has_excess() || !wanted_); }
-  /// The loan to ask for, once for each message that the credit does not cover. Else 0.
+  /// The loan to ask for if the credit does not cover the first message, once for each message. Otherwise 0.
   std::size_t take_want();
   /// Gives up all credit above the window.
   std::size_t take_excess() { return give_up_above_window(credit_); }
@@ -68,12 +68,12 @@ class OutboxLane {
   }
   std::size_t dead_bytes() const { return dead_letters_ ? dead_letters_->get() : 0; }
   bool fits(const Outgoing& message) const;
-  Outgoing remove(Position position, bool has_place, Admitted& admitted);
+  Outgoing remove(Position position, bool is_admitted, Admitted& admitted);
   std::size_t give_up_above_window(std::size_t level);
 
   struct Indexed {
     Position position;
-    bool has_place;
+    bool is_admitted;
   };
 
   const std::size_t window_;
@@ -83,10 +83,10 @@ class OutboxLane {
   std::size_t least_credit_ = 0;
   bool wanted_ = false;
   Queue queue_;
-  Position first_without_place_ = queue_.end();
+  Position first_unadmitted_ = queue_.end();
   boost::unordered_flat_map<CallId, Indexed> calls_;
   std::size_t queued_bytes_ = 0;
-  std::size_t placed_bytes_ = 0;
+  std::size_t admitted_bytes_ = 0;
 };
 
 }  // namespace rpcenv

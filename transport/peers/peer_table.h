@@ -71,7 +71,7 @@ class PeerTable final : public SessionOwner {
   struct Entry {
     Session* open = nullptr;
     std::uint64_t number = 0;           // Of the Join that opened it.
-    std::list<Session*> joining;        // If our id is the higher, a Join is out on the first.
+    std::list<Session*> joining;        // In their handshake. If our id is the higher, the first has been sent a Join.
     std::vector<RpcAddress> addresses;  // Where we have dialled it.
   };
   enum class Phase : std::uint8_t { running, draining, aborted };

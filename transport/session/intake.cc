@@ -154,7 +154,7 @@ void Intake::begin_request(const frames::Request& request, std::size_t body_size
 }
 
 void Intake::begin_reply(const frames::Reply& reply, std::size_t body_size) {
-  // A small reply passes a large one, so it is whole in its frame and needs only this frame's place.
+  // A small reply passes a large one, so it is whole in its frame, and is assembled apart from those under way.
   const bool whole = body_size == reply.size;
   const bool wanted = reply.size <= ReplyQueue::small_reply || outbox_.awaits(reply.call);
   if (!whole && interleaves_ && !outbox_.awaits(reply.call)) {

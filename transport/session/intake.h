@@ -67,7 +67,7 @@ class Intake {
     std::shared_ptr<Account> account;
     Assembly assembly;
     TimePoint stalled_since = never;
-    std::uint64_t credit_end = 0;  // Its credit lies before this place in our output.
+    std::uint64_t credit_end = 0;  // The frame that gave it credit lies before this offset in our output.
   };
   enum class State : std::uint8_t { greeting, open, closed };
 

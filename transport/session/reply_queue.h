@@ -81,7 +81,7 @@ class ReplyQueue {
   struct Reply {
     CallId call;
     BodyPtr body;
-    std::uint64_t serial = 0;  // Its place among all replies or, while it waits for room, its ticket.
+    std::uint64_t serial = 0;  // Rises with each reply. While it waits for room, this is its ticket instead.
     Lane* lane = nullptr;      // Null for one that follows all others.
   };
   using Replies = std::list<Reply>;

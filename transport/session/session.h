@@ -58,7 +58,7 @@ class Session final : public Link {
   /// and `batch` is the last that it took.
   void on_closed(const RpcError& why, WriteBatch& batch, std::uint64_t written);
 
-  /// Its place among the sessions of its env.
+  /// Rises with each session of its env.
   std::uint64_t number() const { return number_; }
   const std::optional<RpcAddress>& dialled() const { return dialled_; }
   bool has_peer() const { return state_ != State::greeting && peer_.id != PeerId{}; }

@@ -64,12 +64,12 @@ class RpcEndpointRef {
   /// Queues a one-way message and returns. Throws `overloaded` if the outbox for this endpoint is full, and
   /// `too_large`. If the message is dropped later, the env that drops it gives it to its dead-letter callback.
   void send(const AnyMessage& message) const;
-  /// The same, but returns false if the outbox is full.
+  /// As `send`, but returns false if the outbox is full.
   [[nodiscard]] bool try_send(const AnyMessage& message) const;
-  /// Waits until the message has a place in the outbox of a connected peer. If this throws, it was not sent.
+  /// Waits until the message is in the outbox of a connected peer. If this throws, it was not sent.
   void send_sync(const AnyMessage& message, const AskOptions& options = {}) const;
 
-  /// The same wait, completing with `(std::exception_ptr)`.
+  /// The wait of `send_sync`, completing with `(std::exception_ptr)`.
   template <boost::asio::completion_token_for<void(std::exception_ptr)> Token>
   auto send(AnyMessage message, const AskOptions& options, Token&& token) const {
     auto start = [ref = *this, message = std::move(message), options](detail::CompletionPtr completion) {

@@ -80,7 +80,7 @@ struct EnvStats {
   std::size_t io_threads = 0;                            ///< Those that read and write its sockets.
   std::uint64_t bytes_sent = 0;                          ///< On all connections so far, before encryption.
   std::uint64_t bytes_received = 0;                      ///< On all connections so far, after decryption.
-  std::size_t pending_asks = 0;                          ///< With look-ups, watches and sends that wait for a place.
+  std::size_t pending_asks = 0;                          ///< With look-ups, watches and sends that wait for room.
   std::uint64_t late_replies = 0;                        ///< Replies to asks that had been decided.
   std::map<ErrorCode, std::uint64_t> dead_letters = {};  ///< One-way messages that it has dropped, by reason.
   std::map<ErrorCode, std::uint64_t> failed_asks = {};   ///< Its calls that have failed, by reason.

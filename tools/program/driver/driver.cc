@@ -82,21 +82,22 @@ std::string how_to_join(const rpcenv::RpcConf& resolved, const std::string& url,
          (url.find('[') == std::string::npos ? url : "'" + url + "'") + (insecure ? " --insecure" : "");
 }
 
-void wait_for_end(Ending& ending, Scheduler& scheduler, LocalExecutors& children, Console& console, std::size_t tasks) {
+void wait_for_end(ExitWaiter& exit_waiter, Scheduler& scheduler, LocalExecutors& children, Console& console,
+                  std::size_t tasks) {
   for (;;) {
-    switch (ending.wait(console.shows_progress() ? std::optional(100ms) : std::nullopt)) {
-      case Ending::Event::decided:
+    switch (exit_waiter.wait(console.shows_progress() ? std::optional(100ms) : std::nullopt)) {
+      case ExitWaiter::Event::decided:
         return;
-      case Ending::Event::interrupted:
-        return ending.decide(
+      case ExitWaiter::Event::interrupted:
+        return exit_waiter.decide(
             1, "interrupted after " + std::to_string(scheduler.ended_tasks()) + " of " + count_of(tasks, "task"));
-      case Ending::Event::output_closed:
-        return ending.decide(1, "standard output was closed, so the job is stopped");
-      case Ending::Event::child_ended:
+      case ExitWaiter::Event::output_closed:
+        return exit_waiter.decide(1, "standard output was closed, so the job is stopped");
+      case ExitWaiter::Event::child_ended:
         for (const std::string& end : children.reap()) console.say(end);
         scheduler.check_idle();
         break;
-      case Ending::Event::tick:
+      case ExitWaiter::Event::tick:
         console.show_progress(scheduler.ended_tasks(), tasks,
                               std::to_string(scheduler.ended_tasks()) + '/' + std::to_string(tasks) + " on " +
                                   count_of(scheduler.executor_count(), "executor"));
@@ -112,7 +113,7 @@ int run_driver(const DriverOptions& options, const CommonOptions& common) {
   Job job{read_tasks(options.tasks), options.task_timeout, {}};
   const std::size_t tasks = job.tasks.size();
 
-  Ending ending(Ending::Watch::children_and_output);
+  ExitWaiter exit_waiter(ExitWaiter::Watch::children_and_output);
   Console console;
   Spool spool;
   LocalExecutors children;
@@ -123,7 +124,7 @@ int run_driver(const DriverOptions& options, const CommonOptions& common) {
   // A task for an executor that has just gone is taken back with the rest of its tasks.
   env.on_dead_letter([](const rpcenv::DeadLetter& /*letter*/) {});
 
-  const auto printer = std::make_shared<Printer>(env, spool, console, ending);
+  const auto printer = std::make_shared<Printer>(env, spool, console, exit_waiter);
   env.setup_endpoint("Printer", printer);
   const auto on_executor_lost = [&](const std::string& id, const rpcenv::RpcError& why) {
     console.say("executor " + id + " has gone, and its tasks will run again: " + why.what());
@@ -144,8 +145,8 @@ int run_driver(const DriverOptions& options, const CommonOptions& common) {
   }
   scheduler->check_idle();
 
-  wait_for_end(ending, *scheduler, children, console, tasks);
-  const auto [status, last_words] = ending.verdict();
+  wait_for_end(exit_waiter, *scheduler, children, console, tasks);
+  const auto [status, last_words] = exit_waiter.verdict();
   printer->abandon();
   env.shutdown();
   children.stop();

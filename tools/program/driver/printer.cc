@@ -17,12 +17,12 @@ void Printer::print(Output output, std::string complaint) {
 }
 
 void Printer::finish(int status, std::string summary) {
-  boost::asio::post(executor(), [this, status, summary = std::move(summary)] { ending_.decide(status, summary); });
+  boost::asio::post(executor(), [this, status, summary = std::move(summary)] { exit_waiter_.decide(status, summary); });
 }
 
 void Printer::on_error(const std::exception_ptr& error) {
   abandon();
-  ending_.decide(1, rpcenv::RpcError::from(error).what());
+  exit_waiter_.decide(1, rpcenv::RpcError::from(error).what());
 }
 
 }  // namespace program

@@ -9,7 +9,7 @@
 
 #include "driver/spool.h"
 #include "os/console.h"
-#include "os/ending.h"
+#include "os/exit_waiter.h"
 
 namespace program {
 
@@ -25,14 +25,14 @@ struct Output {
 /// Prints in the order that it is told to, on a thread of its own: a reader of our output may be slow, and tasks go on.
 class Printer final : public rpcenv::IsolatedThreadSafeRpcEndpoint {
  public:
-  Printer(rpcenv::RpcEnv& env, Spool& spool, Console& console, Ending& ending)
-      : IsolatedThreadSafeRpcEndpoint(env), spool_(spool), console_(console), ending_(ending) {
+  Printer(rpcenv::RpcEnv& env, Spool& spool, Console& console, ExitWaiter& exit_waiter)
+      : IsolatedThreadSafeRpcEndpoint(env), spool_(spool), console_(console), exit_waiter_(exit_waiter) {
     set_slow_handler_time({});
   }
 
   /// Any thread may call these. `complaint` follows the output, unless it is empty.
   void print(Output output, std::string complaint);
-  /// Decides the ending once all is printed.
+  /// Decides how the program exits, once all is printed.
   void finish(int status, std::string summary);
   /// Prints no more.
   void abandon() { is_abandoned_ = true; }
@@ -42,7 +42,7 @@ class Printer final : public rpcenv::IsolatedThreadSafeRpcEndpoint {
  private:
   Spool& spool_;
   Console& console_;
-  Ending& ending_;
+  ExitWaiter& exit_waiter_;
   std::atomic<bool> is_abandoned_ = false;
 };
 

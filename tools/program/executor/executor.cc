@@ -11,7 +11,7 @@
 
 #include "executor/task_runner.h"
 #include "os/console.h"
-#include "os/ending.h"
+#include "os/exit_waiter.h"
 
 namespace program {
 namespace {
@@ -39,12 +39,12 @@ void fetch(rpcenv::RpcEnv& env, const std::string& uri, const fs::path& target) 
 /// Its `on_start` joins the job, on a thread of its own, so it may block. Its only peer is the driver.
 class Executor final : public rpcenv::IsolatedThreadSafeRpcEndpoint {
  public:
-  Executor(rpcenv::RpcEnv& env, rpcenv::RpcAddress driver, std::string id, int cores, Ending& ending)
+  Executor(rpcenv::RpcEnv& env, rpcenv::RpcAddress driver, std::string id, int cores, ExitWaiter& exit_waiter)
       : IsolatedThreadSafeRpcEndpoint(env),
         driver_(std::move(driver)),
         id_(std::move(id)),
         cores_(cores),
-        ending_(ending) {
+        exit_waiter_(exit_waiter) {
     set_slow_handler_time({});
   }
 
@@ -81,13 +81,13 @@ class Executor final : public rpcenv::IsolatedThreadSafeRpcEndpoint {
   void end(const std::string& what, const rpcenv::RpcError& why) {
     const bool job_has_ended =
         why.code() == rpcenv::ErrorCode::peer_stopped || why.code() == rpcenv::ErrorCode::endpoint_stopped;
-    job_has_ended ? ending_.decide(0) : ending_.decide(1, what + ": " + why.what());
+    job_has_ended ? exit_waiter_.decide(0) : exit_waiter_.decide(1, what + ": " + why.what());
   }
 
   const rpcenv::RpcAddress driver_;
   const std::string id_;
   const int cores_;
-  Ending& ending_;
+  ExitWaiter& exit_waiter_;
   std::optional<Guardian> guardian_;
   std::shared_ptr<TaskRunner> runner_;
 };
@@ -103,18 +103,18 @@ int run_executor(const rpcenv::RpcAddress& driver, std::optional<int> cores, con
   conf = conf.resolved();
   common.check_safe(conf, driver.host(), CommonOptions::Verify::both_sides);
 
-  Ending ending(Ending::Watch::signals_only);
+  ExitWaiter exit_waiter(ExitWaiter::Watch::signals_only);
   rpcenv::RpcEnv env(conf);
   if (const auto& status = env.status_address()) Console().say("the status page is at http://" + status->host_port());
   const auto executor =
-      std::make_shared<Executor>(env, driver, conf.executor_id, cores.value_or(rpcenv::usable_cores()), ending);
+      std::make_shared<Executor>(env, driver, conf.executor_id, cores.value_or(rpcenv::usable_cores()), exit_waiter);
   env.setup_endpoint("Executor", executor);
-  for (Ending::Event event{}; (event = ending.wait(std::nullopt)) != Ending::Event::decided;) {
-    if (event == Ending::Event::interrupted) ending.decide(1);
+  for (ExitWaiter::Event event{}; (event = exit_waiter.wait(std::nullopt)) != ExitWaiter::Event::decided;) {
+    if (event == ExitWaiter::Event::interrupted) exit_waiter.decide(1);
   }
   env.shutdown();
   env.await_termination();
-  const auto [status, last_words] = ending.verdict();
+  const auto [status, last_words] = exit_waiter.verdict();
   if (!last_words.empty()) Console().say(last_words);
   return status;
 }

@@ -1,7 +1,7 @@
 program_sources += files(
   'child.cc',
   'console.cc',
-  'ending.cc',
+  'exit_waiter.cc',
   'system.cc',
   'text.cc',
   'whole_file.cc',

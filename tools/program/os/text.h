@@ -12,7 +12,7 @@ namespace program {
 
 /// `text` with a replacement character for whatever is not UTF-8.
 std::string as_utf8(std::string_view text);
-/// The same with control characters spelled out, so that it cannot drive a terminal.
+/// `text` as UTF-8, with control characters spelled out, so that it cannot drive a terminal.
 std::string printable(std::string_view text);
 
 /// Such as "1 task" or "2 tasks".

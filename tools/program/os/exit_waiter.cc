@@ -1,4 +1,4 @@
-#include "os/ending.h"
+#include "os/exit_waiter.h"
 
 #include <poll.h>
 #include <sys/eventfd.h>
@@ -10,7 +10,7 @@
 
 namespace program {
 
-Ending::Ending(Watch watch) : watch_(watch), decided_(checked(::eventfd(0, EFD_CLOEXEC), "make an eventfd")) {
+ExitWaiter::ExitWaiter(Watch watch) : watch_(watch), decided_(checked(::eventfd(0, EFD_CLOEXEC), "make an eventfd")) {
   sigset_t signals;
   sigemptyset(&signals);
   for (const int number : {SIGINT, SIGTERM}) sigaddset(&signals, number);
@@ -21,18 +21,18 @@ Ending::Ending(Watch watch) : watch_(watch), decided_(checked(::eventfd(0, EFD_C
   signals_ = Descriptor(checked(::signalfd(-1, &signals, SFD_CLOEXEC), "make a signalfd"));
 }
 
-void Ending::decide(int status, std::string last_words) {
+void ExitWaiter::decide(int status, std::string last_words) {
   const std::lock_guard lock(mutex_);
   if (!verdict_) verdict_ = {status, std::move(last_words)};
   ::eventfd_write(decided_, 1);
 }
 
-Ending::Verdict Ending::verdict() {
+ExitWaiter::Verdict ExitWaiter::verdict() {
   const std::lock_guard lock(mutex_);
   return verdict_.value();
 }
 
-Ending::Event Ending::wait(std::optional<std::chrono::milliseconds> tick) {
+ExitWaiter::Event ExitWaiter::wait(std::optional<std::chrono::milliseconds> tick) {
   std::array<pollfd, 3> watched{{{decided_, POLLIN, 0},
                                  {signals_, POLLIN, 0},
                                  {watch_ == Watch::children_and_output ? STDOUT_FILENO : -1, 0, 0}}};

@@ -9,8 +9,9 @@
 
 namespace program {
 
-/// How a command that runs until something happens is to end. The first word counts. Any thread may call it.
-class Ending {
+/// Lets the main thread of a long-running command wait for a reason to exit. Any thread may `decide` one, and the first
+/// counts.
+class ExitWaiter {
  public:
   struct Verdict {
     int status;
@@ -20,7 +21,7 @@ class Ending {
   enum class Event : std::uint8_t { decided, interrupted, child_ended, output_closed, tick };
 
   /// Takes over the signals that ask a process to stop, so make it before any thread.
-  explicit Ending(Watch watch);
+  explicit ExitWaiter(Watch watch);
 
   void decide(int status, std::string last_words = {});
   /// Once `wait` has given `decided`.
