@@ -34,6 +34,8 @@ struct Outgoing {
   bool wait_for_peer = false;
   CallId call = 0;
   TimePoint deadline = never;
+  /// The present time if its sender has just read it, which spares the outbox doing so. Zero once it has had to wait.
+  TimePoint now = {};
   std::uint64_t after_reply = 0;  ///< The outbox sets it: the last small reply that must be written first.
 };
 

@@ -1,5 +1,7 @@
 #include "rpcenv/calls/caller.h"
 
+#include <boost/container/static_vector.hpp>
+
 #include "rpcenv/calls/handler_scope.h"
 #include "rpcenv/calls/waiter.h"
 #include "serialization/base/refusals.h"
@@ -86,7 +88,7 @@ CallId Caller::start(CallRequest request, CompletionPtr completion, Flush flush)
   const auto [id, needs_earlier_wake] = pending_.add(std::move(call), deadline, ender == nullptr ? 0 : ender->id());
   if (canceller) canceller->call = id;
   try {
-    or_rpc_error("queue it", [&, ticket = id] { hand_over(request, ticket, deadline, flush); });
+    or_rpc_error("queue it", [&, ticket = id] { hand_over(request, ticket, began, deadline, flush); });
   } catch (const RpcError& error) {
     on_undelivered(id, error);
   }
@@ -102,7 +104,7 @@ Duration Caller::timeout_of(const CallRequest& request) const {
                                                                                : *conf_.ask_timeout);
 }
 
-void Caller::hand_over(CallRequest& request, CallId id, TimePoint deadline, Flush flush) {
+void Caller::hand_over(CallRequest& request, CallId id, TimePoint began, TimePoint deadline, Flush flush) {
   if (is_timer(request.kind)) {
     if (timers_have_ended_) throw RpcError(ErrorCode::env_stopped, "this env has shut down");
     return;
@@ -120,7 +122,8 @@ void Caller::hand_over(CallRequest& request, CallId id, TimePoint deadline, Flus
                .kind = is_send ? Outgoing::Kind::waiting_send : Outgoing::Kind::ask,
                .wait_for_peer = request.options.waits_for_peer(),
                .call = id,
-               .deadline = deadline},
+               .deadline = deadline,
+               .now = began},
               flush);
 }
 
@@ -162,15 +165,19 @@ void Caller::check_may_block(CallKind kind, const Route& route) const {
 
 void Caller::on_replies(const Peer& sender, std::span<Arrival> replies) {
   Completions::Batch batch(completions_);
-  for (Arrival& reply : replies) {
-    auto call = pending_.take(reply.call);
-    if (call && tracer_ != nullptr) tracer_->on_reply(sender, call->route->lane, reply.body->size());
-    if (call && call->owner) call->owner->before_reply_from(sender);
-    call ? on_reply(*std::move(call), std::move(reply.body), batch) : void(++late_replies_);
+  // Those who start calls need the table's lock too, so it is taken once for many replies.
+  for (boost::container::static_vector<std::optional<OutgoingCall>, 64> calls; !replies.empty(); calls.clear()) {
+    pending_.take_each(replies.first(std::min(replies.size(), calls.capacity())), calls);
+    for (std::size_t i = 0; i < calls.size(); ++i) {
+      calls[i] ? on_reply(sender, *std::move(calls[i]), std::move(replies[i].body), batch) : void(++late_replies_);
+    }
+    replies = replies.subspan(calls.size());
   }
 }
 
-void Caller::on_reply(OutgoingCall call, BodyPtr reply, Completions::Batch& batch) {
+void Caller::on_reply(const Peer& sender, OutgoingCall&& call, BodyPtr reply, Completions::Batch& batch) {
+  if (tracer_ != nullptr) tracer_->on_reply(sender, call.route->lane, reply->size());
+  if (call.owner) call.owner->before_reply_from(sender);
   if (const auto fault = fault_in(call, *reply)) return fail(std::move(call), *fault, batch);
   batch.complete(std::move(call), nullptr, std::move(reply));
 }

@@ -92,8 +92,8 @@ class Caller {
 
  private:
   Duration timeout_of(const CallRequest& request) const;
-  void hand_over(CallRequest& request, CallId id, TimePoint deadline, Flush flush);
-  void on_reply(OutgoingCall call, BodyPtr reply, Completions::Batch& batch);
+  void hand_over(CallRequest& request, CallId id, TimePoint began, TimePoint deadline, Flush flush);
+  void on_reply(const Peer& sender, OutgoingCall&& call, BodyPtr reply, Completions::Batch& batch);
   void succeed(OutgoingCall call);
   void fail(OutgoingCall call, const RpcError& why);
   void fail(OutgoingCall call, const RpcError& why, Completions::Batch& batch);

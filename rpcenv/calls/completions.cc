@@ -29,7 +29,7 @@ Completions::Batch::~Batch() {
   }
 }
 
-void Completions::Batch::complete(OutgoingCall call, std::exception_ptr error, BodyPtr reply) {
+void Completions::Batch::complete(OutgoingCall&& call, std::exception_ptr error, BodyPtr reply) {
   Completion& completion = *call.completion;
   if (completion.place == Completion::Place::at_once) return completion.invoke(std::move(error), std::move(reply));
 

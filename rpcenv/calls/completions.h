@@ -25,7 +25,7 @@ class Completions {
     ~Batch();
 
     /// There is an `error`, or else a `reply` if the call awaits one.
-    void complete(OutgoingCall call, std::exception_ptr error, BodyPtr reply);
+    void complete(OutgoingCall&& call, std::exception_ptr error, BodyPtr reply);
 
    private:
     // What becomes of a completion that its inbox no longer takes: an endpoint's is destroyed, and any other still

@@ -34,7 +34,7 @@ class PendingCalls {
   };
 
   /// `group`, unless it is 0, lets `find_group` find the call without a search.
-  Added add(Call call, TimePoint deadline, std::uint64_t group = 0) {
+  Added add(Call&& call, TimePoint deadline, std::uint64_t group = 0) {
     const std::lock_guard lock(mutex_);
     if (free_.empty()) {
       free_.push_back(static_cast<std::uint32_t>(slots_.size()));
@@ -67,6 +67,16 @@ class PendingCalls {
     const std::lock_guard lock(mutex_);
     Slot* slot = find(id);
     return slot == nullptr ? std::nullopt : remove(*slot);
+  }
+
+  /// Calls `take` for the `call` of each of `replies`, under one lock, and appends the results to `taken`.
+  template <typename Replies, typename Taken>
+  void take_each(const Replies& replies, Taken& taken) {
+    const std::lock_guard lock(mutex_);
+    for (const auto& reply : replies) {
+      Slot* slot = find(reply.call);
+      taken.push_back(slot == nullptr ? std::nullopt : remove(*slot));
+    }
   }
 
   /// Takes a call in order to give it up. One that is not queued yet could not be withdrawn, so it is left to

@@ -12,11 +12,11 @@ namespace rpcenv::detail {
 /// An inbox message that calls `function` on behalf of `endpoint`, which may be null. Statistics call it `what`.
 /// It keeps its place among the messages of `sender`.
 template <typename Function>
-std::unique_ptr<InboxMessage> make_work_message(CallOwner* endpoint, Function function, const char* what = "callback",
+std::unique_ptr<InboxMessage> make_work_message(CallOwner* endpoint, Function&& function, const char* what = "callback",
                                                 PeerId sender = {}) {
   struct WorkMessage final : InboxMessage {
     WorkMessage(CallOwner* whose, Function&& given, const char* called, PeerId from)
-        : owner(whose), name(called), peer(from), call(std::move(given)) {}
+        : owner(whose), name(called), peer(from), call(std::forward<Function>(given)) {}
 
     void run(bool more_waiting) override {
       const HandlerScope scope(owner, more_waiting);
@@ -30,9 +30,9 @@ std::unique_ptr<InboxMessage> make_work_message(CallOwner* endpoint, Function fu
     CallOwner* owner;
     const char* name;
     PeerId peer;
-    Function call;
+    std::decay_t<Function> call;
   };
-  return std::make_unique<WorkMessage>(endpoint, std::move(function), what, sender);
+  return std::make_unique<WorkMessage>(endpoint, std::forward<Function>(function), what, sender);
 }
 
 }  // namespace rpcenv::detail

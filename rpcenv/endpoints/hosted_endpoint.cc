@@ -168,7 +168,10 @@ void HostedEndpoint::handle(Arrival& request, TimePoint arrived) {
   Link& link = request.receipt.link();
   const auto call =
       request.call == 0 ? nullptr : std::make_shared<IncomingCall>(share(), link, request.call, request.deadline);
-  if (call && call->is_cancelled()) return call->fail({ErrorCode::timeout, "its deadline passed in the inbox"});
+  // A deadline that is far off needs no look at the exact clock.
+  const bool may_have_expired = request.deadline - activity.began() < std::chrono::seconds(1);
+  if (call && (may_have_expired ? call->is_cancelled() : link.is_cancelled(request.call)))
+    return call->fail({ErrorCode::timeout, "its deadline passed in the inbox"});
   if (Tracer* tracer = host_->warnings.tracer()) {
     tracer->on_request({link.peer(), name_, handler->name, call != nullptr, request.body->size()});
   }

@@ -38,6 +38,8 @@ class EndpointMeter {
     Activity& operator=(const Activity&) = delete;
     ~Activity();
 
+    /// By the coarse clock, or by the exact one if this message is timed.
+    TimePoint began() const { return began_; }
     void rename(const char* what) const { slot_.what.store(what, std::memory_order_release); }
 
    private:

@@ -41,6 +41,7 @@ bool PeerTable::send(const RoutePtr& route, Outgoing message, Flush flush) {
     if (offer != Offer::closed) return offer == Offer::taken;
   }
 
+  message.now = {};
   std::unique_lock lock(mutex_);
   // This message must not pass those that are on their way out of the waiting room.
   while (waiting_.has_work()) {

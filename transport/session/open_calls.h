@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstddef>
+#include <optional>
 #include <utility>
 #include <variant>
 
@@ -30,11 +31,14 @@ class OpenCalls {
     if (found != calls_.end() && !std::exchange(found->second.is_cancelled, true)) ++cancelled_;
   }
 
-  void close(CallId call) {
+  /// Returns its note, unless it was not open.
+  std::optional<Note> close(CallId call) {
     const auto found = calls_.find(call);
-    if (found == calls_.end()) return;
-    if (found->second.is_cancelled) --cancelled_;
+    if (found == calls_.end()) return std::nullopt;
+    const auto [note, is_cancelled] = found->second;
+    if (is_cancelled) --cancelled_;
     calls_.erase(found);
+    return note;
   }
 
   bool is_cancelled(CallId call) const {

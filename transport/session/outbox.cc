@@ -13,9 +13,10 @@ constexpr std::size_t control_bytes_per_lane = 512;
 constexpr std::size_t spare_control_bytes = std::size_t{1} << 20U;
 constexpr std::size_t small_request = std::size_t{64} << 10U;
 
-std::chrono::microseconds time_left(TimePoint deadline, const TransportContext& context) {
-  if (deadline == never) return {};
-  return std::max(std::chrono::ceil<std::chrono::microseconds>(deadline - context.now()), std::chrono::microseconds(1));
+std::chrono::microseconds time_left(const Outgoing& message, const TransportContext& context) {
+  if (message.kind != Outgoing::Kind::ask || message.deadline == never) return {};
+  const TimePoint now = message.now == TimePoint() ? context.now() : message.now;
+  return std::max(std::chrono::ceil<std::chrono::microseconds>(message.deadline - now), std::chrono::microseconds(1));
 }
 
 }  // namespace
@@ -101,6 +102,7 @@ Offer Outbox::offer(std::string_view name, Outgoing& message, Flush flush) {
     write_request(lane, std::move(message), size);
     return Offer::taken;
   }
+  message.now = {};
   if (!lane.push(message, news_.admitted)) return Offer::full;
   reconsider(lane);
   return Offer::taken;
@@ -279,7 +281,7 @@ void Outbox::write_request(Lane& lane, Outgoing&& message, std::size_t room) {
   const CallId call = is_ask ? message.call : 0;
   const std::size_t size = message.body->size();
   const std::size_t first = std::min(size, room);
-  const auto left = time_left(is_ask ? message.deadline : never, context_);
+  const auto left = time_left(message, context_);
   encode(frames::Request{lane.name, call, message.body->type(), size, left}, first, batch_);
   batch_.append(message.body, 0, first);
   if (is_ask) awaited_.insert(call);

@@ -199,8 +199,7 @@ void ReplyQueue::write_whole(CallId call, const BodyPtr& body) {
 }
 
 void ReplyQueue::end(CallId call) {
-  if (const Note* note = calls_.find(call)) --note->lane->open_calls;
-  calls_.close(call);
+  if (const auto note = calls_.close(call)) --note->lane->open_calls;
 }
 
 std::vector<CallId> ReplyQueue::close(bool keeps_small) {
