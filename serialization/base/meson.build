@@ -1,11 +1,13 @@
 library_sources += files(
   'block_pool.cc',
   'freed_memory.cc',
+  'io_role.cc',
   'log.cc',
   'mutex.cc',
   'names.cc',
   'peer.cc',
   'poller.cc',
+  'promptness.cc',
   'refusals.cc',
   'rpc_address.cc',
   'rpc_error.cc',

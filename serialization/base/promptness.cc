@@ -1,0 +1,45 @@
+#include "serialization/base/promptness.h"
+
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "serialization/base/role_state.h"
+
+namespace rpcenv {
+namespace {
+
+// So one inbox or caller leaves a role lying for long in at most one part in fifty of the time.
+constexpr int bar_per_delay = 50;
+// Counting is a system call, so a count serves for this long.
+constexpr std::chrono::microseconds recount_after(200);
+
+constinit thread_local long preemptions = 0;
+constinit thread_local TimePoint counted_at;
+
+// Returns whether the count has risen.
+bool count_preemptions() {
+  rusage usage{};
+  ::getrusage(RUSAGE_THREAD, &usage);
+  return std::exchange(preemptions, usage.ru_nivcsw) != usage.ru_nivcsw;
+}
+
+}  // namespace
+
+void Promptness::begin(TimePoint time) {
+  if (time - counted_at < recount_after) return;
+  counted_at = time;
+  count_preemptions();
+}
+
+bool Promptness::has_lost_its_core() { return count_preemptions(); }
+
+void Promptness::note_long(Duration length, TimePoint ended, bool lost_its_core) {
+  trust_.store(std::max(trust_.load(std::memory_order_relaxed) - enough_trust, 0), std::memory_order_relaxed);
+  if (lost_its_core) return;
+  const TimePoint until = ended + bar_per_delay * std::min(length, RoleState::patience);
+  if (until > barred_until_.load(std::memory_order_relaxed)) barred_until_.store(until, std::memory_order_relaxed);
+}
+
+}  // namespace rpcenv
