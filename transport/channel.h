@@ -17,6 +17,8 @@ class Channel {
   virtual std::uint64_t bytes_delivered() = 0;
   /// Zero if it is not known.
   virtual Duration round_trip() { return {}; }
+  /// See `Link`.
+  virtual std::shared_ptr<IoRole> role() { return nullptr; }
 };
 
 }  // namespace rpcenv

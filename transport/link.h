@@ -15,6 +15,8 @@
 
 namespace rpcenv {
 
+class IoRole;
+
 /// What a message is charged beyond its bytes, in credit and against every limit.
 inline constexpr std::size_t message_overhead = 128;
 
@@ -64,6 +66,8 @@ class Link : public std::enable_shared_from_this<Link> {
   virtual ~Link() = default;
 
   virtual const Peer& peer() const = 0;
+  /// The role that reads what comes over it. Null if it has no real socket.
+  virtual std::shared_ptr<IoRole> role() const { return nullptr; }
 
   /// Moves from `message` only if it is taken. Throws `too_large` if it is past the peer's limit.
   virtual Offer offer(std::string_view lane, Outgoing& message, Flush flush) = 0;

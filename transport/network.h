@@ -14,7 +14,8 @@ namespace rpcenv {
 
 class PeerTable;
 
-/// Marks the calling thread as an I/O thread for as long as it lives. Nothing may block on one.
+/// Marks the calling thread as an I/O thread for as long as it lives: one that runs events of sockets and alarms, of
+/// whatever thread it is otherwise. Nothing may block on one.
 class IoScope {
  public:
   IoScope() = default;

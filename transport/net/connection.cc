@@ -8,7 +8,6 @@
 #include <bit>
 
 #include <boost/asio/dispatch.hpp>
-#include <boost/asio/post.hpp>
 
 #include "serialization/base/refusals.h"
 #include "transport/net/round_trip.h"
@@ -74,7 +73,7 @@ void Connection::run_or_close(Step step) {
 template <typename Step>
 void Connection::post(Step step) noexcept try {
   if (closed_) return;
-  asio::post(*io_, [self = shared_from_this(), step] { self->run_or_close([&] { std::invoke(step, *self); }); });
+  io_->post_urgent([self = shared_from_this(), step] { self->run_or_close([&] { std::invoke(step, *self); }); });
 } catch (const std::bad_alloc&) {
   ::shutdown(socket_.native_handle(), SHUT_RDWR);  // The reader finds the end, and closes.
 }

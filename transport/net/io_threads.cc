@@ -4,16 +4,14 @@
 
 #include <mutex>
 
-#include <boost/asio/io_context.hpp>
 #include <boost/asio/post.hpp>
 #include <boost/asio/steady_timer.hpp>
 
 #include <rpcenv/rpc_error.h>
 
-#include "serialization/base/log.h"
-#include "serialization/base/poller.h"
 #include "serialization/base/refusals.h"
 #include "serialization/base/text.h"
+#include "transport/net/io_context.h"
 
 namespace rpcenv {
 namespace {
@@ -62,28 +60,15 @@ class TimerAlarm final : public Alarm {
   bool stopped_ = false;
 };
 
-void serve(asio::io_context& io, Duration poll) {
-  const IoScope scope;
-  Poller poller(poll);
-  while (!io.stopped()) {
-    try {
-      if (!poller.poll([&] { return io.poll() > 0; }) && io.run_one() > 0) io.poll();
-    } catch (const std::exception& error) {
-      persist([&] { log_warning(fmt::format("an I/O thread goes on after: {}", error.what())); });
-    }
-  }
-}
-
 }  // namespace
 
 IoThreads::IoThreads(const char* name, std::size_t count, Duration poll) {
   try {
     while (threads_.size() < count) {
-      const auto io = std::make_shared<asio::io_context>(1);
-      const asio::steady_timer opens_the_reactor(*io);
+      const auto io = std::make_shared<IoContext>();
       io->get_executor().on_work_started();
       contexts_.push_back(io);
-      threads_.emplace_back([io, poll] { serve(*io, poll); });
+      threads_.emplace_back([io, poll] { io->stand_by(poll); });
       pthread_setname_np(threads_.back().native_handle(), name);
     }
   } catch (const std::exception& error) {
@@ -96,6 +81,7 @@ void IoThreads::join() {
   // In order, since the first hands sockets to the others.
   for (std::size_t i = 0; i < threads_.size(); ++i) {
     contexts_[i]->get_executor().on_work_finished();
+    contexts_[i]->rouse();
     threads_[i].join();
   }
   threads_.clear();

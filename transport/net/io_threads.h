@@ -10,15 +10,12 @@
 #include "serialization/base/clock.h"
 #include "transport/network.h"
 
-namespace boost::asio {
-class io_context;
-}
-
 namespace rpcenv {
 
-using IoContextPtr = std::shared_ptr<boost::asio::io_context>;
+class IoContext;
+using IoContextPtr = std::shared_ptr<IoContext>;
 
-/// The threads that read and write sockets, each with an `io_context` of its own.
+/// The contexts that sockets are read and written in, each with a thread that is the backstop of its role.
 class IoThreads {
  public:
   /// Throws `io_error` if the system refuses a thread or a descriptor.

@@ -1,5 +1,6 @@
 library_sources += files(
   'connection.cc',
+  'io_context.cc',
   'io_threads.cc',
   'round_trip.cc',
   'socket.cc',

@@ -7,11 +7,11 @@
 #include <optional>
 #include <vector>
 
-#include <boost/asio/io_context.hpp>
 #include <boost/asio/ip/tcp.hpp>
 
 #include <rpcenv/rpc_address.h>
 
+#include "transport/net/io_context.h"
 #include "transport/network_options.h"
 
 namespace rpcenv {

@@ -49,6 +49,11 @@ Duration Session::round_trip() const {
   return channel ? channel->round_trip() : Duration::zero();
 }
 
+std::shared_ptr<IoRole> Session::role() const {
+  const auto channel = channel_.lock();
+  return channel ? channel->role() : nullptr;
+}
+
 void Session::receive(ByteView input, std::size_t already_placed) {
   const TimePoint time = last_heard_ = context_->now();
   bytes_received_ += input.size() + already_placed;

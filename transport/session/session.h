@@ -83,6 +83,7 @@ class Session final : public Link {
   void abort();
 
   const Peer& peer() const override { return peer_; }
+  std::shared_ptr<IoRole> role() const override;
   Offer offer(std::string_view lane, Outgoing& message, Flush flush) override;
   Stage withdraw(std::string_view lane, CallId call) override { return outbox_.withdraw(lane, call); }
   TimePoint last_reply_bytes(std::uint64_t type) override;

@@ -1,0 +1,47 @@
+#include "transport/net/io_context.h"
+
+#include <sys/timerfd.h>
+#include <unistd.h>
+
+#include <system_error>
+
+#include <boost/asio/steady_timer.hpp>
+
+#include "serialization/base/log.h"
+#include "serialization/base/refusals.h"
+#include "serialization/base/text.h"
+#include "transport/network.h"
+
+namespace rpcenv {
+
+IoContext::IoContext() : io_context(1), alarm_(::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC)) {
+  if (alarm_.get() < 0) throw std::system_error(errno, std::system_category(), "timerfd");
+  const boost::asio::steady_timer opens_the_reactor(*this);
+}
+
+void IoContext::interrupt() noexcept {
+  persist([this] { boost::asio::post(*this, [] {}); });
+}
+
+bool IoContext::run_event(Wait wait) noexcept {
+  const IoScope scope;
+  try {
+    return (wait == Wait::yes ? run_one() : poll_one()) > 0;
+  } catch (const std::exception& error) {
+    persist([&] { log_warning(fmt::format("an I/O thread goes on after: {}", error.what())); });
+    return true;
+  }
+}
+
+void IoContext::set_alarm(TimePoint time) noexcept {
+  const auto seconds = std::chrono::floor<std::chrono::seconds>(time.time_since_epoch());
+  const itimerspec setting{{}, {seconds.count(), (time.time_since_epoch() - seconds).count()}};
+  ::timerfd_settime(alarm_, TFD_TIMER_ABSTIME, &setting, nullptr);
+}
+
+void IoContext::await_alarm() noexcept {
+  std::uint64_t rings = 0;
+  std::ignore = TEMP_FAILURE_RETRY(::read(alarm_, &rings, sizeof rings));
+}
+
+}  // namespace rpcenv

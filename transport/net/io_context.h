@@ -1,0 +1,39 @@
+#pragma once
+
+#include <utility>
+
+#include <boost/asio/io_context.hpp>
+#include <boost/asio/post.hpp>
+#include <kj/io.h>
+
+#include "serialization/base/io_role.h"
+
+namespace rpcenv {
+
+/// An `io_context`, and the role of running it. Its events end when its work runs out.
+class IoContext final : public boost::asio::io_context, public IoRole {
+ public:
+  /// Throws a system error if the system refuses a descriptor.
+  IoContext();
+
+  /// As `asio::post`, whose work may wait for the backstop's patience while the role lies. This work does not.
+  template <typename Work>
+  void post_urgent(Work work) {
+    boost::asio::post(*this, [this, work = std::move(work)] {
+      on_post_run();
+      work();
+    });
+    on_posted();
+  }
+
+  void interrupt() noexcept override;
+
+ private:
+  bool run_event(Wait wait) noexcept override;
+  void set_alarm(TimePoint time) noexcept override;
+  void await_alarm() noexcept override;
+
+  kj::AutoCloseFd alarm_;
+};
+
+}  // namespace rpcenv
