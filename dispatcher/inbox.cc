@@ -1,6 +1,7 @@
 #include "dispatcher/inbox.h"
 
 #include "dispatcher/message_loop.h"
+#include "dispatcher/worker.h"
 
 namespace rpcenv {
 
@@ -74,8 +75,8 @@ void Inbox::schedule_and_unlock(std::unique_lock<std::mutex>& lock) {
   if (edge) loop_->schedule(shared_from_this());
 }
 
-void Inbox::process() {
-  const TimePoint began = loop_->runtime().now();
+void Inbox::process(Worker& worker) {
+  worker.begin_turn(promptness_);
   std::shared_ptr<Recipient> finished;
   std::unique_lock lock(mutex_);
   scheduled_ = false;
@@ -88,7 +89,7 @@ void Inbox::process() {
     ++workers_;
     schedule_and_unlock(lock);
 
-    my_turn = run(taken, may_hold, more_behind, began);
+    my_turn = run(taken, may_hold, more_behind, worker);
 
     lock.lock();
     --workers_;
@@ -118,7 +119,7 @@ bool Inbox::take(MessageQueue& taken) {
   return false;
 }
 
-bool Inbox::run(MessageQueue& taken, bool may_hold, bool more_behind, TimePoint turn_began) {
+bool Inbox::run(MessageQueue& taken, bool may_hold, bool more_behind, Worker& worker) {
   while (!taken.empty()) {
     try {
       auto message = taken.pop();
@@ -128,7 +129,7 @@ bool Inbox::run(MessageQueue& taken, bool may_hold, bool more_behind, TimePoint 
     } catch (...) {
       recipient_->report(std::current_exception());
     }
-    if (loop_->is_turn_over(turn_began)) return false;
+    if (!worker.goes_on()) return false;
   }
   return true;
 }

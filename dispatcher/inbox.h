@@ -7,11 +7,12 @@
 
 #include "dispatcher/held_messages.h"
 #include "dispatcher/inbox_message.h"
-#include "serialization/base/clock.h"
+#include "serialization/base/promptness.h"
 
 namespace rpcenv {
 
 class MessageLoop;
+class Worker;
 
 /// The messages of one endpoint, in order. It is on its loop's queue only while a worker could take one.
 /// Any thread may call it; `mutex_` guards the members, and no message runs or dies under it.
@@ -39,9 +40,10 @@ class Inbox : public std::enable_shared_from_this<Inbox> {
   void close() { advance(State::closed, on_stop_); }
 
   /// One turn of a worker: runs messages until none is left for it, or others have waited long enough for a thread.
-  void process();
+  void process(Worker& worker);
 
   bool is_serial() const { return concurrency_ == Concurrency::serial; }
+  const Promptness& promptness() const { return promptness_; }
   /// Null until started.
   std::shared_ptr<MessageLoop> loop() const;
 
@@ -61,9 +63,10 @@ class Inbox : public std::enable_shared_from_this<Inbox> {
   bool has_runnable() const;
   void schedule_and_unlock(std::unique_lock<std::mutex>& lock);
   bool take(MessageQueue& taken);
-  bool run(MessageQueue& taken, bool may_hold, bool more_behind, TimePoint turn_began);
+  bool run(MessageQueue& taken, bool may_hold, bool more_behind, Worker& worker);
 
   const Concurrency concurrency_;
+  Promptness promptness_;
   mutable std::mutex mutex_;
   MessageQueue queue_;
   HeldMessages held_;  // The worker of a serial inbox also uses it without the mutex.

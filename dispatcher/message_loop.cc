@@ -1,22 +1,24 @@
 #include "dispatcher/message_loop.h"
 
+#include <algorithm>
+
 #include "dispatcher/inbox.h"
-#include "serialization/base/poller.h"
+#include "dispatcher/worker.h"
 #include "serialization/base/refusals.h"
 #include "serialization/base/text.h"
 
 namespace rpcenv {
 namespace {
 
-thread_local const MessageLoop* current_loop = nullptr;
-thread_local std::size_t current_worker = 0;
+thread_local Worker* current_worker = nullptr;
 
 }  // namespace
 
 MessageLoop::MessageLoop(std::shared_ptr<Runtime> runtime, const std::string& thread_name, std::size_t threads,
-                         Duration poll)
-    : runtime_(std::move(runtime)), thread_count_(threads) {
+                         Duration poll, Roles roles)
+    : runtime_(std::move(runtime)), thread_count_(threads), takes_roles_(roles == Roles::taken) {
   try {
+    readers_.reserve(threads);
     workers_.reserve(threads);
     while (workers_.size() < threads) {
       workers_.push_back(
@@ -35,26 +37,53 @@ MessageLoop::~MessageLoop() {
   join();
 }
 
-const MessageLoop* MessageLoop::current() { return current_loop; }
+const MessageLoop* MessageLoop::current() { return current_worker == nullptr ? nullptr : &current_worker->loop(); }
 
-void MessageLoop::leave() { current_loop = nullptr; }
+void MessageLoop::leave() {
+  if (Worker* const worker = std::exchange(current_worker, nullptr)) worker->forget_role();
+}
 
-std::size_t MessageLoop::worker_index() { return current_worker; }
+std::size_t MessageLoop::worker_index() { return current_worker == nullptr ? 0 : current_worker->index(); }
 
 void MessageLoop::schedule(std::shared_ptr<Inbox> inbox) {
+  using Taker = IdleWorkers::Taker;
+  IoRole* const role = takes_roles_ ? IoRole::running() : nullptr;
+  const bool is_prompt = role != nullptr && inbox->promptness().is_prompt(runtime_->now());
   std::unique_lock lock(mutex_);
   if (stopped_) return;
-  persist([&] { active_.push_back(std::move(inbox)); });
-  queued_.store(active_.size(), std::memory_order_relaxed);
-  const bool wake = sleeping_ > 0 && active_.size() > polling_;
+  persist([&] { active_.emplace_back().inbox = std::move(inbox); });
+  if (inbox) return;
+  const bool is_reader = std::ranges::find(readers_, current_worker) != readers_.end();
+  const Taker taker = idle_.choose(active_.size(), is_reader, is_prompt);
+  if (taker == Taker::this_reader) {
+    call(*current_worker);
+  } else if (taker == Taker::other_reader) {
+    Worker& reader = *readers_.back();
+    call(reader);
+    reader.interrupt();
+  } else if (taker != Taker::nobody && is_prompt && role->promise_to(IoRole::Holder::worker)) {
+    active_.back().role = role->shared_from_this();
+  }
+  count_unclaimed();
   lock.unlock();
-  if (wake) wake_.notify_one();
+  if (taker == Taker::sleeper) wake_.notify_one();
+}
+
+void MessageLoop::call(Worker& reader) {
+  std::erase(readers_, &reader);
+  reader.call();
 }
 
 void MessageLoop::stop() {
   const std::lock_guard lock(mutex_);
   stopped_ = true;
   wake_.notify_all();
+  idle_.called += std::exchange(idle_.reading, 0);
+  for (; !readers_.empty(); readers_.pop_back()) {
+    readers_.back()->call();
+    readers_.back()->interrupt();
+  }
+  count_unclaimed();
 }
 
 bool MessageLoop::has_ended() const {
@@ -65,35 +94,56 @@ bool MessageLoop::has_ended() const {
 void MessageLoop::join() { workers_.clear(); }
 
 void MessageLoop::work(std::size_t index, Duration poll) {
-  current_loop = this;
-  current_worker = index;
-  Poller poller(poll);
-  while (const auto inbox = take(poller)) {
+  Worker worker(*this, index, poll);
+  current_worker = &worker;
+  for (;;) {
+    auto [inbox, role] = take(worker);
+    if (!inbox) break;
+    if (role && current_worker != nullptr) worker.inherit(std::move(role));
     runtime_->before_turn();
-    inbox->process();
+    inbox->process(worker);
   }
+  current_worker = nullptr;
   const std::lock_guard lock(mutex_);
   ++ended_;
 }
 
-std::shared_ptr<Inbox> MessageLoop::take(Poller& poller) {
+MessageLoop::Queued MessageLoop::take(Worker& worker) {
   std::unique_lock lock(mutex_);
+  while (worker.has_role() && !wants_worker()) read(worker, lock);
   // One polling worker is enough.
-  if (active_.empty() && polling_ == 0) {
-    ++polling_;
+  if (!wants_worker() && idle_.polling == 0) {
+    ++idle_.polling;
     lock.unlock();
-    poller.poll([this] { return others_wait(); });
+    worker.poller().poll([this] { return others_wait(); });
     lock.lock();
-    --polling_;
+    --idle_.polling;
   }
-  ++sleeping_;
-  wake_.wait(lock, [this] { return !active_.empty() || stopped_; });
-  --sleeping_;
-  if (active_.empty()) return nullptr;
-  auto inbox = std::move(active_.front());
+  ++idle_.sleeping;
+  wake_.wait(lock, [this] { return wants_worker(); });
+  --idle_.sleeping;
+  if (!others_wait()) return {};
+  Queued next = std::move(active_.front());
   active_.pop_front();
-  queued_.store(active_.size(), std::memory_order_relaxed);
-  return inbox;
+  count_unclaimed();
+  return next;
+}
+
+void MessageLoop::read(Worker& worker, std::unique_lock<std::mutex>& lock) {
+  lock.unlock();
+  const bool holds = worker.take_role();
+  lock.lock();
+  if (!holds) return;
+  if (wants_worker()) return worker.put_role_down();
+  readers_.push_back(&worker);
+  ++idle_.reading;
+  lock.unlock();
+  const bool keeps_role = worker.read();
+  lock.lock();
+  --(worker.take_call() ? idle_.called : idle_.reading);
+  std::erase(readers_, &worker);
+  count_unclaimed();
+  if (!keeps_role) worker.forget_role();
 }
 
 }  // namespace rpcenv

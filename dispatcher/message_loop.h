@@ -2,23 +2,28 @@
 
 #include <atomic>
 #include <cstddef>
+#include <cstdint>
 #include <deque>
 #include <memory>
 #include <mutex>
 #include <string>
 #include <vector>
 
+#include "dispatcher/idle_workers.h"
 #include "serialization/base/runtime.h"
 
 namespace rpcenv {
 
 class Inbox;
-class Poller;
+class IoRole;
+class Worker;
 
 /// Threads that take turns on the inboxes that have work. `mutex_` guards the queue of those and the idle counts.
 /// Its owner calls `stop` and `join`, which need no memory; inboxes may keep the object beyond that.
 class MessageLoop {
  public:
+  enum class Roles : std::uint8_t { never, taken };
+
   MessageLoop(const MessageLoop&) = delete;
   MessageLoop& operator=(const MessageLoop&) = delete;
 
@@ -37,6 +42,8 @@ class MessageLoop {
   }
   Runtime& runtime() const { return *runtime_; }
   std::size_t thread_count() const { return thread_count_; }
+  /// Whether an idle worker may hold an `IoRole`, and so read its next message itself.
+  bool takes_roles() const { return takes_roles_; }
   /// From now on its inboxes destroy their messages unrun, as those of a process that has crashed.
   void discard_messages() { discards_ = true; }
   bool discards() const { return discards_.load(std::memory_order_relaxed); }
@@ -53,25 +60,36 @@ class MessageLoop {
 
  protected:
   /// Throws `io_error` if the system refuses a thread.
-  MessageLoop(std::shared_ptr<Runtime> runtime, const std::string& thread_name, std::size_t threads, Duration poll);
+  MessageLoop(std::shared_ptr<Runtime> runtime, const std::string& thread_name, std::size_t threads, Duration poll,
+              Roles roles);
   virtual ~MessageLoop();
 
  private:
-  bool others_wait() const { return queued_.load(std::memory_order_relaxed) > 0; }
+  struct Queued {
+    std::shared_ptr<Inbox> inbox;
+    std::shared_ptr<IoRole> role;  // Promised to whoever takes the inbox.
+  };
+
+  bool others_wait() const { return unclaimed_.load(std::memory_order_relaxed) > 0; }
+  bool wants_worker() const { return others_wait() || stopped_; }
+  void count_unclaimed() { unclaimed_.store(idle_.unclaimed(active_.size()), std::memory_order_relaxed); }
+  void call(Worker& reader);
   void work(std::size_t index, Duration poll);
-  std::shared_ptr<Inbox> take(Poller& poller);
+  Queued take(Worker& worker);
+  void read(Worker& worker, std::unique_lock<std::mutex>& lock);
 
   const std::shared_ptr<Runtime> runtime_;
   const Duration turn_length_ = runtime_->turn_length();
   const std::size_t thread_count_;
+  const bool takes_roles_;
   std::atomic<bool> discards_ = false;
 
   alignas(64) mutable std::mutex mutex_;
   Condition wake_{*runtime_};
-  std::deque<std::shared_ptr<Inbox>> active_;
-  std::atomic<std::size_t> queued_ = 0;  // The size of `active_`, for those who hold no lock.
-  std::size_t polling_ = 0;
-  std::size_t sleeping_ = 0;
+  std::deque<Queued> active_;
+  IdleWorkers idle_;
+  std::atomic<std::size_t> unclaimed_ = 0;  // For those who hold no lock.
+  std::vector<Worker*> readers_;            // Those that have not been called.
   std::size_t ended_ = 0;
   bool stopped_ = false;
   std::vector<std::unique_ptr<Thread>> workers_;
@@ -80,8 +98,9 @@ class MessageLoop {
 /// A pool that any number of inboxes take turns on, and that outlasts them.
 class SharedMessageLoop final : public MessageLoop {
  public:
-  SharedMessageLoop(std::shared_ptr<Runtime> runtime, const std::string& name, std::size_t threads, Duration poll)
-      : MessageLoop(std::move(runtime), name, threads, poll) {}
+  SharedMessageLoop(std::shared_ptr<Runtime> runtime, const std::string& name, std::size_t threads, Duration poll,
+                    Roles roles)
+      : MessageLoop(std::move(runtime), name, threads, poll, roles) {}
 
   void on_inbox_finished() override {}
 };
@@ -91,7 +110,7 @@ class DedicatedMessageLoop final : public MessageLoop {
  public:
   DedicatedMessageLoop(std::shared_ptr<Runtime> runtime, const std::string& endpoint, std::size_t threads,
                        Duration poll)
-      : MessageLoop(std::move(runtime), endpoint, threads, poll) {}
+      : MessageLoop(std::move(runtime), endpoint, threads, poll, Roles::never) {}
 
   void on_inbox_finished() override { stop(); }
 };

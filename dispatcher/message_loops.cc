@@ -7,8 +7,9 @@ namespace rpcenv {
 MessageLoops::MessageLoops(std::shared_ptr<Runtime> runtime, std::size_t shared_threads, Duration poll)
     : runtime_(std::move(runtime)),
       poll_(poll),
-      shared_(std::make_shared<SharedMessageLoop>(runtime_, "rpcenv-shared", shared_threads, poll)),
-      internal_(std::make_shared<SharedMessageLoop>(runtime_, "rpcenv-internal", 1, poll)) {}
+      shared_(std::make_shared<SharedMessageLoop>(runtime_, "rpcenv-shared", shared_threads, poll,
+                                                  MessageLoop::Roles::taken)),
+      internal_(std::make_shared<SharedMessageLoop>(runtime_, "rpcenv-internal", 1, poll, MessageLoop::Roles::never)) {}
 
 std::shared_ptr<MessageLoop> MessageLoops::start_dedicated(const std::string& name, std::size_t threads) {
   const std::lock_guard lock(mutex_);
