@@ -15,8 +15,9 @@ suites = {
     'serialization/frames_test.cc',
     'serialization/message_test.cc',
     'serialization/poller_test.cc',
+    'serialization/role_test.cc',
   ),
-  'dispatcher': files('dispatcher/inbox_test.cc'),
+  'dispatcher': files('dispatcher/idle_workers_test.cc', 'dispatcher/inbox_test.cc'),
   'transport': files(
     'transport/listening_test.cc',
     'transport/resolving_test.cc',
@@ -44,6 +45,7 @@ suites = {
     'rpcenv/delivery_test.cc',
     'rpcenv/failures_test.cc',
     'rpcenv/files_test.cc',
+    'rpcenv/hand_over_test.cc',
     'rpcenv/host_test.cc',
     'rpcenv/lifecycle_test.cc',
     'rpcenv/pairing.cc',
@@ -65,6 +67,6 @@ foreach name, sources : suites
     override_options: test_options,
   )
   test(name, suite, depends: test_programs, env: {'RC_PARAMS': 'seed=1'}, timeout: 1200)
-suite_programs += suite
+  suite_programs += suite
 endforeach
 alias_target('suites', suite_programs, test_programs)

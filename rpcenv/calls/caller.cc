@@ -131,7 +131,9 @@ BodyPtr Caller::await(CallRequest request) try {
   const CallKind kind = request.kind;
   const RoutePtr route = request.route;
   check_may_block(kind, *route);
-  const auto waiter = std::make_shared<Waiter>(runtime_);
+  const auto link = kind == CallKind::ask || kind == CallKind::question ? route->remembered() : nullptr;
+  RoleVisit visit(link ? link->role() : nullptr);
+  const auto waiter = std::make_shared<Waiter>(runtime_, &visit);
   const Duration ends_within = timeout_of(request);
   start(std::move(request), waiter->completion(), kind == CallKind::send ? HandlerScope::take_flush() : Flush::now);
   auto [error, reply] =

@@ -6,5 +6,6 @@ library_sources += files(
   'env_state.cc',
   'outgoing_call.cc',
   'ref_state.cc',
+  'role_visit.cc',
   'waiter.cc',
 )

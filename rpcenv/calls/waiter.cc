@@ -10,11 +10,13 @@ CompletionPtr Waiter::completion() {
     explicit Wake(std::shared_ptr<Waiter> waiter) : Completion(Place::at_once), waiter_(std::move(waiter)) {}
 
     void invoke(std::exception_ptr error, BodyPtr reply) override {
+      waiter_->notice_.before_decision();
       {
         const std::lock_guard lock(waiter_->mutex_);
         waiter_->outcome_ = {std::move(error), std::move(reply)};
         waiter_->is_decided_ = true;
       }
+      waiter_->notice_.after_decision();
       waiter_->decided_.notify_one();
     }
 
@@ -33,6 +35,7 @@ Waiter::Outcome Waiter::wait(Duration poll, const WaitReason& reason) {
   // What a poller learns is about its thread, whichever env that waits for.
   thread_local Poller poller(poll);
   poller.set_limit(poll);
+  if (visit_ != nullptr) visit_->read_until(is_decided_, poller);
   const auto is_decided = [this] { return is_decided_.load(); };
   if (!is_decided() && !poller.poll(is_decided)) {
     std::unique_lock lock(mutex_);

@@ -7,6 +7,7 @@
 
 #include <rpcenv/detail/completion.h>
 
+#include "rpcenv/calls/role_visit.h"
 #include "serialization/base/runtime.h"
 
 namespace rpcenv::detail {
@@ -19,7 +20,9 @@ class Waiter : public std::enable_shared_from_this<Waiter> {
     BodyPtr reply;  ///< Not checked yet.
   };
 
-  explicit Waiter(Runtime& runtime) : decided_(runtime) {}
+  /// `visit`, if there is one, lasts until `wait` has returned.
+  explicit Waiter(Runtime& runtime, RoleVisit* visit = nullptr)
+      : visit_(visit), notice_(visit == nullptr ? RoleVisit::Notice() : visit->notice()), decided_(runtime) {}
 
   /// For the call. Take it once.
   CompletionPtr completion();
@@ -29,6 +32,8 @@ class Waiter : public std::enable_shared_from_this<Waiter> {
   bool wait_until(TimePoint limit);
 
  private:
+  RoleVisit* const visit_;
+  const RoleVisit::Notice notice_;
   std::mutex mutex_;
   Condition decided_;
   std::atomic<bool> is_decided_ = false;
