@@ -85,7 +85,7 @@ CallId Caller::start(CallRequest request, CompletionPtr completion, Flush flush)
   // The stop of the endpoint that was asked ends a reply, unless another's handler makes it.
   const CallOwner* const ender =
       is_owned || request.kind != CallKind::reply ? maker : &as_reply(*request.route).replier();
-  const auto [id, needs_earlier_wake] = pending_.add(std::move(call), deadline, ender == nullptr ? 0 : ender->id());
+  const auto [id, needs_earlier_wake] = pending_.add(request.route->peer, std::move(call), deadline, ender == nullptr ? 0 : ender->id());
   if (canceller) canceller->call = id;
   try {
     or_rpc_error("queue it", [&, ticket = id] { hand_over(request, ticket, began, deadline, flush); });
@@ -169,7 +169,7 @@ void Caller::on_replies(const Peer& sender, std::span<Arrival> replies) {
   Completions::Batch batch(completions_);
   // Those who start calls need the table's lock too, so it is taken once for many replies.
   for (boost::container::static_vector<std::optional<OutgoingCall>, 64> calls; !replies.empty(); calls.clear()) {
-    pending_.take_each(replies.first(std::min(replies.size(), calls.capacity())), calls);
+    pending_.take_some(replies, calls);
     for (std::size_t i = 0; i < calls.size(); ++i) {
       calls[i] ? on_reply(sender, *std::move(calls[i]), std::move(replies[i].body), batch) : void(++late_replies_);
     }

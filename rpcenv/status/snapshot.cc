@@ -44,7 +44,7 @@ PendingAsks find_pending_asks(const Caller& caller) {
     ++runs.back().count;
     runs.back().first_began = std::min(runs.back().first_began, call.began);
   };
-  std::size_t cursor = 0;
+  PendingCalls<OutgoingCall>::Cursor cursor;
   for (bool has_more = true; has_more; runs.clear()) {
     has_more = caller.pending().visit_some(cursor, slice_size, gather);
     for (const Asks& run : runs) by_route[run.first_route.get()].add(run);
