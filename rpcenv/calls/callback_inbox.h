@@ -17,7 +17,9 @@ class CallbackInbox {
   Inbox& inbox() { return *inbox_; }
   /// Destroys `work` if the inbox is closed.
   void post(WorkPtr work);
-  /// Blocks until all that was posted has run.
+  /// It takes nothing more.
+  void begin_close() { inbox_->close(); }
+  /// The same, and blocks until all that was posted has run.
   void close();
 
  private:

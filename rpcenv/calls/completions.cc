@@ -21,6 +21,12 @@ void post_to_own_executor(Completion& completion, Finish finish) {
 
 }  // namespace
 
+Completions::Completions(Platform& platform, const MessageLoops& loops, Warnings& warnings)
+    : platform_(platform), futures_(Inbox::Concurrency::serial, loops.internal(), warnings) {
+  callbacks_.reserve(call_shards);
+  while (callbacks_.size() < call_shards) callbacks_.emplace_back(Inbox::Concurrency::concurrent, loops.shared(), warnings);
+}
+
 // If the thread for it is refused, a late callback is destroyed unrun.
 Completions::Batch::~Batch() {
   try {
@@ -34,6 +40,7 @@ void Completions::Batch::complete(OutgoingCall&& call, std::exception_ptr error,
   if (completion.place == Completion::Place::at_once) return completion.invoke(std::move(error), std::move(reply));
 
   CallOwner* const owner = call.owner.get();
+  const std::size_t shard = shard_of(call.route->peer);
   // An executor that is not run must not hold up its endpoint's stop.
   StopDelay until_posted = completion.place == Completion::Place::own_executor ? std::move(call.owner) : StopDelay();
   auto finish = [call = std::move(call), error = std::move(error), reply = std::move(reply)]() mutable {
@@ -52,7 +59,7 @@ void Completions::Batch::complete(OutgoingCall&& call, std::exception_ptr error,
     add(owner->inbox(), Kind::endpoint_work, make_work_message(owner, std::move(finish)));
   } else {
     CallbackInbox& inbox =
-        completion.place == Completion::Place::internal ? completions_.futures_ : completions_.callbacks_;
+        completion.place == Completion::Place::internal ? completions_.futures_ : completions_.callbacks_[shard];
     add(inbox.inbox(), Kind::callback, make_work_message(nullptr, std::move(finish)));
   }
 }
@@ -75,13 +82,14 @@ void Completions::Batch::flush() {
 void Completions::discard(MessageQueue& work) {
   auto doomed = std::make_unique<MessageQueue>();
   doomed->append(work);
-  callbacks_.post(make_work([doomed = std::move(doomed)] {}));
+  callbacks_.front().post(make_work([doomed = std::move(doomed)] {}));
 }
 
 void Completions::close() {
   is_closed_ = true;
   futures_.close();
-  callbacks_.close();
+  for (CallbackInbox& inbox : callbacks_) inbox.begin_close();
+  for (CallbackInbox& inbox : callbacks_) inbox.close();
 }
 
 }  // namespace rpcenv::detail

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <exception>
 #include <memory>
+#include <vector>
 
 #include "dispatcher/message_loops.h"
 #include "rpcenv/calls/callback_inbox.h"
@@ -41,10 +42,7 @@ class Completions {
     MessageQueue messages_;
   };
 
-  Completions(Platform& platform, const MessageLoops& loops, Warnings& warnings)
-      : platform_(platform),
-        callbacks_(Inbox::Concurrency::concurrent, loops.shared(), warnings),
-        futures_(Inbox::Concurrency::serial, loops.internal(), warnings) {}
+  Completions(Platform& platform, const MessageLoops& loops, Warnings& warnings);
 
   /// Destroys work that will not run, on the shared loop if that is still there, since it may hold anything.
   void discard(MessageQueue& work);
@@ -58,7 +56,7 @@ class Completions {
 
  private:
   Platform& platform_;
-  CallbackInbox callbacks_;
+  std::vector<CallbackInbox> callbacks_;  // One for each shard.
   CallbackInbox futures_;
 
   std::atomic<bool> is_closed_ = false;
