@@ -50,9 +50,11 @@ class Dispatcher {
   }
 
   /// Calls `make(endpoint, messages)` and posts what it has put there. Unless they are taken, they stay in `messages`.
+  /// `last` is the caller's, for this name alone. It remembers the endpoint, which spares the next call this object's lock.
   template <std::invocable<Endpoint&, MessageQueue&> Make>
-  Posted post(std::string_view name, MessageQueue& messages, Make make) const {
-    const EndpointPtr endpoint = find(name);
+  Posted post(std::string_view name, std::weak_ptr<void>& last, MessageQueue& messages, Make make) const {
+    EndpointPtr endpoint = std::static_pointer_cast<Endpoint>(last.lock());
+    if (!endpoint || !endpoint->inbox().is_open()) last = endpoint = find(name);
     if (!endpoint) return Posted::no_such_name;
     make(*endpoint, messages);
     return endpoint->inbox().post(messages) ? Posted::taken : Posted::stopped;

@@ -103,7 +103,7 @@ void Inbox::process(Worker& worker) {
 
 // Takes what to run next, which may be nothing. Returns whether those messages may yet turn out to be held.
 bool Inbox::take(MessageQueue& taken) {
-  const bool is_open = state_ == State::open;
+  const bool is_open = this->is_open();
   if (!is_open) resumed_.clear();
   if (is_open ? !resumed_.empty() : !held_.empty()) {
     if (auto message = is_open ? held_.next_of(resumed_, *this) : held_.next_of_any()) taken.push(std::move(message));

@@ -4,6 +4,7 @@
 #include <list>
 #include <memory>
 #include <mutex>
+#include <atomic>
 
 #include "dispatcher/held_messages.h"
 #include "dispatcher/inbox_message.h"
@@ -42,6 +43,7 @@ class Inbox : public std::enable_shared_from_this<Inbox> {
   /// One turn of a worker: runs messages until none is left for it, or others have waited long enough for a thread.
   void process(Worker& worker);
 
+  bool is_open() const { return state_.load() == State::open; }
   bool is_serial() const { return concurrency_ == Concurrency::serial; }
   const Promptness& promptness() const { return promptness_; }
   /// Null until started.
@@ -77,7 +79,7 @@ class Inbox : public std::enable_shared_from_this<Inbox> {
   std::unique_ptr<InboxMessage> on_start_;
   std::unique_ptr<InboxMessage> on_backlog_done_;
   std::unique_ptr<InboxMessage> on_stop_;
-  State state_ = State::open;
+  std::atomic<State> state_ = State::open;  // Written under the mutex.
   bool scheduled_ = false;
   bool running_alone_ = false;
   int workers_ = 0;

@@ -155,7 +155,9 @@ void Caller::check_may_block(CallKind kind, const Route& route) const {
   const MessageLoop* loop = MessageLoop::current();
   const CallOwner* maker = HandlerScope::endpoint();
   const Caller& home = maker == nullptr ? *this : maker->home();  // The ref may be another env's.
-  const auto target = loop == nullptr ? nullptr : home.find_inbox_(route.lane);
+  if (loop == nullptr) return;
+  if (const auto link = route.remembered(); link && link->peer() != home.peers_.self()) return;
+  const auto target = home.find_inbox_(route.lane);
   if (!target) return;
   const bool is_own_inbox = maker != nullptr && &maker->inbox() == target.get() && target->is_serial();
   const bool is_only_thread = target->loop().get() == loop && loop->thread_count() == 1;

@@ -55,7 +55,7 @@ void ArrivalRouter::on_requests(const Peer& sender, std::span<Arrival> requests)
   using Posted = Dispatcher<HostedEndpoint>::Posted;
   const std::string& name = requests.front().receipt.lane();
   MessageQueue messages;
-  const Posted posted = dispatcher_.post(name, messages, [&](HostedEndpoint& endpoint, MessageQueue& made) {
+  const Posted posted = dispatcher_.post(name, requests.front().receipt.recipient(), messages, [&](HostedEndpoint& endpoint, MessageQueue& made) {
     endpoint.events().before_message_from(sender);
     const TimePoint time = caller_.now();
     std::size_t bytes = 0;

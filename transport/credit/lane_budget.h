@@ -33,6 +33,9 @@ class Account : public std::enable_shared_from_this<Account> {
   Link& link() const { return link_; }
   const std::string& lane() const;
 
+  /// Where the layer above keeps what it has found under the lane's name. For the thread that charges.
+  std::weak_ptr<void>& recipient() { return recipient_; }
+
   /// The sender spends credit on a message. False if it has too little. For one thread at a time.
   [[nodiscard]] bool charge(std::size_t cost);
   /// A message enters its endpoint's inbox. Returns its position, for `release`. For the thread that charges.
@@ -66,6 +69,7 @@ class Account : public std::enable_shared_from_this<Account> {
   // One thread charges and another releases, so each has its own cache line.
   alignas(64) std::atomic<std::size_t> credit_;
   std::atomic<std::uint64_t> queued_ = 0;  // The bytes of all messages so far that entered an inbox.
+  std::weak_ptr<void> recipient_;
 
   // Guarded by the budget's mutex.
   alignas(64) std::size_t loan_ = 0;
@@ -116,6 +120,7 @@ class Receipt {
 
   Link& link() const { return account_->link(); }
   const std::string& lane() const { return account_->lane(); }
+  std::weak_ptr<void>& recipient() const { return account_->recipient(); }
   std::size_t cost() const { return cost_; }
 
  private:
