@@ -55,6 +55,11 @@ rpcenv::RpcEndpointRef find(rpcenv::RpcEnv& env, int port, const std::string& na
   return env.setup_endpoint_ref(rpcenv::RpcAddress("127.0.0.1", port), name, rpcenv::AskOptions().wait_for_peer());
 }
 
+void ask_echo(const rpcenv::RpcEndpointRef& ref) {
+  static const std::string data(64, 'x');
+  if (data_of(ref.ask_sync(rpcenv::make_bytes("echo", data))) != data) throw std::runtime_error("the reply differs");
+}
+
 void become(const std::string& command) {
   const std::string script = R"(PATH="$0:$PATH"; )" + command;
   ::execl("/bin/sh", "sh", "-c", script.c_str(), RPCENV_PROGRAM_DIR, nullptr);

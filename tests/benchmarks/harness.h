@@ -43,6 +43,8 @@ rpcenv::RpcEndpointRef serve(rpcenv::RpcEnv& env, const std::string& name,
                              std::function<void(const Request&)> work = {}, Handler ask = {});
 /// Waits for it to be there.
 rpcenv::RpcEndpointRef find(rpcenv::RpcEnv& env, int port, const std::string& name);
+/// Blocks for an echo of 64 bytes, and checks it.
+void ask_echo(const rpcenv::RpcEndpointRef& ref);
 [[noreturn]] void stay();
 
 /// Runs `command` through sh in place of this process, with the `rpcenv` under test on its path.
@@ -79,6 +81,8 @@ bool report(std::string_view name, bool holds, const Parts&... parts) {
 bool speed();
 bool other_paths();
 bool busy_cores();
+bool beside_blocking_handlers();
+bool many_callers();
 bool sparse_traffic();
 bool idle_env();
 bool idle_peers();

@@ -18,6 +18,8 @@ struct Benchmark {
 constexpr auto benchmarks = std::to_array<Benchmark>({
     {"speed", "loads", bench::speed},
     {"speed", "paths", bench::other_paths},
+    {"speed", "callers", bench::many_callers},
+    {"neighbour", "blocking", bench::beside_blocking_handlers},
     {"neighbour", "busy", bench::busy_cores},
     {"neighbour", "sparse", bench::sparse_traffic},
     {"neighbour", "idle", bench::idle_env},

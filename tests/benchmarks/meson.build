@@ -4,6 +4,7 @@ benchmark_sources = files(
   'files.cc',
   'harness.cc',
   'main.cc',
+  'roles.cc',
   'scale.cc',
   'simulation.cc',
   'speed.cc',

@@ -113,11 +113,6 @@ rpcenv::RpcEndpointRef serve_echo(RpcEnv& env) {
   return env.setup_endpoint("echo", endpoint);
 }
 
-void ask(const rpcenv::RpcEndpointRef& ref) {
-  static const std::string data(64, 'x');
-  if (data_of(ref.ask_sync(rpcenv::make_bytes("echo", data))) != data) throw std::runtime_error("the reply differs");
-}
-
 template <typename Endpoint>
 Speed remote_asks() {
   const test::Port port;
@@ -127,13 +122,13 @@ Speed remote_asks() {
     stay();
   });
   RpcEnv env({.client_mode = true});
-  return one_at_a_time([ref = find(env, port.number(), "echo")] { ask(ref); }, server.id());
+  return one_at_a_time([ref = find(env, port.number(), "echo")] { ask_echo(ref); }, server.id());
 }
 
 template <typename Endpoint>
 Speed local_asks() {
   RpcEnv env;
-  return one_at_a_time([ref = serve_echo<Endpoint>(env)] { ask(ref); });
+  return one_at_a_time([ref = serve_echo<Endpoint>(env)] { ask_echo(ref); });
 }
 
 double cpu_at_100_a_second(rpcenv::RpcConf::Duration poll_time) {
@@ -147,7 +142,7 @@ double cpu_at_100_a_second(rpcenv::RpcConf::Duration poll_time) {
   const auto ref = find(env, port.number(), "echo");
   const auto cpu = [&] { return usage_of(server.id()).cpu_seconds + usage_of(::getpid()).cpu_seconds; };
   const double before = cpu();
-  for (int i = 0; i < 200; ++i, std::this_thread::sleep_for(10ms)) ask(ref);
+  for (int i = 0; i < 200; ++i, std::this_thread::sleep_for(10ms)) ask_echo(ref);
   return cpu() - before;
 }
 
