@@ -50,7 +50,8 @@ class Dispatcher {
   }
 
   /// Calls `make(endpoint, messages)` and posts what it has put there. Unless they are taken, they stay in `messages`.
-  /// `last` is the caller's, for this name alone. It remembers the endpoint, which spares the next call this object's lock.
+  /// `last` is the caller's, for this name alone. It remembers the endpoint, which spares the next call this object's
+  /// lock.
   template <std::invocable<Endpoint&, MessageQueue&> Make>
   Posted post(std::string_view name, std::weak_ptr<void>& last, MessageQueue& messages, Make make) const {
     EndpointPtr endpoint = std::static_pointer_cast<Endpoint>(last.lock());

@@ -1,10 +1,10 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <list>
 #include <memory>
 #include <mutex>
-#include <atomic>
 
 #include "dispatcher/held_messages.h"
 #include "dispatcher/inbox_message.h"

@@ -182,7 +182,9 @@ class alignas(64) CallTable {
     std::uint32_t slot;
   };
 
-  CallId id_of(std::uint32_t index) const { return CallId{slots_[index].generation} << 32U | (index * tables + number_); }
+  CallId id_of(std::uint32_t index) const {
+    return CallId{slots_[index].generation} << 32U | (index * tables + number_);
+  }
 
   Slot* find(CallId id) {
     const auto index = static_cast<std::uint32_t>(id) / tables;

@@ -85,7 +85,8 @@ CallId Caller::start(CallRequest request, CompletionPtr completion, Flush flush)
   // The stop of the endpoint that was asked ends a reply, unless another's handler makes it.
   const CallOwner* const ender =
       is_owned || request.kind != CallKind::reply ? maker : &as_reply(*request.route).replier();
-  const auto [id, needs_earlier_wake] = pending_.add(request.route->peer, std::move(call), deadline, ender == nullptr ? 0 : ender->id());
+  const auto [id, needs_earlier_wake] =
+      pending_.add(request.route->peer, std::move(call), deadline, ender == nullptr ? 0 : ender->id());
   if (canceller) canceller->call = id;
   try {
     or_rpc_error("queue it", [&, ticket = id] { hand_over(request, ticket, began, deadline, flush); });

@@ -24,7 +24,8 @@ void post_to_own_executor(Completion& completion, Finish finish) {
 Completions::Completions(Platform& platform, const MessageLoops& loops, Warnings& warnings)
     : platform_(platform), futures_(Inbox::Concurrency::serial, loops.internal(), warnings) {
   callbacks_.reserve(call_shards);
-  while (callbacks_.size() < call_shards) callbacks_.emplace_back(Inbox::Concurrency::concurrent, loops.shared(), warnings);
+  while (callbacks_.size() < call_shards)
+    callbacks_.emplace_back(Inbox::Concurrency::concurrent, loops.shared(), warnings);
 }
 
 // If the thread for it is refused, a late callback is destroyed unrun.

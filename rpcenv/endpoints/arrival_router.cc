@@ -55,17 +55,18 @@ void ArrivalRouter::on_requests(const Peer& sender, std::span<Arrival> requests)
   using Posted = Dispatcher<HostedEndpoint>::Posted;
   const std::string& name = requests.front().receipt.lane();
   MessageQueue messages;
-  const Posted posted = dispatcher_.post(name, requests.front().receipt.recipient(), messages, [&](HostedEndpoint& endpoint, MessageQueue& made) {
-    endpoint.events().before_message_from(sender);
-    const TimePoint time = caller_.now();
-    std::size_t bytes = 0;
-    for (Arrival& request : requests) {
-      bytes += request.receipt.cost();
-      request.receipt.mark_queued();
-      persist([&] { made.push(std::make_unique<RequestMessage>(endpoint, std::move(request), time)); });
-    }
-    endpoint.meter().on_queued(requests.size(), bytes, time);
-  });
+  const Posted posted = dispatcher_.post(
+      name, requests.front().receipt.recipient(), messages, [&](HostedEndpoint& endpoint, MessageQueue& made) {
+        endpoint.events().before_message_from(sender);
+        const TimePoint time = caller_.now();
+        std::size_t bytes = 0;
+        for (Arrival& request : requests) {
+          bytes += request.receipt.cost();
+          request.receipt.mark_queued();
+          persist([&] { made.push(std::make_unique<RequestMessage>(endpoint, std::move(request), time)); });
+        }
+        endpoint.meter().on_queued(requests.size(), bytes, time);
+      });
   if (posted == Posted::no_such_name) {
     const RpcError why = no_endpoint(sender, name);
     for (Arrival& request : requests) dead_letters_.refuse(std::move(request), why);

@@ -40,7 +40,8 @@ double rate_of_processes(int port, int processes, int threads) {
   const Clock::time_point start = Clock::now() + 500ms;
   std::list<Forked> all;
   for (int i = 0; i < processes; ++i)
-    all.emplace_back([&] { folder.write(std::to_string(i), std::to_string(rate_of_callers(port, threads, start, start + 1s))); });
+    all.emplace_back(
+        [&] { folder.write(std::to_string(i), std::to_string(rate_of_callers(port, threads, start, start + 1s))); });
   double rate = 0;
   for (int i = 0; Forked & process : all) {
     if (!process.wait()) throw std::runtime_error("a client failed");

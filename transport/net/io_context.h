@@ -11,10 +11,11 @@
 namespace rpcenv {
 
 /// An `io_context`, and the role of running it. Its events end when its work runs out.
-class IoContext final : public boost::asio::io_context, public IoRole {
+class IoContext : public boost::asio::io_context, public IoRole {
  public:
   /// Throws a system error if the system refuses a descriptor.
   IoContext();
+  ~IoContext() noexcept override = default;
 
   /// As `asio::post`, whose work may wait for the backstop's patience while the role lies. This work does not.
   template <typename Work>
