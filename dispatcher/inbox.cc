@@ -98,6 +98,7 @@ void Inbox::process(Worker& worker) {
   }
   if (state_ == State::closed && queue_.empty() && workers_ == 0) finished = std::move(recipient_);
   schedule_and_unlock(lock);
+  worker.end_turn();
   if (finished) loop_->on_inbox_finished();
 }
 

@@ -29,6 +29,7 @@ class Worker {
   void begin_turn(Promptness& promptness);
   /// After each message: whether the turn goes on.
   bool goes_on();
+  void end_turn();
 
   bool has_role() const { return role_ != nullptr; }
   /// The holder of `role` has promised it to this worker.
@@ -50,6 +51,7 @@ class Worker {
  private:
   void set_role(std::shared_ptr<IoRole> role);
   void hand_role_back();
+  Duration time_group();
   void mind_role();
 
   MessageLoop& loop_;
@@ -61,7 +63,9 @@ class Worker {
 
   TimePoint turn_began_;
   Promptness* timed_ = nullptr;  // Null if this turn's messages are not timed.
-  TimePoint message_began_;
+  TimePoint group_began_;        // Of the messages that are timed together.
+  int group_ = 1;
+  int left_in_group_ = 1;
 };
 
 }  // namespace rpcenv
