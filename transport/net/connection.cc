@@ -24,6 +24,10 @@ constexpr std::size_t most_read_buffer = std::size_t{128} << 10U;
 constexpr Duration idle_after = 1s;
 // With this much of a body to come, it is read straight into its place.
 constexpr std::size_t direct_read = std::size_t{16} << 10U;
+// A sender that writes for itself goes on through a large message, which another thread would have to be woken for, and
+// would then share a core with the peer's reader.
+constexpr std::size_t large_batch = std::size_t{64} << 10U;
+constexpr int most_own_batches = 8;
 constexpr std::size_t max_pieces = 64;
 constexpr std::size_t tls_record_size = std::size_t{16} << 10U;
 
@@ -145,16 +149,27 @@ void Connection::decrypt(ByteView input) {
 
 void Connection::flush(Flush how) noexcept {
   const LockScope until_announced;
-  std::unique_lock lock(mutex_);
-  if (how == Flush::posted) return post(&Connection::write);
-  if (closed_) return;
+  if (how == Flush::posted) {
+    const std::lock_guard lock(mutex_);
+    return post(&Connection::write);
+  }
+  for (int batches = 1; write_for_sender(batches == most_own_batches); ++batches) session_->announce();
+  session_->announce();
+}
+
+// Returns whether the sender is to write another batch. Otherwise the role's holder does what remains.
+bool Connection::write_for_sender(bool is_last) noexcept {
+  const std::lock_guard lock(mutex_);
+  if (closed_) return false;
   try {
-    if (write_batch() != Wrote::everything) post(&Connection::write);
+    const std::uint64_t before = bytes_written_;
+    const Wrote wrote = write_batch();
+    if (wrote == Wrote::batch && !is_last && bytes_written_ - before >= large_batch) return true;
+    if (wrote != Wrote::everything) post(&Connection::write);
   } catch (...) {
     post([](Connection& connection) { connection.close(no_memory()); });
   }
-  lock.unlock();
-  session_->announce();
+  return false;
 }
 
 void Connection::abort() noexcept {

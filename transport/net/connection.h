@@ -50,6 +50,7 @@ class Connection final : public Channel, public std::enable_shared_from_this<Con
   void on_read(error_code error, std::size_t bytes, std::size_t body_space);
   void decrypt(ByteView input);
 
+  bool write_for_sender(bool is_last) noexcept;
   Wrote write_batch();
   Wrote refill();
   Wrote write_out();
