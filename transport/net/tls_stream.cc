@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <new>
 
 #include <openssl/err.h>
@@ -55,7 +56,7 @@ BIO* TlsStream::make_bio() {
       BIO_set_retry_read(bio);
       if (input == nullptr || input->empty()) return 0;
       *size = std::min(room, input->size());
-      std::ranges::copy(input->first(*size), reinterpret_cast<std::byte*>(space));
+      std::memcpy(space, input->data(), *size);
       *input = input->subspan(*size);
       return 1;
     });
@@ -126,7 +127,7 @@ void TlsStream::encrypt(WriteBatch& plain) {
       std::size_t size = 0;
       for (const ByteView piece : std::span(pieces).first(count)) {
         const ByteView part = piece.first(std::min(piece.size(), record_size - size));
-        std::ranges::copy(part, gathered.data() + size);
+        std::memcpy(gathered.data() + size, part.data(), part.size());
         size += part.size();
       }
       record = ByteView(gathered).first(size);
