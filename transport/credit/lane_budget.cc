@@ -83,12 +83,21 @@ class LaneBudget::Transaction {
     return 0;
   }
 
+  // A sender that has spent a loan and wants more may be far away, so its loan doubles with each round trip. That takes
+  // at most half of what is free, and nothing that others wait for.
+  std::size_t size_of_loan(const Account& account) const {
+    const bool is_alone = budget_.waiting_.size() == 1;
+    const std::size_t free = budget_.limit_ - std::min(budget_.limit_, budget_.lent_);
+    return std::max(account.wanted_, is_alone ? std::min(account.loan_, free / 2) : 0);
+  }
+
   void lend(Account& account) {
+    const std::size_t bytes = size_of_loan(account);
     if (account.loan_ == 0) budget_.borrowers_.push_back(account);
-    account.loan_ += account.wanted_;
-    budget_.lent_ += account.wanted_;
+    account.loan_ += bytes;
+    budget_.lent_ += bytes;
     // With the refund, which would otherwise pin as much of a loan that the sender finds it does not need.
-    grant(account, account.wanted_ + std::exchange(account.owed_, 0));
+    grant(account, bytes + std::exchange(account.owed_, 0));
     stop_waiting(account);
   }
 
