@@ -13,7 +13,8 @@ namespace rpcenv {
 namespace detail {
 namespace {
 
-constexpr std::size_t pieces_ahead = 4;
+constexpr std::size_t least_ahead = 4;
+constexpr std::size_t most_ahead = 64;
 constexpr std::chrono::milliseconds pause_when_overloaded(10);
 
 }  // namespace
@@ -57,7 +58,7 @@ Download::Piece Download::ask_for(std::uint64_t offset) {
   const CallId call = caller_->start(
       {CallKind::ask, route_, std::move(request).body(), type_id<wire::ReadFile::Reply>(), options_, false},
       waiter->completion(), Flush::now);
-  return {offset, call, std::move(waiter)};
+  return {offset, call, std::move(waiter), caller_->now(), reader_at_};
 }
 
 // The pieces of all downloads from one env share a queue there, so the bytes of any of them are progress.
@@ -85,6 +86,15 @@ BodyPtr Download::await(Piece piece) {
   }
 }
 
+// Twice what the link holds, which is what the reader takes in the time that the quickest piece took. So a long link
+// gets twice as many each round trip, and a slow link or reader no more.
+std::size_t Download::pieces_to_keep_ahead(const Piece& taken) {
+  const Duration took = std::max(caller_->now() - taken.asked_at, Duration(1));
+  quickest_piece_ = std::min(quickest_piece_, took);
+  const auto pieces_meanwhile = static_cast<Duration::rep>((taken.offset - taken.reader_at) / file_piece_size);
+  return std::clamp(static_cast<std::size_t>(2 * pieces_meanwhile * quickest_piece_ / took), least_ahead, most_ahead);
+}
+
 void Download::take_next_piece() try {
   caller_->check_may_block(CallKind::ask, *route_);
   const Piece next = ahead_.front();
@@ -101,7 +111,9 @@ void Download::take_next_piece() try {
   }
   current_ = piece;
   unread_ = std::as_bytes(std::span(data.begin(), data.size()));
-  for (; ahead_.size() < pieces_ahead && asked_until_ < size_; asked_until_ += file_piece_size)
+  reader_at_ = next.offset;
+  for (const std::size_t most = pieces_to_keep_ahead(next); ahead_.size() < most && asked_until_ < size_;
+       asked_until_ += file_piece_size)
     ahead_.push_back(ask_for(asked_until_));
 } catch (...) {
   const RpcError error = RpcError::from(std::current_exception());

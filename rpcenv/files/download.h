@@ -15,7 +15,7 @@
 
 namespace rpcenv::detail {
 
-/// Fetches one served file as a series of asks, a few pieces ahead of its reader. For one thread at a time.
+/// Fetches one served file as a series of asks, as far ahead of its reader as the link holds. For one thread at a time.
 class Download {
  public:
   /// Blocks for the first piece.
@@ -33,11 +33,14 @@ class Download {
     std::uint64_t offset;
     CallId call;
     std::shared_ptr<Waiter> waiter;
+    TimePoint asked_at;
+    std::uint64_t reader_at;  // The offset of the piece that was being read then.
   };
 
   Piece ask_for(std::uint64_t offset);
   void wait_while_bytes_come(const Piece& piece);
   BodyPtr await(Piece piece);
+  std::size_t pieces_to_keep_ahead(const Piece& taken);
   void take_next_piece();
 
   const std::shared_ptr<Caller> caller_;
@@ -50,6 +53,8 @@ class Download {
   std::uint64_t stamp_ = 0;
   bool is_executable_ = false;
   std::uint64_t asked_until_ = 0;
+  std::uint64_t reader_at_ = 0;
+  Duration quickest_piece_ = Duration::max();
   std::deque<Piece> ahead_;
   AnyMessage current_;
   ByteView unread_;
