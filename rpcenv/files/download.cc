@@ -43,7 +43,7 @@ std::size_t Download::read(std::span<std::byte> buffer) {
   if (failure_) throw RpcError(*failure_);
   if (unread_.empty() && !ahead_.empty()) take_next_piece();
   const std::size_t bytes = std::min(buffer.size(), unread_.size());
-  std::ranges::copy(unread_.first(bytes), buffer.begin());
+  std::copy_n(unread_.begin(), bytes, buffer.begin());
   unread_ = unread_.subspan(bytes);
   return bytes;
 }

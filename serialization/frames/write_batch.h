@@ -25,7 +25,7 @@ class WriteBatch {
     __builtin_prefetch(copied_.data() + std::min(copied_size_ + 512, copied_.size()), 1);  // The writer had it last.
     return copied_.data() + std::exchange(copied_size_, copied_size_ + size);
   }
-  void append(ByteView bytes) { std::ranges::copy(bytes, extend(bytes.size())); }
+  void append(ByteView bytes) { std::copy(bytes.begin(), bytes.end(), extend(bytes.size())); }
   void append(const BodyPtr& body, std::size_t offset, std::size_t length);
 
   /// Fills `pieces` with the next bytes to write, and returns how many it used.
