@@ -103,7 +103,7 @@ class LaneBudget::Transaction {
 
   void grant(Account& account, std::size_t bytes) {
     if (bytes == 0 || account.closed_) return;
-    account.credit_ += bytes;
+    account.granted_ += bytes;
     persist([&] { grants_.emplace_back(account.link_.weak_from_this(), bytes); });
   }
 
@@ -142,7 +142,7 @@ LaneBudget::Usage LaneBudget::usage() const {
 }
 
 Account::Account(std::shared_ptr<LaneBudget> budget, Link& link, std::size_t window)
-    : budget_(std::move(budget)), link_(link), window_(window), credit_(window) {
+    : budget_(std::move(budget)), link_(link), window_(window), granted_(window) {
   const std::lock_guard lock(budget_->mutex_);
   budget_->accounts_.push_back(*this);
 }
@@ -154,8 +154,8 @@ Account::~Account() {
 }
 
 bool Account::charge(std::size_t cost) {
-  if (credit_.load() < cost) return false;
-  credit_ -= cost;
+  if (credit() < cost) return false;
+  spent_.store(spent_.load(std::memory_order_relaxed) + cost, std::memory_order_release);
   return true;
 }
 
@@ -211,8 +211,8 @@ void Account::resume() {
 
 bool Account::take_back(std::size_t bytes) {
   LaneBudget::Transaction transaction(*budget_);
-  if (bytes > loan_ || credit_.load() < window_ + bytes) return false;
-  credit_ -= bytes;
+  if (bytes > loan_ || credit() < window_ + bytes) return false;
+  granted_ -= bytes;
   transaction.repay(*this, bytes);
   return true;
 }
@@ -221,14 +221,15 @@ bool Account::settle() {
   LaneBudget::Transaction transaction(*budget_);
   transaction.repay_from_owed(*this);
   transaction.refund(*this);
-  return loan_ == 0 && wanted_ == 0 && credit_.load() == window_;
+  return loan_ == 0 && wanted_ == 0 && credit() == window_;
 }
 
 void Account::close() {
   LaneBudget::Transaction transaction(*budget_);
   closed_ = true;
   transaction.stop_waiting(*this);
-  owed_ += credit_.exchange(0);
+  owed_ += credit();
+  granted_ = spent_.load();
   transaction.repay_from_owed(*this);
 }
 

@@ -44,31 +44,33 @@ class Account : public std::enable_shared_from_this<Account> {
   void release(std::size_t cost, std::uint64_t position);
   /// The sender asks for a loan, in place of any that it still waits for.
   void want(std::size_t bytes);
-  /// The sender hands back credit. False if it has not so much above its window.
+  /// The sender hands back credit. False if it has not so much above its window. Not beside `charge`.
   [[nodiscard]] bool take_back(std::size_t bytes);
   /// Refunds what is owed, however little. Returns whether the account is now as good as new.
   bool settle();
-  /// The sender has gone. Its messages repay the rest of its loan as they leave.
+  /// The sender has gone. Its messages repay the rest of its loan as they leave. Not beside `charge`.
   void close();
 
   /// The sender gets no credit while the link holds the lane, nor until the messages that were held have all started.
   void on_held(std::uint64_t position);
   void on_resumed(std::uint64_t position);
 
-  bool has_unspent_loan() const { return credit_.load() > window_; }
+  bool has_unspent_loan() const { return credit() > window_; }
 
  private:
   friend class LaneBudget;
   using Hook = boost::intrusive::list_member_hook<>;
 
+  std::uint64_t credit() const { return granted_.load() - spent_.load(); }
   void resume();
 
   const std::shared_ptr<LaneBudget> budget_;
   Link& link_;
   const std::size_t window_;
   // One thread charges and another releases, so each has its own cache line.
-  alignas(64) std::atomic<std::size_t> credit_;
-  std::atomic<std::uint64_t> queued_ = 0;  // The bytes of all messages so far that entered an inbox.
+  alignas(64) std::atomic<std::uint64_t> granted_;  // Written under the budget's mutex.
+  std::atomic<std::uint64_t> spent_ = 0;            // This and the next are written by the thread that charges.
+  std::atomic<std::uint64_t> queued_ = 0;           // The bytes of all messages so far that entered an inbox.
   std::weak_ptr<void> recipient_;
 
   // Guarded by the budget's mutex.
