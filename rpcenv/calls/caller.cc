@@ -3,6 +3,7 @@
 #include <boost/container/static_vector.hpp>
 
 #include "rpcenv/calls/handler_scope.h"
+#include "rpcenv/calls/ref_state.h"
 #include "rpcenv/calls/waiter.h"
 #include "serialization/base/refusals.h"
 
@@ -43,7 +44,7 @@ Caller::Caller(const RpcConf& conf, const EnvState& state, Platform& platform, T
       completions_(platform, loops, warnings),
       alarm_(transport.network().make_alarm([this] { expire(); })) {}
 
-bool Caller::try_send(const RoutePtr& route, const BodyPtr& body) try {
+bool Caller::try_send(const std::shared_ptr<const RefState>& route, const BodyPtr& body) try {
   state_.check_not_inherited();
   return peers_.send(route, {.body = body}, HandlerScope::take_flush());
 } catch (const RpcError& error) {

@@ -16,6 +16,8 @@
 
 namespace rpcenv::detail {
 
+struct RefState;
+
 struct CallRequest {
   CallKind kind;
   RoutePtr route;
@@ -51,7 +53,7 @@ class Caller {
   Completions& completions() { return completions_; }
 
   /// False if the outbox is full.
-  bool try_send(const RoutePtr& route, const BodyPtr& body);
+  bool try_send(const std::shared_ptr<const RefState>& route, const BodyPtr& body);
   /// Starts a call for a user's completion token, which can cancel it.
   void start(CallRequest request, CompletionPtr completion);
   /// Every failure goes to `completion`. Returns 0 if that has happened already.

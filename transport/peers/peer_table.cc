@@ -33,14 +33,16 @@ PeerTable::PeerTable(std::shared_ptr<TransportContext> context, PeerTableOwner& 
   if (const auto& address = self_.address()) dialled_.emplace(*address, self_.id);
 }
 
-bool PeerTable::send(const RoutePtr& route, Outgoing message, Flush flush) {
+Offer PeerTable::offer_to_remembered(const Route& route, Outgoing& message, Flush flush) {
   const std::size_t limit = context_->options.max_message_size;
   if (message.body->size() > limit) throw too_large("message", message.body->size(), limit, "this env");
-  if (const auto link = phase_ == Phase::running ? route->remembered() : nullptr) {
-    const Offer offer = link->offer(route->lane, message, flush);
-    if (offer != Offer::closed) return offer == Offer::taken;
-  }
+  if (phase_ != Phase::running) return Offer::closed;
+  if (Link* const first = route.remembered_first()) return first->offer(route.lane, message, flush);
+  const auto link = route.remembered();
+  return link ? link->offer(route.lane, message, flush) : Offer::closed;
+}
 
+bool PeerTable::find_link_and_send(const RoutePtr& route, Outgoing message) {
   message.now = {};
   std::unique_lock lock(mutex_);
   // This message must not pass those that are on their way out of the waiting room.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <concepts>
 #include <cstdint>
 #include <list>
 #include <map>
@@ -33,8 +34,12 @@ class PeerTable final : public SessionOwner {
   const Peer& self() const { return self_; }
 
   /// Takes `message`, unless it is a plain send and its lane is full. One that cannot be delivered goes to the
-  /// listener. Throws `too_large`.
-  bool send(const RoutePtr& route, Outgoing message, Flush flush);
+  /// listener. Throws `too_large`. A pointer to a subclass is converted only if it must be kept.
+  template <std::convertible_to<RoutePtr> Pointer>
+  bool send(const Pointer& route, Outgoing message, Flush flush) {
+    const Offer offer = offer_to_remembered(*route, message, flush);
+    return offer == Offer::closed ? find_link_and_send(route, std::move(message)) : offer == Offer::taken;
+  }
   Withdrawal withdraw(const Route& route, CallId call);
   /// The peer that `route` leads to at present, if that is known.
   std::optional<Peer> peer_of(const Route& route);
@@ -77,6 +82,8 @@ class PeerTable final : public SessionOwner {
   enum class Phase : std::uint8_t { running, draining, aborted };
   enum class Blame : std::uint8_t { none, dial };
 
+  Offer offer_to_remembered(const Route& route, Outgoing& message, Flush flush);
+  bool find_link_and_send(const RoutePtr& route, Outgoing message);
   std::shared_ptr<Link> find_link(const Route& route);
   Session* open_session(PeerId peer) const;
   PeerId peer_at(const RpcAddress& address) const;

@@ -34,28 +34,47 @@ class Route {
   /// Null once any of its epochs has risen.
   std::shared_ptr<Link> remembered() const {
     const std::lock_guard lock(mutex_);
-    return sum_of_epochs() == sum_ ? link_ : nullptr;
+    return last_.link && last_.is_current() ? last_.link : nullptr;
+  }
+
+  /// The same if that is still the first link that it had, which most routes never lose. It takes no lock, and the link
+  /// lasts as long as the route.
+  Link* remembered_first() const {
+    return has_first_.load(std::memory_order_acquire) && first_.is_current() ? first_.link.get() : nullptr;
   }
 
   /// While the epochs cannot rise.
   void remember(std::shared_ptr<Link> link, Epochs epochs) const {
     const std::lock_guard lock(mutex_);
-    link_.swap(link);
-    epochs_.swap(epochs);
-    sum_ = sum_of_epochs();
+    if (!has_first_) {
+      first_.link = link;
+      first_.epochs = epochs;
+    }
+    if (first_.link == link && first_.epochs == epochs) first_.sum = first_.sum_of_epochs();
+    has_first_ = true;
+    last_.link.swap(link);
+    last_.epochs.swap(epochs);
+    last_.sum = last_.sum_of_epochs();
   }
 
  private:
-  std::uint64_t sum_of_epochs() const {
-    std::uint64_t sum = 0;
-    for (const auto& epoch : epochs_) sum += epoch ? epoch->load() : 0;
-    return sum;
-  }
+  struct Memory {
+    bool is_current() const { return sum_of_epochs() == sum.load(); }
+    std::uint64_t sum_of_epochs() const {
+      std::uint64_t total = 0;
+      for (const auto& epoch : epochs) total += epoch ? epoch->load() : 0;
+      return total;
+    }
+
+    std::shared_ptr<Link> link;
+    Epochs epochs;
+    std::atomic<std::uint64_t> sum = 0;
+  };
 
   mutable std::mutex mutex_;
-  mutable std::shared_ptr<Link> link_;
-  mutable Epochs epochs_;
-  mutable std::uint64_t sum_ = 0;
+  mutable Memory last_;
+  mutable Memory first_;  // Only its sum changes once it is set.
+  mutable std::atomic<bool> has_first_ = false;
 };
 
 using RoutePtr = std::shared_ptr<const Route>;
