@@ -91,6 +91,7 @@ bool many_tasks();
 bool one_copy();
 bool compile_time();
 bool file_transfer();
+bool long_link();
 bool floods();
 bool frozen_peer();
 bool flush_at_shutdown();

@@ -28,6 +28,7 @@ constexpr auto benchmarks = std::to_array<Benchmark>({
     {"scale", "tasks", bench::many_tasks},
     {"scale", "copy", bench::one_copy},
     {"files", "file", bench::file_transfer},
+    {"files", "link", bench::long_link},
     {"build", "compile", bench::compile_time},
     {"stress", "floods", bench::floods},
     {"stress", "frozen", bench::frozen_peer},

@@ -3,6 +3,7 @@ benchmark_sources = files(
   'compile.cc',
   'files.cc',
   'harness.cc',
+  'long_link.cc',
   'main.cc',
   'roles.cc',
   'scale.cc',
