@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <thread>
+#include <utility>
 
 namespace rpcenv {
 namespace {
@@ -20,10 +21,15 @@ constexpr int bar_per_long_yield = 100;
 constexpr Duration forgiven = 1s;
 constexpr Duration saved_by_a_poll = 4us;
 
+constinit thread_local bool expects_more = false;
+
 }  // namespace
+
+void Poller::expect_more() { expects_more = true; }
 
 bool Poller::begin(TimePoint time) {
   quick_waits_ = time - began_ < dense_gap_in_limits * limit_ ? std::min(quick_waits_ + 1, dense_streak) : 0;
+  if (std::exchange(expects_more, false)) quick_waits_ = dense_streak;
   began_ = last_look_ = time;
   return quick_waits_ == dense_streak && time >= barred_until_;
 }

@@ -14,6 +14,10 @@ class Poller {
   explicit Poller(Duration limit) : limit_(limit) {}
   void set_limit(Duration limit) { limit_ = limit; }
 
+  /// The calling thread is in the middle of a large transfer, whose waits are far apart and yet short. Its next wait
+  /// counts as dense traffic.
+  static void expect_more();
+
   /// Call it once before each sleep. Returns whether `ready` became true, so that the sleep is not needed.
   template <typename Ready>
   bool poll(Ready ready) {

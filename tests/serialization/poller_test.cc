@@ -24,6 +24,13 @@ TEST(Poller, PollsOnlyWhileTrafficIsDenseAndOnlyUpToItsLimit) {
   EXPECT_EQ(polls(poller, time, 10ms), 0);
 }
 
+TEST(Poller, PollsOnceInSparseTrafficWhenMoreIsExpected) {
+  Poller poller(50us);
+  TimePoint time = real_now();
+  Poller::expect_more();
+  EXPECT_EQ(polls(poller, time, 10ms), 1);
+}
+
 TEST(Poller, StopsForAWhileOnceOtherWorkWantsTheCore) {
   Poller poller(50us);
   TimePoint time = real_now();

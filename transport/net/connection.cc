@@ -9,6 +9,7 @@
 
 #include <boost/asio/dispatch.hpp>
 
+#include "serialization/base/poller.h"
 #include "serialization/base/refusals.h"
 #include "transport/net/round_trip.h"
 #include "transport/peers/peer_table.h"
@@ -110,6 +111,7 @@ void Connection::read() {
 
 void Connection::on_read(error_code error, std::size_t bytes, std::size_t body_space) {
   if (error || closed_) return close(cause_of(error));
+  if (bytes >= direct_read) Poller::expect_more();
   const std::size_t placed = std::min(bytes, body_space);
   const ByteView buffered = ByteView(read_buffer_).first(bytes - placed);
   tls_ ? decrypt(buffered) : session_->receive(buffered, placed);
@@ -216,6 +218,7 @@ Connection::Wrote Connection::write_out() {
     if (count == 0) return Wrote::batch;
     const std::optional<std::size_t> sent = send(std::span(pieces).first(count));
     if (!sent) return errno == EAGAIN || errno == ENOBUFS ? Wrote::until_blocked : Wrote::until_failed;
+    if (*sent >= large_batch) Poller::expect_more();
     if (!tls_) batch_.consume(*sent);
     bytes_written_ += tls_ ? tls_->on_written(*sent) : *sent;
   }
