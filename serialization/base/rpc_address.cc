@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <charconv>
 #include <ostream>
 #include <tuple>
@@ -70,8 +71,17 @@ std::strong_ordering operator<=>(const RpcAddress& a, const RpcAddress& b) noexc
 }
 
 RpcEndpointAddress::RpcEndpointAddress(RpcAddress address, std::string_view name)
-    : address_(std::move(address)), name_(name) {
+    : addresses_{std::move(address)}, name_(name) {
   check_endpoint_name(name);
+}
+
+RpcEndpointAddress RpcEndpointAddress::any_of(const std::vector<RpcAddress>& addresses, std::string_view name) {
+  if (addresses.empty()) refuse("an endpoint needs at least one address");
+  RpcEndpointAddress all(addresses.front(), name);
+  for (const RpcAddress& address : addresses) {
+    if (std::ranges::find(all.addresses_, address) == all.addresses_.end()) all.addresses_.push_back(address);
+  }
+  return all;
 }
 
 RpcEndpointAddress RpcEndpointAddress::parse(std::string_view url) try {
@@ -80,13 +90,19 @@ RpcEndpointAddress RpcEndpointAddress::parse(std::string_view url) try {
   if (at == std::string_view::npos) refuse("it has no endpoint name");
   const auto name = percent_decode(rest.substr(0, at));
   if (!name) refuse("a '%' in the name must be written %25");
-  return {parse_host_port(rest.substr(at + 1)), *name};
+  std::vector<RpcAddress> addresses;
+  for (std::size_t before = at; before != std::string_view::npos; before = rest.find(',', before + 1))
+    addresses.push_back(parse_host_port(rest.substr(before + 1, rest.find(',', before + 1) - before - 1)));
+  return any_of(addresses, *name);
 } catch (const RpcError& error) {
   throw error.within(fmt::format("{} is not of the form spark://NAME@HOST:PORT", quote(url)));
 }
 
 std::string RpcEndpointAddress::to_spark_url() const {
-  return address_.to_spark_url().insert(scheme.size(), percent_encode(name_) + '@');
+  std::string url = fmt::format("{}{}@", scheme, percent_encode(name_));
+  for (const RpcAddress& address : addresses_) url += address.to_spark_url().substr(scheme.size()) + ',';
+  url.pop_back();
+  return url;
 }
 
 std::ostream& operator<<(std::ostream& out, const RpcAddress& address) { return out << address.host_port(); }

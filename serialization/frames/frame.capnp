@@ -64,12 +64,37 @@ struct Frame {
     disconnected :group {
       text @27 :Text;       # The sender ended its last connection to the receiver on purpose, for this reason.
     }
+
+    # With the feature headers, just before a request. Its body, if it has one, is a message of Headers.
+    preface :group {
+      opensStream @28 :Bool;  # With the feature streams.
+    }
+
+    # With the feature streams. An input comes from the asker of its call, and an output goes to it.
+    input :group {
+      call @29 :UInt64;
+      type @30 :UInt64;
+      size @31 :UInt32;     # The whole item. What this frame's body lacks follows in the signals "more".
+    }
+    output :group {
+      call @32 :UInt64;
+      type @33 :UInt64;
+      size @34 :UInt32;
+    }
+    stream :group {
+      call @35 :UInt64;
+      bytes @36 :UInt64;
+      fromAsker @37 :Bool;
+      signal @38 :StreamSignal;
+    }
   }
 }
 
 # The bits of Hello.features. A side uses a feature only if both have it.
 const interleavedReplies :UInt64 = 1;
 const disconnectNotice :UInt64 = 2;
+const headers :UInt64 = 4;
+const streams :UInt64 = 8;
 
 struct Hello {
   protocol @0 :UInt16;
@@ -93,6 +118,26 @@ enum CloseReason {
   refused @3;
   protocolError @4;
   busy @5;
+}
+
+enum StreamSignal {
+  accept @0;  # From the handler's side, before anything else.
+  credit @1;  # From a reader.
+
+  # From a writer, in order with its items.
+  more @2;    # The frame's body goes on with the half-sent item.
+  abort @3;   # That item will not be finished, since the stream has ended.
+  want @4;
+  return @5;
+  end @6;     # From the asker: there are no more inputs.
+}
+
+struct Headers {
+  entries @0 :List(Entry);
+  struct Entry {
+    name @0 :Text;
+    value @1 :Data;
+  }
 }
 
 struct Failure @0xf08d5b27c94e6a13 {

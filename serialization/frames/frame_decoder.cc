@@ -63,7 +63,7 @@ frames::Request read_request(wire::Frame::Request::Reader request) {
           time_left(request.getTimeLeft())};
 }
 
-// False unless `input` begins with a whole request or reply in the usual form. Copies of a frame would cost as much as
+// False unless `input` begins with a whole `MessageFrame` in the usual form. Copies of a frame would cost as much as
 // all the rest, so this reads and writes in place.
 bool take_message_frame(ByteView& input, Frame& frame) {
   if (input.size() < sizeof(MessageFrame)) return false;
@@ -71,19 +71,21 @@ bool take_message_frame(ByteView& input, Frame& frame) {
   const std::size_t lane_size = head.lane == 0 ? 0 : (head.lane >> 35U) - 1;
   const std::size_t size = MessageFrame::size_with(lane_size);
   const auto* lane = reinterpret_cast<const char*>(input.data()) + sizeof head;
-  const bool is_usual = (head.kind == MessageFrame::request || head.kind == MessageFrame::reply) &&
-                        head.further_segments == 0 && head.root == MessageFrame::root_pointer &&
-                        lane_size <= max_name_size && head.lane == MessageFrame::pointer_to(lane_size) &&
-                        size <= input.size() && head.words == size / word_size - 1 && head.body_size % word_size == 0 &&
+  const bool is_usual = MessageFrame::is_kind(head.kind) && head.further_segments == 0 &&
+                        head.root == MessageFrame::root_pointer && lane_size <= max_name_size &&
+                        head.lane == MessageFrame::pointer_to(lane_size) && size <= input.size() &&
+                        head.words == size / word_size - 1 && head.body_size % word_size == 0 &&
                         (lane_size == 0 || lane[lane_size] == '\0');
   if (!is_usual) return false;
   input = input.subspan(size);
   frame.body_size = head.body_size;
   if (head.kind == MessageFrame::reply) {
     frame.kind.emplace<frames::Reply>() = {head.call, head.type, head.size};
-  } else {
+  } else if (head.kind == MessageFrame::request) {
     frame.kind.emplace<frames::Request>() = {
         {lane, lane_size}, head.call, head.type, head.size, time_left(head.time_left)};
+  } else {
+    frame.kind.emplace<frames::Item>() = {{head.call, head.kind == MessageFrame::input}, head.type, head.size};
   }
   return true;
 }
@@ -91,6 +93,14 @@ bool take_message_frame(ByteView& input, Frame& frame) {
 template <typename Kind>
 Kind read_amount(auto group) {
   return {name(group.getLane()), group.getBytes()};
+}
+
+frames::Item read_item(auto group, bool is_input) {
+  return {{group.getCall(), is_input}, group.getType(), group.getSize()};
+}
+
+frames::Stream read_stream(wire::Frame::Stream::Reader stream) {
+  return {{stream.getCall(), stream.getFromAsker()}, static_cast<StreamSignal>(stream.getSignal()), stream.getBytes()};
 }
 
 decltype(Frame::kind) read_kind(wire::Frame::Reader frame) {
@@ -127,6 +137,14 @@ decltype(Frame::kind) read_kind(wire::Frame::Reader frame) {
       return frames::AbortReply{frame.getAbortReply().getCall()};
     case wire::Frame::DISCONNECTED:
       return frames::Disconnected{view(frame.getDisconnected().getText())};
+    case wire::Frame::PREFACE:
+      return frames::Preface{frame.getPreface().getOpensStream()};
+    case wire::Frame::INPUT:
+      return read_item(frame.getInput(), true);
+    case wire::Frame::OUTPUT:
+      return read_item(frame.getOutput(), false);
+    case wire::Frame::STREAM:
+      return read_stream(frame.getStream());
   }
   return frames::Unknown{};
 }

@@ -58,6 +58,15 @@ void fill(Builder out, const frames::Disconnected& frame) {
   copy_text(text, out.initDisconnected().initText(text.size()));
 }
 
+void fill(Builder out, const frames::Stream& frame) {
+  auto stream = out.initStream();
+  stream.setCall(frame.from.call);
+  stream.setFromAsker(frame.from.is_asker);
+  stream.setSignal(static_cast<wire::StreamSignal>(frame.signal));
+  stream.setBytes(frame.bytes);
+}
+
+void fill(Builder out, frames::Preface frame) { out.initPreface().setOpensStream(frame.opens_stream); }
 void fill(Builder out, frames::Use /*frame*/) { out.setUse(); }
 void fill(Builder out, frames::Ping /*frame*/) { out.setPing(); }
 void fill(Builder out, frames::Unknown /*frame*/) { out.setPing(); }
@@ -92,8 +101,9 @@ std::size_t words_for(const Frame& frame) {
       [](const auto& kind) -> std::size_t {
         constexpr std::size_t fixed = 8;
         if constexpr (requires { kind.lane; }) return fixed + kind.lane.size() / sizeof(capnp::word);
-        if constexpr (requires { kind.call; }) return fixed;
-        return max_frame_size / sizeof(capnp::word);
+        constexpr bool has_text = requires { kind.text; }
+        || requires { kind.name; };
+        return has_text ? max_frame_size / sizeof(capnp::word) : fixed;
       },
       frame.kind);
 }
@@ -110,7 +120,13 @@ void encode(const frames::Reply& reply, std::size_t body_size, WriteBatch& out) 
   encode_message(MessageFrame::reply, {{}, reply.call, reply.type, reply.size, {}}, body_size, out);
 }
 
+void encode(const frames::Item& item, std::size_t body_size, WriteBatch& out) {
+  encode_message(item.from.is_asker ? MessageFrame::input : MessageFrame::output,
+                 {{}, item.from.call, item.type, item.size, {}}, body_size, out);
+}
+
 void encode(const Frame& frame, WriteBatch& out) {
+  if (const auto* item = std::get_if<frames::Item>(&frame.kind)) return encode(*item, frame.body_size, out);
   if (const auto* request = std::get_if<frames::Request>(&frame.kind)) return encode(*request, frame.body_size, out);
   if (const auto* reply = std::get_if<frames::Reply>(&frame.kind)) return encode(*reply, frame.body_size, out);
 

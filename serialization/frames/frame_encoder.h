@@ -13,5 +13,6 @@ void encode(const Frame& frame, WriteBatch& out);
 /// The two kinds that every message has, appended without Cap'n Proto's builder.
 void encode(const frames::Request& request, std::size_t body_size, WriteBatch& out);
 void encode(const frames::Reply& reply, std::size_t body_size, WriteBatch& out);
+void encode(const frames::Item& item, std::size_t body_size, WriteBatch& out);
 
 }  // namespace rpcenv

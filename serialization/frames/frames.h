@@ -2,6 +2,7 @@
 #pragma once
 
 #include <chrono>
+#include <compare>
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
@@ -22,10 +23,23 @@ inline constexpr std::size_t max_close_text = 2048;
 namespace features {
 inline constexpr std::uint64_t interleaved_replies = 1;
 inline constexpr std::uint64_t disconnect_notice = 2;
-inline constexpr std::uint64_t all = interleaved_replies | disconnect_notice;
+inline constexpr std::uint64_t headers = 4;
+inline constexpr std::uint64_t streams = 8;
+inline constexpr std::uint64_t all = interleaved_replies | disconnect_notice | headers | streams;
 }  // namespace features
 
 enum class CloseReason : std::uint16_t { shutdown, duplicate, disconnected, refused, protocol_error, busy };
+
+enum class StreamSignal : std::uint16_t { accept, credit, more, abort, want, give_back, end };
+
+/// One end of a stream, among those of its link. In a frame it is the end that sent it.
+struct StreamEndId {
+  StreamEndId other_end() const { return {call, !is_asker}; }
+  auto operator<=>(const StreamEndId&) const = default;
+
+  CallId call = 0;
+  bool is_asker = false;
+};
 
 namespace frames {
 
@@ -95,6 +109,20 @@ struct AbortReply {
 struct Disconnected {
   std::string_view text;
 };
+struct Preface {
+  bool opens_stream;
+};
+/// An input or an output.
+struct Item {
+  StreamEndId from;
+  std::uint64_t type;
+  std::size_t size;
+};
+struct Stream {
+  StreamEndId from;
+  StreamSignal signal;
+  std::uint64_t bytes = 0;
+};
 /// A kind from a later release.
 struct Unknown {};
 
@@ -103,7 +131,8 @@ struct Unknown {};
 struct Frame {
   std::variant<frames::Unknown, frames::Hello, frames::Join, frames::Use, frames::Close, frames::Ping, frames::Request,
                frames::Reply, frames::Fragment, frames::Abort, frames::Cancel, frames::Want, frames::Credit,
-               frames::Return, frames::ReplyFragment, frames::AbortReply, frames::Disconnected>
+               frames::Return, frames::ReplyFragment, frames::AbortReply, frames::Disconnected, frames::Preface,
+               frames::Item, frames::Stream>
       kind;
   std::size_t body_size = 0;
 };

@@ -5,5 +5,6 @@ library_sources += files(
   'failure.cc',
   'frame_decoder.cc',
   'frame_encoder.cc',
+  'header_codec.cc',
   'write_batch.cc',
 )

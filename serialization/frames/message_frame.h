@@ -8,14 +8,17 @@
 
 namespace rpcenv {
 
-/// A request or reply frame with its segment table, as Cap'n Proto lays out frame.capnp; a request's lane follows it.
-/// Every message has one, so they are written and read in this form, in a tenth of the time. One that is laid out in
-/// another way, as by a later release, is read through Cap'n Proto like the other kinds.
+/// A request, reply or item frame with its segment table, as Cap'n Proto lays out frame.capnp; a request's lane follows
+/// it. Every message has one, so they are written and read in this form, in a tenth of the time. One that is laid out
+/// in another way, as by a later release, is read through Cap'n Proto like the other kinds.
 struct MessageFrame {
-  enum Kind : std::uint16_t { request = 5, reply = 6 };
+  enum Kind : std::uint16_t { request = 5, reply = 6, input = 17, output = 18 };
   /// To five words of data and one pointer, which follow at once.
   static constexpr std::uint64_t root_pointer = 0x0001'0005'0000'0000;
 
+  static constexpr bool is_kind(std::uint16_t kind) {
+    return kind == request || kind == reply || kind == input || kind == output;
+  }
   /// To a text that follows at once.
   static constexpr std::uint64_t pointer_to(std::size_t lane_size) {
     return lane_size == 0 ? 0 : (lane_size + 1) << 35U | 0x2'0000'0001U;

@@ -60,6 +60,14 @@ TEST(Address, MalformedUrlsAreQuotedInTheError) {
   }
 }
 
+TEST(Address, AnEndpointMayHaveSeveral) {
+  const auto masters = RpcEndpointAddress::parse("spark://master@first:1,[::1]:2,first:1");
+  EXPECT_EQ(masters.addresses(), (std::vector<RpcAddress>{{"first", 1}, {"::1", 2}}));
+  EXPECT_EQ(masters.to_spark_url(), "spark://master@first:1,[::1]:2");
+  for (const char* url : {"spark://master@first:1,", "spark://master@,first:1", "spark://master@first,second:1"})
+    EXPECT_TRUE(fails([&] { RpcEndpointAddress::parse(url); }, ErrorCode::invalid_argument, {url}));
+}
+
 TEST(Address, OnlyLoopbackIsLoopback) {
   for (const char* host : {"localhost", "127.9.9.9", "::1"}) EXPECT_TRUE(RpcAddress(host, 1).is_loopback()) << host;
   for (const char* host : {"127.example.com", "0.0.0.0", "::", "10.0.0.1"})

@@ -64,6 +64,18 @@ std::vector<std::pair<Frame, std::string_view>> pinned_frames() {
       {{frames::Disconnected{"why"}},
        "00000000080000000000000005000100000000000f000000000000000000000000000000000000000000000000000000"
        "000000000000000001000000220000007768790000000000"},
+      {{frames::Preface{true}, 8},
+       "000000000700000000000000050001000800000010000100000000000000000000000000000000000000000000000000"
+       "00000000000000000000000000000000"},
+      {{frames::Item{{1, true}, 2, 24}, 8},
+       "000000000700000000000000050001000800000011000000010000000000000002000000000000001800000000000000"
+       "00000000000000000000000000000000"},
+      {{frames::Item{{1, false}, 2, 24}, 8},
+       "000000000700000000000000050001000800000012000000010000000000000002000000000000001800000000000000"
+       "00000000000000000000000000000000"},
+      {{frames::Stream{{1, true}, rpcenv::StreamSignal::want, 2}},
+       "000000000700000000000000050001000000000013000100010000000000000002000000000000000400000000000000"
+       "00000000000000000000000000000000"},
   };
 }
 
@@ -86,7 +98,7 @@ std::string decode_all(const std::vector<std::string>& pieces) {
 }
 
 TEST(Frames, OfEachKindHaveTheirPinnedBytes) {
-  EXPECT_EQ(pinned_frames().size() + 1, std::variant_size_v<decltype(Frame::kind)>);
+  EXPECT_EQ(pinned_frames().size(), std::variant_size_v<decltype(Frame::kind)>) << "none for Unknown, and two for Item";
   for (const auto& [frame, hex] : pinned_frames()) {
     const std::string bytes = bytes_of(frame);
     EXPECT_EQ(std::string(kj::encodeHex(kj::arrayPtr(bytes.data(), bytes.size()).asBytes()).cStr()), hex);

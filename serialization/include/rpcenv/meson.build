@@ -7,5 +7,5 @@ rpc_capnp = custom_target(
   install_dir: [get_option('includedir') / 'rpcenv', false],
 )
 
-install_headers('message.h', 'message_builder.h', 'peer.h', 'rpc.capnp', 'rpc_address.h', 'rpc_error.h', subdir: 'rpcenv')
+install_headers('headers.h', 'message.h', 'message_builder.h', 'peer.h', 'rpc.capnp', 'rpc_address.h', 'rpc_error.h', subdir: 'rpcenv')
 install_headers('detail/body_ptr.h', subdir: 'rpcenv/detail')

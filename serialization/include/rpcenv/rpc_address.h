@@ -6,6 +6,7 @@
 #include <iosfwd>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace rpcenv {
 
@@ -39,17 +40,22 @@ class RpcAddress {
   std::uint16_t port_;
 };
 
-/// Where an endpoint is to be looked up: an address and a name.
+/// Where an endpoint is to be looked up: a name, and one address or several to fail over among.
 class RpcEndpointAddress {
  public:
   /// Throws `invalid_argument` unless `name` has 1 to 255 bytes of UTF-8, with no control character.
   RpcEndpointAddress(RpcAddress address, std::string_view name);
+  /// The same for several addresses, of which there must be at least one. One that is repeated counts once.
+  static RpcEndpointAddress any_of(const std::vector<RpcAddress>& addresses, std::string_view name);
 
-  /// Reads `spark://NAME@HOST:PORT`, where NAME may be percent-encoded. Throws `invalid_argument`, quoting `url`.
+  /// Reads `spark://NAME@HOST:PORT`, where NAME may be percent-encoded, and more of `,HOST:PORT` may follow.
+  /// Throws `invalid_argument`, quoting `url`.
   static RpcEndpointAddress parse(std::string_view url);
 
-  /// That of its env.
-  const RpcAddress& address() const noexcept { return address_; }
+  /// That of its env, or the first of several.
+  const RpcAddress& address() const noexcept { return addresses_.front(); }
+  /// All of them, in the order in which they are tried.
+  const std::vector<RpcAddress>& addresses() const noexcept { return addresses_; }
   /// That of the endpoint.
   const std::string& name() const noexcept { return name_; }
   /// `spark://NAME@HOST:PORT`, which `parse` reads back.
@@ -58,7 +64,7 @@ class RpcEndpointAddress {
   friend bool operator==(const RpcEndpointAddress&, const RpcEndpointAddress&) = default;
 
  private:
-  RpcAddress address_;
+  std::vector<RpcAddress> addresses_;
   std::string name_;
 };
 

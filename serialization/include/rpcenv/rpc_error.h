@@ -42,6 +42,10 @@ enum class ErrorCode : std::uint16_t {
   // This side gave up.
   cancelled = 18,    ///< The ask was cancelled, or the endpoint that made it has stopped.
   env_stopped = 19,  ///< This env has shut down.
+
+  // The far end chose not to run it.
+  declined = 20,  ///< The handler called `decline`: another env may take the request.
+  denied = 21,    ///< An interceptor threw.
 };
 
 /// Whether the request reached its handler.
@@ -60,6 +64,11 @@ class RpcError : public std::runtime_error {
   ErrorCode code() const noexcept { return code_; }
   /// Whether the request reached its handler. Only `Ran::no` makes it safe to send again.
   Ran ran() const noexcept { return ran_; }
+  /// Whether the same call may succeed later with nothing changed: true for the codes from `endpoint_stopped` to
+  /// `io_error`, and for `declined`. Whether it is safe to try is for `ran` to say.
+  bool is_transient() const noexcept {
+    return (code_ >= ErrorCode::endpoint_stopped && code_ <= ErrorCode::io_error) || code_ == ErrorCode::declined;
+  }
   /// What the handler gave to `send_failure`, else 0.
   std::int64_t application_code() const noexcept { return application_code_; }
   /// The end of `what()` that states the cause: after `send_failure`, just the handler's text.
