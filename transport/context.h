@@ -18,6 +18,8 @@
 
 namespace rpcenv {
 
+class Stream;
+
 /// How many messages one event deals with at a time, so that it does not hold an I/O thread for long.
 inline constexpr std::size_t slice_size = 1024;
 
@@ -39,6 +41,8 @@ struct TransportOptions {
   std::size_t max_handshakes = 0;
   Duration liveness_timeout = {};
   Duration connection_timeout = {};
+  std::size_t max_streams = 0;
+  std::size_t stream_limit = 0;
 };
 
 /// A whole message that came over a link: a request, or a reply if it has no receipt.
@@ -47,6 +51,8 @@ struct Arrival {
   CallId call = 0;  ///< 0 for a one-way request, and for a reply that nobody waits for.
   TimePoint deadline = never;
   Receipt receipt = {};
+  BodyPtr headers = {};
+  bool opens_stream = false;
 };
 
 /// What the transport tells the layer above. Calls come from any thread, under the transport's locks: so they must not
@@ -56,11 +62,13 @@ class TransportListener {
   virtual ~TransportListener() = default;
 
   virtual void on_arrivals(Link& link, std::span<Arrival> arrivals) = 0;
-  /// A send or reply that waited for room has been queued.
+  /// A send, reply or item that waited for room has been queued, or a stream's reader need wait no longer.
   virtual void on_admitted(CallId call) = 0;
   /// `message` will not be delivered or, if it is an ask, not answered. If it is one-way, keep `charge` with it.
   virtual void on_undelivered(std::string_view lane, Outgoing message, const RpcError& why,
                               OutboxCharge charge = {}) = 0;
+  /// The stream that this env's `call` opens. Null if it opens none, or has been decided.
+  virtual std::shared_ptr<Stream> stream_of(CallId call) = 0;
   virtual void on_connected(const Peer& peer) = 0;
   virtual void on_disconnected(const Peer& peer, const RpcError& why) = 0;
   /// Trouble that no caller hears of. Strangers can cause it at any rate.

@@ -16,9 +16,18 @@
 namespace rpcenv {
 
 class IoRole;
+class StreamTable;
 
 /// What a message is charged beyond its bytes, in credit and against every limit.
 inline constexpr std::size_t message_overhead = 128;
+
+/// More than any env lends, and far from overflow.
+inline constexpr std::uint64_t max_credit = std::uint64_t{1} << 40U;
+
+/// What an item, or a request with `headers`, is charged.
+inline std::size_t cost_of(std::size_t size, const BodyPtr& headers = nullptr) {
+  return size + message_overhead + (headers ? headers->size() : 0);
+}
 
 /// A request on its way out.
 struct Outgoing {
@@ -29,11 +38,13 @@ struct Outgoing {
     ask,
   };
 
-  std::size_t cost() const { return body->size() + message_overhead; }
+  std::size_t cost() const { return cost_of(body->size(), headers); }
 
   BodyPtr body;
+  BodyPtr headers = {};
   Kind kind = Kind::send;
   bool wait_for_peer = false;
+  bool opens_stream = false;
   CallId call = 0;
   TimePoint deadline = never;
   /// The present time if its sender has just read it, which spares the outbox doing so. Zero once it has had to wait.
@@ -57,6 +68,9 @@ enum class ReplyMode : std::uint8_t {
 /// How far a request had come when it was withdrawn.
 enum class Stage : std::uint8_t { resolve, connect, handshake, outbox, reply };
 
+/// Is told why nobody waits for an ask any more, perhaps under the transport's locks.
+using CancelWatcher = std::function<void(const RpcError& why)>;
+
 /// The way to one peer, or to this env itself. Any thread may call it.
 class Link : public std::enable_shared_from_this<Link> {
  public:
@@ -69,7 +83,8 @@ class Link : public std::enable_shared_from_this<Link> {
   /// The role that reads what comes over it. Null if it has no real socket.
   virtual std::shared_ptr<IoRole> role() const { return nullptr; }
 
-  /// Moves from `message` only if it is taken. Throws `too_large` if it is past the peer's limit.
+  /// Moves from `message` only if it is taken. Throws `too_large` if it is past the peer's limit, and
+  /// `refused` if it opens a stream and the peer has none.
   virtual Offer offer(std::string_view lane, Outgoing& message, Flush flush) = 0;
   /// Takes a request back, or tells its handler that nobody waits for it any more.
   virtual Stage withdraw(std::string_view lane, CallId call) = 0;
@@ -90,11 +105,25 @@ class Link : public std::enable_shared_from_this<Link> {
   /// not, from any thread and perhaps under the transport's locks.
   virtual bool hold(std::string_view /*lane*/, const std::function<void()>& /*resume*/) { return false; }
   virtual bool is_cancelled(CallId call) const = 0;
+  /// Calls `watcher` once such an ask is cancelled or the link ends, unless it is answered first. One for each ask.
+  virtual void watch(CallId call, CancelWatcher watcher) = 0;
   /// Lets the far end send `bytes` more on `lane`.
   virtual void grant(std::string_view lane, std::size_t bytes) noexcept = 0;
+
+  /// The ends that this env has of the streams over this link.
+  virtual StreamTable& streams() = 0;
+  /// Throws `too_large` if either env's limit forbids an item of this size.
+  virtual void check_item(std::size_t size) const = 0;
+  /// Never waits: the stream's credit bounds what is queued. The reply to the stream's call follows its items.
+  virtual void send_item(StreamEndId from, BodyPtr item, Flush flush) = 0;
+  virtual void signal(const frames::Stream& signal) = 0;
+  /// Takes back the items that are not yet written.
+  virtual void drop_items(StreamEndId /*from*/) {}
 };
 
-/// `what` is "message" or "reply", and `whose` names the env with the limit.
+/// What a `CancelWatcher` is told of an ask that was withdrawn.
+RpcError cancelled_by_asker();
+/// `what` is "message", "item" or "reply", and `whose` names the env with the limit.
 RpcError too_large(std::string_view what, std::size_t size, std::size_t limit, std::string_view whose);
 
 }  // namespace rpcenv

@@ -1,4 +1,5 @@
 subdir('credit')
+subdir('streams')
 subdir('session')
 subdir('peers')
 subdir('net')

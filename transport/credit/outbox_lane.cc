@@ -31,7 +31,9 @@ void OutboxLane::admit(Admitted& admitted) {
     } else if (message.kind == Outgoing::Kind::waiting_send) {
       calls_.erase(message.call);
       admitted.push_back(message.call);
-      message = {.body = std::move(message.body), .kind = Outgoing::Kind::accepted_send};
+      message = {.body = std::move(message.body),
+                 .headers = std::move(message.headers),
+                 .kind = Outgoing::Kind::accepted_send};
     }
   }
 }

@@ -4,6 +4,7 @@
 
 #include "serialization/base/refusals.h"
 #include "serialization/frames/failure.h"
+#include "transport/streams/stream.h"
 
 namespace rpcenv {
 
@@ -28,7 +29,7 @@ Offer LocalLink::offer(std::string_view /*lane*/, Outgoing& message, Flush /*flu
 Stage LocalLink::withdraw(std::string_view /*lane*/, CallId call) {
   const std::lock_guard lock(mutex_);
   if (!lane_.withdraw(call, admitted_)) {
-    open_calls_.cancel(call);
+    if (const CancelWatcher watcher = open_calls_.cancel(call)) watcher(cancelled_by_asker());
     return Stage::reply;
   }
   pump();
@@ -60,6 +61,21 @@ bool LocalLink::is_cancelled(CallId call) const {
   return open_calls_.is_cancelled(call);
 }
 
+void LocalLink::watch(CallId call, CancelWatcher watcher) {
+  const std::lock_guard lock(mutex_);
+  open_calls_.is_cancelled(call) ? watcher(cancelled_by_asker()) : open_calls_.watch(call, std::move(watcher));
+}
+
+void LocalLink::check_item(std::size_t size) const {
+  const std::size_t limit = context_->options.max_message_size;
+  if (size > limit) throw too_large("item", size, limit, "this env");
+}
+
+void LocalLink::send_item(StreamEndId from, BodyPtr item, Flush /*flush*/) {
+  const auto stream = streams_.find(from.other_end());
+  if (stream && stream->reader.charge(cost_of(item->size()))) stream->reader.push({&item, 1});
+}
+
 void LocalLink::grant(std::string_view /*lane*/, std::size_t bytes) noexcept {
   const std::lock_guard lock(mutex_);
   lane_.add_credit(bytes);
@@ -82,7 +98,10 @@ void LocalLink::pump() {
 void LocalLink::hand_over(Outgoing message) {
   const std::size_t cost = message.cost();
   std::ignore = account_.charge(cost);
-  Arrival arrival{.body = std::move(message.body), .receipt = Receipt({shared_from_this(), &account_}, cost)};
+  Arrival arrival{.body = std::move(message.body),
+                  .receipt = Receipt({shared_from_this(), &account_}, cost),
+                  .headers = std::move(message.headers),
+                  .opens_stream = message.opens_stream};
   if (message.kind == Outgoing::Kind::ask) {
     arrival.call = message.call;
     arrival.deadline = message.deadline;

@@ -6,6 +6,7 @@
 #include "transport/context.h"
 #include "transport/credit/outbox_lane.h"
 #include "transport/session/open_calls.h"
+#include "transport/streams/stream_table.h"
 
 namespace rpcenv {
 
@@ -22,7 +23,12 @@ class LocalLink final : public Link {
   void reply(CallId call, BodyPtr body, Flush flush, ReplyMode mode) override;
   void reply_when_room(CallId call, BodyPtr body, CallId ticket, Flush flush) override;
   bool is_cancelled(CallId call) const override;
+  void watch(CallId call, CancelWatcher watcher) override;
   void grant(std::string_view lane, std::size_t bytes) noexcept override;
+  StreamTable& streams() override { return streams_; }
+  void check_item(std::size_t size) const override;
+  void send_item(StreamEndId from, BodyPtr item, Flush flush) override;
+  void signal(const frames::Stream& signal) override { streams_.on_signal(signal); }
 
  private:
   void pump();
@@ -35,6 +41,7 @@ class LocalLink final : public Link {
   OutboxLane lane_;
   OutboxLane::Admitted admitted_;
   OpenCalls<> open_calls_;
+  StreamTable streams_{*context_, *this};
   bool pumping_ = false;
   std::shared_ptr<Link> while_queued_;  // This link, so that queued messages outlive their refs.
 };

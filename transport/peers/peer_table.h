@@ -41,6 +41,8 @@ class PeerTable final : public SessionOwner {
     return offer == Offer::closed ? find_link_and_send(route, std::move(message)) : offer == Offer::taken;
   }
   Withdrawal withdraw(const Route& route, CallId call);
+  /// The same, if the request still waits for a connection.
+  std::optional<Withdrawal> withdraw_unconnected(const Route& route, CallId call);
   /// The peer that `route` leads to at present, if that is known.
   std::optional<Peer> peer_of(const Route& route);
   /// See `Link`.
@@ -84,6 +86,7 @@ class PeerTable final : public SessionOwner {
 
   Offer offer_to_remembered(const Route& route, Outgoing& message, Flush flush);
   bool find_link_and_send(const RoutePtr& route, Outgoing message);
+  std::optional<Withdrawal> withdraw_waiting(const Route& route, CallId call);
   std::shared_ptr<Link> find_link(const Route& route);
   Session* open_session(PeerId peer) const;
   PeerId peer_at(const RpcAddress& address) const;

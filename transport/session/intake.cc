@@ -4,12 +4,10 @@
 #include <utility>
 
 #include "serialization/base/names.h"
+#include "serialization/frames/header_codec.h"
 
 namespace rpcenv {
 namespace {
-
-// More than any env lends, and far from overflow.
-constexpr std::uint64_t max_credit = std::uint64_t{1} << 40U;
 
 // So many bytes of small messages show that the peer is busy sending. Fewer may be only its heartbeats.
 constexpr std::size_t busy_bytes = std::size_t{16} << 10U;
@@ -48,6 +46,9 @@ void Intake::close() {
   replies_.clear();
   reply_ = {};
   whole_reply_ = {};
+  preface_.reset();
+  items_.clear();
+  whole_item_ = {};
   seat_ = {};
 }
 
@@ -88,6 +89,9 @@ bool Intake::handle(const Frame& frame) {
   std::visit(Overloaded{
                  [&](const frames::Request& request) { begin_request(request, frame.body_size); },
                  [&](const frames::Reply& reply) { begin_reply(reply, frame.body_size); },
+                 [&](const frames::Preface& preface) { begin_preface(preface, frame.body_size); },
+                 [&](const frames::Item& item) { begin_item(item, frame.body_size); },
+                 [&](const frames::Stream& signal) { on_signal(signal, frame.body_size); },
                  [&](const frames::Fragment& fragment) {
                    continue_with(fragment.lane.empty() ? reply_ : lane_named(fragment.lane).assembly, frame.body_size);
                  },
@@ -104,7 +108,7 @@ bool Intake::handle(const Frame& frame) {
                  },
                  [&](const frames::Want& want) {
                    const TransportOptions& options = context_.options;
-                   if (want.bytes > std::max(options.max_message_size + message_overhead, options.window)) {
+                   if (want.bytes > std::max(cost_of(options.max_message_size) + max_encoded_headers, options.window)) {
                      broken("it wants credit for {} bytes, more than any message may have", want.bytes);
                    }
                    lane_named(want.lane).account->want(want.bytes);
@@ -139,11 +143,14 @@ void Intake::check_size(std::size_t size, const Assembly& assembly) const {
 void Intake::begin_request(const frames::Request& request, std::size_t body_size) {
   Lane& lane = lane_named(request.lane);
   check_size(request.size, lane.assembly);
-  const std::size_t cost = request.size + message_overhead;
+  Arrival& arrival = lane.assembly.arrival;
+  arrival.opens_stream = preface_ && preface_->arrival.opens_stream;
+  if (arrival.opens_stream && request.call == 0) broken("a one-way message opens a stream");
+  if (preface_) arrival.headers = std::exchange(preface_, std::nullopt)->arrival.body;
+  const std::size_t cost = cost_of(request.size, arrival.headers);
   if (!lane.account->charge(cost)) broken("it has no credit for {} bytes to {}", request.size, quote(request.lane));
   lane.stalled_since = never;
 
-  Arrival& arrival = lane.assembly.arrival;
   arrival.receipt = Receipt(lane.account, cost);
   arrival.call = request.call;
   const auto longest = std::chrono::duration_cast<std::chrono::microseconds>(never - time_);
@@ -169,6 +176,43 @@ void Intake::begin_reply(const frames::Reply& reply, std::size_t body_size) {
   receive_into(assembly, body_size);
 }
 
+void Intake::begin_preface(frames::Preface preface, std::size_t body_size) {
+  if (preface_) broken("a request has two prefaces");
+  if (body_size > max_encoded_headers) broken("a request has {} bytes of headers", body_size);
+  preface_.emplace().arrival.opens_stream = preface.opens_stream;
+  if (body_size == 0) return;
+  begin(*preface_, 0, body_size, true);
+  receive_into(*preface_, body_size);
+}
+
+void Intake::begin_item(const frames::Item& item, std::size_t body_size) {
+  check_size(item.size, whole_item_);
+  if (items_.contains(item.from)) broken("an item begins inside another");
+  ItemReader* const reader = item_run_.select(item.from);
+  if (reader == nullptr) return;
+  if (!reader->charge(cost_of(item.size))) broken("it has no credit for an item of {} bytes", item.size);
+  Assembly& assembly = body_size == item.size ? whole_item_ : items_[item.from];
+  assembly.item_from = item.from;
+  begin(assembly, item.type, item.size, true);
+  if (item.size >= busy_bytes) note_progress(assembly);
+  receive_into(assembly, body_size);
+}
+
+void Intake::on_signal(const frames::Stream& signal, std::size_t body_size) {
+  const auto half_sent = items_.find(signal.from);
+  if (signal.signal == StreamSignal::more) {
+    last_transfer_ = time_;
+    if (half_sent != items_.end()) continue_with(half_sent->second, body_size);
+  } else if (signal.signal == StreamSignal::abort) {
+    items_.erase(signal.from);
+  } else if (signal.signal == StreamSignal::end && half_sent != items_.end()) {
+    broken("a stream ends inside an item");
+  } else if (signal.signal != StreamSignal::accept || outbox_.awaits(signal.from.call)) {
+    item_run_.flush();
+    streams_.on_signal(signal);
+  }
+}
+
 void Intake::continue_with(Assembly& assembly, std::size_t bytes) {
   if (assembly.missing == 0) broken("a fragment belongs to no message");
   note_progress(assembly);
@@ -183,6 +227,11 @@ void Intake::note_progress(const Assembly& assembly) {
 }
 
 void Intake::finish(Assembly& assembly) {
+  if (preface_ && &assembly == &*preface_) return;
+  if (const auto from = assembly.item_from) {
+    item_run_.add(*from, std::move(assembly.arrival.body));
+    return void(items_.erase(*from));
+  }
   const Arrival& arrival = arrivals_.emplace_back(std::move(assembly.arrival));
   if (!replies_.empty() && !arrival.receipt) replies_.erase(arrival.call);
 }
@@ -229,6 +278,7 @@ void Intake::note_arrivals() {
 }
 
 void Intake::deliver() {
+  item_run_.flush();
   if (arrivals_.empty()) return;
   note_arrivals();
   context_.listener->on_arrivals(link_, arrivals_);
@@ -247,7 +297,11 @@ void Intake::settle() {
   settle_lanes();
   std::erase_if(replies_,
                 [this](const auto& entry) { return &entry.second != receiving_ && !outbox_.awaits(entry.first); });
+  std::erase_if(items_, [this](const auto& entry) {
+    return &entry.second != receiving_ && !streams_.find(entry.first.other_end());
+  });
   arrivals_.shrink_to_fit();
+  item_run_.shrink();
 }
 
 void Intake::settle_lanes() {

@@ -12,6 +12,7 @@
 #include "serialization/base/mutex.h"
 #include "serialization/frames/frame_decoder.h"
 #include "transport/context.h"
+#include "transport/session/item_run.h"
 #include "transport/session/outbox.h"
 #include "transport/session/peer_seats.h"
 
@@ -23,12 +24,13 @@ struct BodySpace {
   BodyPtr owner;
 };
 
-/// Turns what one connection reads into whole messages, and holds its peer to the rules of credit.
+/// Turns what one connection reads into whole messages and items, and holds its peer to the rules of credit.
 /// One thread reads, and any may call `open` and `close`. Messages are delivered under `mutex_`, so none follows
 /// `close`.
 class Intake {
  public:
-  Intake(TransportContext& context, Link& link, Outbox& outbox) : context_(context), link_(link), outbox_(outbox) {}
+  Intake(TransportContext& context, Link& link, Outbox& outbox, StreamTable& streams)
+      : context_(context), link_(link), outbox_(outbox), streams_(streams), item_run_(streams) {}
 
   void on_hello(const frames::Hello& hello) { interleaves_ = (hello.features & features::interleaved_replies) != 0; }
   /// Lets messages through. Each keeps a copy of `seat` until it has been handled.
@@ -62,6 +64,7 @@ class Intake {
     Arrival arrival;
     std::span<std::byte> space;
     std::size_t missing = 0;
+    std::optional<StreamEndId> item_from = {};
   };
   struct Lane {
     std::shared_ptr<Account> account;
@@ -75,6 +78,9 @@ class Intake {
   bool handle(const Frame& frame);
   void begin_request(const frames::Request& request, std::size_t body_size);
   void begin_reply(const frames::Reply& reply, std::size_t body_size);
+  void begin_preface(frames::Preface preface, std::size_t body_size);
+  void begin_item(const frames::Item& item, std::size_t body_size);
+  void on_signal(const frames::Stream& signal, std::size_t body_size);
   void continue_with(Assembly& assembly, std::size_t bytes);
   void note_progress(const Assembly& assembly);
   void finish(Assembly& assembly);
@@ -89,6 +95,7 @@ class Intake {
   TransportContext& context_;
   Link& link_;
   Outbox& outbox_;
+  StreamTable& streams_;
   mutable Mutex mutex_;
   State state_ = State::greeting;
   PeerSeat seat_;
@@ -102,6 +109,10 @@ class Intake {
   std::unordered_map<CallId, Assembly> replies_;  // The large ones under way that are awaited, if they interleave.
   Assembly reply_;                                // The one under way, if they do not.
   Assembly whole_reply_;
+  std::optional<Assembly> preface_;        // For the next request.
+  std::map<StreamEndId, Assembly> items_;  // The large ones under way.
+  Assembly whole_item_;
+  ItemRun item_run_;
   std::vector<Arrival> arrivals_;
   std::size_t noted_ = 0;
   TimePoint time_;

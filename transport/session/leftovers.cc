@@ -31,13 +31,19 @@ void Leftovers::add_sends_in(WriteBatch& batch, std::size_t written, bool opens_
   FrameDecoder decoder;
   Frame frame;
   if (ByteView magic = std::as_bytes(std::span(wire_magic)); !opens_stream) decoder.next(magic, frame);
+  const auto take_body = [&](std::uint64_t type) {
+    auto body = Body::allocate(type, Body::Origin::network, frame.body_size);
+    decoder.put_body_in(body->head());
+    return body;
+  };
+  BodyPtr next_headers;
   for (ByteView input = bytes; decoder.next(input, frame); decoder.read_body(input)) {
+    const bool has_headers = std::holds_alternative<frames::Preface>(frame.kind) && frame.body_size > 0;
+    BodyPtr headers = std::exchange(next_headers, has_headers ? take_body(0) : nullptr);
     const auto* request = std::get_if<frames::Request>(&frame.kind);
     const std::size_t end = bytes.size() - input.size() + frame.body_size;
     if (request == nullptr || request->call != 0 || request->size != frame.body_size || end <= written) continue;
-    auto body = Body::allocate(request->type, Body::Origin::network, request->size);
-    decoder.put_body_in(body->head());
-    add(request->lane, {.body = std::move(body)});
+    add(request->lane, {.body = take_body(request->type), .headers = std::move(headers)});
   }
 } catch (const RpcError&) {  // The rest is spoilt, since memory was refused in the middle of a frame.
 }

@@ -24,6 +24,7 @@ class Leftovers {
   /// them back here spares every other send the cost of a record. `opens_stream` says whether it is the first batch.
   void add_sends_in(WriteBatch& batch, std::size_t written, bool opens_stream);
 
+  const RpcError& why() const { return why_; }
   bool empty() const { return lanes_.empty() && unanswered_.empty(); }
   /// Tells the listener of up to `slice_size` of them.
   void report_slice(TransportContext& context);

@@ -1,6 +1,7 @@
 library_sources += files(
   'hello.cc',
   'intake.cc',
+  'item_queue.cc',
   'leftovers.cc',
   'outbox.cc',
   'reply_queue.cc',

@@ -2,13 +2,14 @@
 
 #include <atomic>
 #include <cstddef>
+#include <map>
 #include <optional>
 #include <utility>
 #include <variant>
 
 #include <boost/unordered/unordered_flat_map.hpp>
 
-#include "serialization/frames/frames.h"
+#include "transport/link.h"
 
 namespace rpcenv {
 
@@ -26,10 +27,19 @@ class OpenCalls {
     return found == calls_.end() ? nullptr : &found->second.note;
   }
 
-  void cancel(CallId call) {
+  /// Keeps `watcher` until the call is cancelled or closed.
+  void watch(CallId call, CancelWatcher watcher) {
+    if (calls_.contains(call)) watchers_[call] = std::move(watcher);
+  }
+
+  /// Returns its watcher, if it has one.
+  [[nodiscard]] CancelWatcher cancel(CallId call) {
     const auto found = calls_.find(call);
     if (found != calls_.end() && !std::exchange(found->second.is_cancelled, true)) ++cancelled_;
+    const auto watcher = watchers_.extract(call);
+    return watcher ? std::move(watcher.mapped()) : nullptr;
   }
+  std::map<CallId, CancelWatcher> take_watchers() { return std::exchange(watchers_, {}); }
 
   /// Returns its note, unless it was not open.
   std::optional<Note> close(CallId call) {
@@ -38,6 +48,7 @@ class OpenCalls {
     const auto [note, is_cancelled] = found->second;
     if (is_cancelled) --cancelled_;
     calls_.erase(found);
+    watchers_.erase(call);
     return note;
   }
 
@@ -61,6 +72,7 @@ class OpenCalls {
   };
 
   boost::unordered_flat_map<CallId, Entry> calls_;
+  std::map<CallId, CancelWatcher> watchers_;
   std::atomic<std::size_t> cancelled_ = 0;
 };
 

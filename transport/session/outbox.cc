@@ -29,7 +29,7 @@ class Outbox::Change {
   Change& operator=(const Change&) = delete;
 
   ~Change() {
-    const bool has_work = !outbox_.batch_.empty() || !outbox_.turns_.empty() || !outbox_.replies_.empty() ||
+    const bool has_work = !outbox_.batch_.empty() || !outbox_.turns_.empty() || outbox_.has_replies_or_items() ||
                           !outbox_.cancels_.empty() || must_flush;
     const bool starts_flush = has_work && !std::exchange(outbox_.flushing_, true);
     outbox_.news_.empty() ? lock_.unlock() : unlock_and_tell();
@@ -46,10 +46,9 @@ class Outbox::Change {
     TransportListener& listener = *outbox_.context_.listener;
     for (const CallId ticket : news.admitted) listener.on_admitted(ticket);
     for (const CallId ticket : news.abandoned) {
-      listener.on_undelivered({}, {.body = {}, .call = ticket},
-                              {ErrorCode::cancelled, "the asker no longer waits for it"});
+      listener.on_undelivered({}, {.body = {}, .call = ticket}, cancelled_by_asker());
     }
-    for (const auto& resume : news.resumed) resume();
+    for (const auto& callback : news.callbacks) callback();
   }
 
   const LockScope until_flushed_;
@@ -62,7 +61,8 @@ Outbox::Outbox(TransportContext& context, std::weak_ptr<Channel> channel, const 
     : context_(context),
       channel_(std::move(channel)),
       last_taken_(context.now()),
-      replies_(context.options.reply_limit, context.options.batch_size, batch_, news_) {
+      replies_(context.options.reply_limit, context.options.batch_size, batch_, news_),
+      items_(context.options.batch_size, batch_, replies_) {
   encode_magic(batch_);
   encode({hello}, batch_);
 }
@@ -127,7 +127,8 @@ Stage Outbox::withdraw(std::string_view name, CallId call) {
 
 void Outbox::reply(CallId call, BodyPtr body, Flush flush, ReplyMode mode) {
   const Change change(*this, flush);
-  if (!closed_) replies_.add(call, std::move(body), mode);
+  if (closed_ || (!items_.empty() && items_.follow_with(call, body))) return;
+  replies_.add(call, std::move(body), mode);
 }
 
 void Outbox::reply_when_room(CallId call, BodyPtr body, CallId ticket, Flush flush) {
@@ -143,6 +144,27 @@ bool Outbox::withdraw_reply(CallId call) {
 bool Outbox::hold(std::string_view name, const std::function<void()>& resume) {
   const std::lock_guard lock(mutex_);
   return !closed_ && replies_.hold(name, resume);
+}
+
+void Outbox::watch(CallId call, CancelWatcher watcher) {
+  const Change change(*this);
+  replies_.watch(call, std::move(watcher));
+}
+
+void Outbox::send_item(StreamEndId from, BodyPtr item, Flush flush) {
+  const Change change(*this, flush);
+  if (!closed_) items_.add(from, std::move(item));
+}
+
+void Outbox::signal(const frames::Stream& signal) {
+  const Change change(*this);
+  if (!closed_ && (signal.signal == StreamSignal::credit || !items_.follow_with(signal))) write_control({signal});
+}
+
+void Outbox::drop_items(StreamEndId from) {
+  Change change(*this);
+  items_.drop(from);
+  change.must_flush = farewell_.has_value();
 }
 
 void Outbox::send_control(const Frame& frame) {
@@ -230,7 +252,7 @@ bool Outbox::take(WriteBatch& batch) {
   fill_batch();
   if (!news_.empty()) has_news_ = true;
   const auto is_empty = [](const auto& entry) { return entry.second.empty(); };
-  if (farewell_ && turns_.empty() && replies_.empty() && std::ranges::all_of(lanes_, is_empty)) {
+  if (farewell_ && turns_.empty() && !has_replies_or_items() && std::ranges::all_of(lanes_, is_empty)) {
     write_control({frames::Close{farewell_->reason, farewell_->text}});
     farewell_.reset();
     cancels_.clear();
@@ -256,7 +278,7 @@ void Outbox::fill_batch() {
   // At least one turn, or what goes straight into the batch could starve all that is queued.
   const std::size_t before = batch_.size();
   while (batch_.size() == before || has_room()) {
-    if (!replies_.empty() && !std::exchange(replies_have_turn_, true)) turns_.push_back(nullptr);
+    if (has_replies_or_items() && !std::exchange(replies_have_turn_, true)) turns_.push_back(nullptr);
     if (turns_.empty()) return;
     Lane* lane = turns_.front();
     turns_.pop_front();
@@ -282,15 +304,20 @@ void Outbox::write_request(Lane& lane, Outgoing&& message, std::size_t room) {
   const std::size_t size = message.body->size();
   const std::size_t first = std::min(size, room);
   const auto left = time_left(message, context_);
+  if (const BodyPtr& headers = message.headers; headers || message.opens_stream) {
+    encode({frames::Preface{message.opens_stream}, headers ? headers->size() : 0}, batch_);
+    if (headers) batch_.append(headers, 0, headers->size());
+  }
   encode(frames::Request{lane.name, call, message.body->type(), size, left}, first, batch_);
   batch_.append(message.body, 0, first);
   if (is_ask) awaited_.insert(call);
-  if (first < size) lane.transfer = {std::move(message.body), call, first};
+  if (first < size) lane.transfer = {std::move(message.body), std::move(message.headers), call, first};
 }
 
 void Outbox::write_reply_turn() {
   replies_have_turn_ = false;
-  replies_.write_turn();
+  if (!replies_.empty()) replies_.write_turn();
+  if (!items_.empty()) items_.write_turn();
   for (Lane* lane : std::exchange(behind_replies_, {})) {
     lane->is_behind_replies = false;
     reconsider(*lane);
@@ -304,7 +331,8 @@ void Outbox::write_fragment(Lane& lane) {
   batch_.append(transfer.body, transfer.offset, length);
   transfer.offset += length;
   if (transfer.offset < transfer.body->size()) return;
-  if (transfer.call == 0) finishing_.push_back({std::string(lane.name), transfer.body, bytes_taken_ + batch_.size()});
+  if (transfer.call == 0)
+    finishing_.push_back({std::string(lane.name), {transfer.body, transfer.headers}, bytes_taken_ + batch_.size()});
   transfer = {};
 }
 
@@ -390,13 +418,14 @@ void Outbox::close(const std::optional<frames::Close>& farewell, Leftovers& left
   behind_replies_.clear();
   cancels_.clear();
   replies_have_turn_ = false;
+  items_.clear();
 
-  for (const CallId ticket : replies_.close(farewell_.has_value()))
+  for (const CallId ticket : replies_.close(farewell_.has_value(), leftovers.why()))
     leftovers.add({}, Outgoing{.body = {}, .call = ticket});
   for (auto& [name, lane] : std::exchange(lanes_, {})) {
-    if (auto& [body, call, offset] = lane.transfer; body) {
+    if (auto& [body, headers, call, offset] = lane.transfer; body) {
       awaited_.erase(call);
-      leftovers.add(name, Outgoing{.body = std::move(body), .call = call});
+      leftovers.add(name, Outgoing{.body = std::move(body), .headers = std::move(headers), .call = call});
     }
     leftovers.add(name, lane.clear());
   }
@@ -409,7 +438,7 @@ void Outbox::on_closed(WriteBatch& batch, std::uint64_t written, Leftovers& left
   const std::uint64_t start = bytes_taken_ - batch.size();
   leftovers.add_sends_in(batch, written - std::min(written, start), start == 0);
   for (Finishing& send : std::exchange(finishing_, {})) {
-    if (send.end > written) leftovers.add(send.lane, Outgoing{.body = std::move(send.body)});
+    if (send.end > written) leftovers.add(send.lane, std::move(send.send));
   }
   leftovers.add_sends_in(batch_, 0, bytes_taken_ == 0);
   batch = {};

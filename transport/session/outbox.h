@@ -16,6 +16,7 @@
 #include "transport/channel.h"
 #include "transport/context.h"
 #include "transport/credit/outbox_lane.h"
+#include "transport/session/item_queue.h"
 #include "transport/session/leftovers.h"
 #include "transport/session/reply_queue.h"
 
@@ -24,8 +25,8 @@ namespace rpcenv {
 /// Everything that one connection has yet to write, and the asks that it has written and awaits replies to.
 ///
 /// Control frames and small messages go straight into the next batch while it has room. Other requests wait in their
-/// lanes, which take turns with the replies to fill each batch, a fragment at a time. Any thread may call it. `mutex_`
-/// guards the members, and nothing is called under it.
+/// lanes, which take turns with the replies and items to fill each batch, a fragment at a time. Any thread may call it.
+/// `mutex_` guards the members, and nothing is called under it.
 class Outbox {
  public:
   struct Load {
@@ -51,6 +52,10 @@ class Outbox {
   bool withdraw_reply(CallId call);
   bool has_reply_backlog() const { return replies_.is_past_limit(); }
   bool hold(std::string_view name, const std::function<void()>& resume);
+  void watch(CallId call, CancelWatcher watcher);
+  void send_item(StreamEndId from, BodyPtr item, Flush flush);
+  void signal(const frames::Stream& signal);
+  void drop_items(StreamEndId from);
   void send_control(const Frame& frame);
 
   /// These take note of what the peer sent.
@@ -92,6 +97,7 @@ class Outbox {
   // A message that is being written in fragments.
   struct Transfer {
     BodyPtr body;
+    BodyPtr headers = {};
     CallId call = 0;
     std::size_t offset = 0;
   };
@@ -107,13 +113,14 @@ class Outbox {
   // A send whose last fragment is in a batch that is not known to be written.
   struct Finishing {
     std::string lane;
-    BodyPtr body;
-    std::uint64_t end;  // In the stream.
+    Outgoing send;
+    std::uint64_t end;  // Among all the connection's bytes.
   };
   class Change;
 
   Lane& lane_named(std::string_view name);
   bool has_room() const { return batch_.size() < context_.options.batch_size; }
+  bool has_replies_or_items() const { return !replies_.empty() || !items_.empty(); }
   bool can_begin(const Lane& lane) const { return lane.can_pop() && replies_.has_written(lane.front().after_reply); }
   void on_fewer_dead_letters(const std::string& name);
   void reconsider(Lane& lane);
@@ -153,7 +160,7 @@ class Outbox {
   std::size_t window_ = 0;
   std::unordered_map<std::string, Lane, TextHash, std::equal_to<>> lanes_;
   Lane* last_lane_ = nullptr;
-  std::list<Lane*> turns_;  // Null is the turn of the replies.
+  std::list<Lane*> turns_;  // Null is the turn of the replies and items.
   std::vector<Lane*> behind_replies_;
   std::vector<Lane*> borrowers_;
   std::size_t short_lanes_ = 0;
@@ -163,6 +170,7 @@ class Outbox {
   std::vector<CallId> cancels_;  // Those for which the batch had no room.
 
   ReplyQueue replies_;
+  ItemQueue items_;
   bool replies_have_turn_ = false;
 };
 

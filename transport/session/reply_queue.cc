@@ -14,7 +14,7 @@ constexpr std::size_t never_replaced = 512;
 
 BodyPtr unwanted() { return encode_failure({ErrorCode::cancelled, "nobody waited for its reply", Ran::yes}); }
 
-std::ptrdiff_t cost_of(const Body& body) { return static_cast<std::ptrdiff_t>(body.size() + message_overhead); }
+std::ptrdiff_t weight_of(const Body& body) { return static_cast<std::ptrdiff_t>(body.size() + message_overhead); }
 
 }  // namespace
 
@@ -36,12 +36,21 @@ ReplyQueue::Lane& ReplyQueue::lane_named(std::string_view name) {
 
 // A reply that is queued already is replaced when its turn comes.
 void ReplyQueue::cancel(CallId call) {
-  calls_.cancel(call);
+  if (CancelWatcher watcher = calls_.cancel(call)) tell(std::move(watcher), cancelled_by_asker());
   const auto waiting = without_room_.find(call);
   if (waiting == without_room_.end()) return;
   news_.abandoned.push_back(waiting->second->serial);
   withdraw(call);
   add(call, unwanted(), ReplyMode::assured);
+}
+
+void ReplyQueue::watch(CallId call, CancelWatcher watcher) {
+  if (!why_closed_ && !calls_.is_cancelled(call)) return calls_.watch(call, std::move(watcher));
+  tell(std::move(watcher), why_closed_.value_or(cancelled_by_asker()));
+}
+
+void ReplyQueue::tell(CancelWatcher watcher, const RpcError& why) {
+  news_.callbacks.emplace_back([watcher = std::move(watcher), why] { watcher(why); });
 }
 
 // Null if the call is not open or has its answer, as when a peer gives two asks one id.
@@ -109,7 +118,7 @@ void ReplyQueue::enqueue(Lane& lane, Reply reply, ReplyMode mode) {
   reply.lane = follows_all ? nullptr : &lane;
   Replies& queue = size == small ? small_ : lane.large;
   const auto position = queue.insert(queue.end(), std::move(reply));
-  add_bytes(position->lane, size, cost_of(*position->body));
+  add_bytes(position->lane, size, weight_of(*position->body));
   if (follows_all) return;
   if (size == small) lane.small.push_back(position);
   if (!std::exchange(lane.has_turn, true)) turns_.push_back(&lane);
@@ -136,7 +145,7 @@ void ReplyQueue::unblock() {
       }
     }
     if (is_held(*lane)) return false;
-    std::ranges::move(std::exchange(lane->resumers, {}), std::back_inserter(news_.resumed));
+    std::ranges::move(std::exchange(lane->resumers, {}), std::back_inserter(news_.callbacks));
     lane->is_blocked = false;
     return true;
   });
@@ -162,7 +171,7 @@ void ReplyQueue::write_turn() {
 void ReplyQueue::write_small(Replies::iterator reply) {
   const bool is_unwanted = reply->body->size() > never_replaced && calls_.is_cancelled(reply->call);
   write_whole(reply->call, is_unwanted ? unwanted() : reply->body);
-  add_bytes(reply->lane, small, -cost_of(*reply->body));
+  add_bytes(reply->lane, small, -weight_of(*reply->body));
   small_.erase(reply);
 }
 
@@ -202,13 +211,15 @@ void ReplyQueue::end(CallId call) {
   if (const auto note = calls_.close(call)) --note->lane->open_calls;
 }
 
-std::vector<CallId> ReplyQueue::close(bool keeps_small) {
+std::vector<CallId> ReplyQueue::close(bool keeps_small, const RpcError& why) {
+  why_closed_ = why;
+  for (auto& [call, watcher] : calls_.take_watchers()) tell(std::move(watcher), why);
   std::vector<CallId> tickets;
   for (Lane* lane : std::exchange(blocked_, {})) {
     for (Replies& line : lane->without_room) {
       for (const Reply& reply : std::exchange(line, {})) tickets.push_back(reply.serial);
     }
-    std::ranges::move(std::exchange(lane->resumers, {}), std::back_inserter(news_.resumed));
+    std::ranges::move(std::exchange(lane->resumers, {}), std::back_inserter(news_.callbacks));
   }
   without_room_.clear();
   for (Lane* lane : turns_) {

@@ -31,9 +31,9 @@ class ReplyQueue {
   struct News {
     std::vector<CallId> admitted;   ///< Tickets of requests and replies that waited for room, and have it.
     std::vector<CallId> abandoned;  ///< Tickets of replies that waited for room, and that nobody wants any more.
-    std::vector<std::function<void()>> resumed;
+    std::vector<std::function<void()>> callbacks;  ///< Of holds that are lifted, and of asks that are cancelled.
 
-    bool empty() const { return admitted.empty() && abandoned.empty() && resumed.empty(); }
+    bool empty() const { return admitted.empty() && abandoned.empty() && callbacks.empty(); }
   };
 
   /// It writes to `batch`, which is full at `batch_size`, and adds to `news`.
@@ -47,6 +47,7 @@ class ReplyQueue {
 
   void open(CallId call, std::string_view name);
   void cancel(CallId call);
+  void watch(CallId call, CancelWatcher watcher);
   bool is_cancelled(CallId call) const { return calls_.is_cancelled(call); }
 
   /// See `Link`.
@@ -69,9 +70,9 @@ class ReplyQueue {
   std::uint64_t mark() const { return small_.empty() ? 0 : small_.back().serial; }
   bool has_written(std::uint64_t mark) const { return small_.empty() || small_.front().serial > mark; }
 
-  /// Drops the large replies, and the small ones too unless `keeps_small`, and lifts every hold. Returns the tickets of
-  /// the replies that waited for room.
-  std::vector<CallId> close(bool keeps_small);
+  /// Drops the large replies, and the small ones too unless `keeps_small`, lifts every hold, and tells the watchers
+  /// `why`. Returns the tickets of the replies that waited for room.
+  std::vector<CallId> close(bool keeps_small, const RpcError& why);
   /// Gives back the memory that an idle connection does not need.
   void shrink();
 
@@ -116,12 +117,14 @@ class ReplyQueue {
   void write_large(Lane& lane);
   void write_whole(CallId call, const BodyPtr& body);
   void end(CallId call);
+  void tell(CancelWatcher watcher, const RpcError& why);
 
   const std::size_t limit_;
   const std::size_t batch_size_;
   WriteBatch& batch_;
   News& news_;
   bool may_interleave_ = false;
+  std::optional<RpcError> why_closed_;
 
   OpenCalls<Note> calls_;
   std::unordered_map<std::string, Lane, TextHash, std::equal_to<>> lanes_;

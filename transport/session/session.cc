@@ -29,7 +29,8 @@ Session::Session(std::shared_ptr<TransportContext> context, SessionOwner& owner,
       channel_(std::move(channel)),
       dialled_(std::move(dialled)),
       outbox_(*context_, channel_, make_hello(context_->options)),
-      intake_(*context_, *this, outbox_),
+      streams_(*context_, *this),
+      intake_(*context_, *this, outbox_, streams_),
       facts_{.socket_address = std::move(socket_address)},
       handshake_deadline_(after(context_->now(), context_->options.connection_timeout)) {}
 
@@ -165,6 +166,7 @@ void Session::keep_alive(TimePoint time) {
     return lose(fmt::format("{} for {} (spark.rpc.livenessTimeout)", *fault, rpcenv::describe(timeout)));
   }
   intake_.settle();
+  streams_.return_idle_credit();
   outbox_.shrink();
 
   next_ping_ = after(outbox_.last_taken(), ping_interval_);
@@ -225,7 +227,7 @@ void Session::greet(Peer peer, PeerSeat seat) {
 }
 
 void Session::send_disconnect_notice(std::string_view reason) {
-  if ((peer_features_ & features::disconnect_notice) != 0) send({frames::Disconnected{reason}});
+  if (has(features::disconnect_notice)) send({frames::Disconnected{reason}});
 }
 
 RpcError Session::end_of_predecessor() const {
@@ -264,7 +266,18 @@ void Session::grant(std::string_view lane, std::size_t bytes) noexcept {
 Offer Session::offer(std::string_view lane, Outgoing& message, Flush flush) {
   const std::size_t size = message.body->size();
   if (size > peer_max_message_size_ && is_open()) throw too_large("message", size, peer_max_message_size_, describe());
+  if (message.opens_stream && !has(features::streams) && is_open()) {
+    throw RpcError(ErrorCode::refused,
+                   fmt::format("{} runs rpcenv {}, which has no streams", describe(), printable(peer_.version())));
+  }
+  if (message.headers && !has(features::headers) && is_open()) message.headers = nullptr;
   return outbox_.offer(lane, message, flush);
+}
+
+void Session::check_item(std::size_t size) const {
+  const std::size_t own_limit = context_->options.max_message_size;
+  if (size > own_limit) throw too_large("item", size, own_limit, "its writer's env");
+  if (size > peer_max_message_size_) throw too_large("item", size, peer_max_message_size_, "its reader's env");
 }
 
 void Session::reply(CallId call, BodyPtr body, Flush flush, ReplyMode mode) {

@@ -93,11 +93,20 @@ class Session final : public Link {
   bool has_reply_backlog() const override { return outbox_.has_reply_backlog(); }
   bool hold(std::string_view lane, const std::function<void()>& resume) override { return outbox_.hold(lane, resume); }
   bool is_cancelled(CallId call) const override { return outbox_.is_cancelled(call); }
+  void watch(CallId call, CancelWatcher watcher) override { outbox_.watch(call, std::move(watcher)); }
   void grant(std::string_view lane, std::size_t bytes) noexcept override;
+  StreamTable& streams() override { return streams_; }
+  void check_item(std::size_t size) const override;
+  void send_item(StreamEndId from, BodyPtr item, Flush flush) override {
+    outbox_.send_item(from, std::move(item), flush);
+  }
+  void signal(const frames::Stream& signal) override { outbox_.signal(signal); }
+  void drop_items(StreamEndId from) override { outbox_.drop_items(from); }
 
  private:
   enum class State : std::uint8_t { greeting, joining, open, ended };
 
+  bool has(std::uint64_t feature) const { return (peer_features_ & feature) != 0; }
   std::optional<RpcError> check_size(const Body& reply) const;
   void handle(const Frame& frame);
   void on_hello(const frames::Hello& hello);
@@ -113,6 +122,7 @@ class Session final : public Link {
   const std::weak_ptr<Channel> channel_;
   const std::optional<RpcAddress> dialled_;
   Outbox outbox_;
+  StreamTable streams_;
   Intake intake_;
   std::atomic<State> state_ = State::greeting;
   std::optional<RpcError> why_ended_;  // Set before the state says so.

@@ -1,0 +1,62 @@
+#include "transport/session/item_queue.h"
+
+#include "serialization/frames/frame_encoder.h"
+
+namespace rpcenv {
+
+void ItemQueue::add(StreamEndId from, BodyPtr item) {
+  std::size_t written = 0;
+  const bool fits_batch = item->size() <= batch_size_ / 4 && batch_.size() < batch_size_;
+  if (fits_batch && !lines_.contains(from)) return void(write_part(from, item, written));
+  lines_[from].entries.emplace_back(std::move(item));
+}
+
+bool ItemQueue::follow_with(const frames::Stream& signal) {
+  const auto line = lines_.find(signal.from);
+  if (line != lines_.end()) line->second.entries.emplace_back(signal);
+  return line != lines_.end();
+}
+
+bool ItemQueue::follow_with(CallId call, const BodyPtr& reply) {
+  const auto line = lines_.find({call, false});
+  if (line != lines_.end()) line->second.entries.emplace_back(Reply{reply});
+  return line != lines_.end();
+}
+
+void ItemQueue::drop(StreamEndId from) {
+  const auto line = lines_.extract(from);
+  if (!line) return;
+  if (line.mapped().written > 0) encode({frames::Stream{from, StreamSignal::abort}}, batch_);
+  for (const auto& entry : line.mapped().entries) {
+    if (const auto* failure = std::get_if<Reply>(&entry)) replies_.add(from.call, failure->body, ReplyMode::assured);
+  }
+}
+
+void ItemQueue::write_turn() {
+  auto next = lines_.upper_bound(last_turn_);
+  if (next == lines_.end()) next = lines_.begin();
+  const StreamEndId from = last_turn_ = next->first;
+  Line& line = next->second;
+  for (const std::size_t turn_end = batch_.size() + batch_size_ / 4; !line.entries.empty() && batch_.size() < turn_end;
+       line.entries.pop_front()) {
+    auto& entry = line.entries.front();
+    if (const auto* item = std::get_if<BodyPtr>(&entry); item != nullptr && !write_part(from, *item, line.written))
+      return;
+    if (const auto* signal = std::get_if<frames::Stream>(&entry)) encode({*signal}, batch_);
+    if (auto* reply = std::get_if<Reply>(&entry)) replies_.add(from.call, std::move(reply->body), ReplyMode::assured);
+  }
+  if (line.entries.empty()) lines_.erase(next);
+}
+
+// Returns whether that was the last part. A piece of a file, with its few bytes of fields, needs no second frame.
+bool ItemQueue::write_part(StreamEndId from, const BodyPtr& item, std::size_t& written) {
+  const std::size_t left = item->size() - written;
+  const std::size_t length = left <= batch_size_ + message_overhead ? left : batch_size_;
+  written == 0 ? encode(frames::Item{from, item->type(), item->size()}, length, batch_)
+               : encode({frames::Stream{from, StreamSignal::more}, length}, batch_);
+  batch_.append(item, written, length);
+  written = length == left ? 0 : written + length;
+  return written == 0;
+}
+
+}  // namespace rpcenv

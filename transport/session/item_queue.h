@@ -1,0 +1,49 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <variant>
+
+#include "serialization/frames/write_batch.h"
+#include "transport/session/reply_queue.h"
+
+namespace rpcenv {
+
+/// What the streams of one connection have paid for and not yet put in a write batch, with the signals and replies
+/// that must follow it. The streams take turns. For one thread at a time.
+class ItemQueue {
+ public:
+  /// It writes to `batch`, which is full at `batch_size`.
+  ItemQueue(std::size_t batch_size, WriteBatch& batch, ReplyQueue& replies)
+      : batch_size_(batch_size), batch_(batch), replies_(replies) {}
+
+  void add(StreamEndId from, BodyPtr item);
+  /// Each returns false, and keeps nothing, if nothing of that stream is queued for it to follow.
+  bool follow_with(const frames::Stream& signal);
+  bool follow_with(CallId call, const BodyPtr& reply);
+  void drop(StreamEndId from);
+  void clear() { lines_.clear(); }
+
+  bool empty() const { return lines_.empty(); }
+  /// Writes for the next stream, unless it is empty.
+  void write_turn();
+
+ private:
+  struct Reply {
+    BodyPtr body;
+  };
+  struct Line {
+    std::deque<std::variant<BodyPtr, frames::Stream, Reply>> entries;
+    std::size_t written = 0;  // Of the first, which is an item.
+  };
+
+  bool write_part(StreamEndId from, const BodyPtr& item, std::size_t& written);
+
+  const std::size_t batch_size_;
+  WriteBatch& batch_;
+  ReplyQueue& replies_;
+  std::map<StreamEndId, Line> lines_;
+  StreamEndId last_turn_;
+};
+
+}  // namespace rpcenv

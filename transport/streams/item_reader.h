@@ -1,0 +1,88 @@
+#pragma once
+
+#include <atomic>
+#include <deque>
+#include <memory>
+#include <optional>
+#include <span>
+
+#include "serialization/base/mutex.h"
+#include "transport/context.h"
+
+namespace rpcenv {
+
+/// What becomes of the items that are still at a stream's end when it fails.
+enum class Items : std::uint8_t { kept, dropped };
+
+/// The receiving half of a stream's end: the items that wait to be read, and the credit of their writer.
+///
+/// Each byte of the window is the writer's credit, or is held by an item, or is owed for one that was read. The window
+/// grows when the reader runs dry while the writer lacks credit. A reader that waits gets its next item even past the
+/// pool's limit, so stalled readers cannot block it. Any thread may call it.
+class ItemReader {
+ public:
+  explicit ItemReader(TransportListener& listener) : listener_(listener) {}
+  ItemReader(const ItemReader&) = delete;
+  ItemReader& operator=(const ItemReader&) = delete;
+  ~ItemReader();
+
+  /// At the asker's end the writer starts with credit. At the handler's it has none until `start`.
+  void attach(std::shared_ptr<Link> link, StreamEndId id);
+  void start();
+  /// Whether the writer has sent an item, or has asked for room for one.
+  bool has_heard() const { return spent_.load() > 0 || was_asked_.load(); }
+
+  // What the writer does, from one thread at a time. False if that breaks the rules.
+  [[nodiscard]] bool charge(std::size_t cost);
+  void push(std::span<BodyPtr> items);
+  void want(std::size_t cost);
+  [[nodiscard]] bool take_back(std::size_t bytes);
+
+  /// No more items come. Once those that are left have been read, `take` gives the end, or throws `error`.
+  /// Only dropping the items changes an earlier end.
+  void end(const std::optional<RpcError>& error, Items items);
+
+  /// The next item, or null at the end. Nothing if it would have to wait.
+  std::optional<BodyPtr> take();
+  bool is_ready() const;
+  /// The error that it has ended with.
+  std::optional<RpcError> failure() const;
+  /// The listener hears that `ticket` is admitted, once `take` need not wait. Throws if another waits.
+  void wait(CallId ticket);
+  void stop_waiting(CallId ticket);
+  /// From now on items are thrown away, and if any is, the end is an error for `take`.
+  void skip_the_rest();
+
+ private:
+  std::size_t window() const;
+  bool is_ready_locked() const { return !items_.empty() || has_ended_; }
+  BodyPtr pop();
+  void skip_if_told();
+  void serve_want(bool is_dry);
+  void adjust_loan(std::size_t least, std::size_t most);
+  void grant(std::size_t bytes);
+  void wake_if_ready();
+
+  TransportListener& listener_;
+  // The thread that charges takes no lock.
+  std::atomic<std::uint64_t> granted_ = 0;
+  std::atomic<std::uint64_t> spent_ = 0;
+  std::atomic<bool> was_asked_ = false;
+  std::atomic<bool> has_started_ = false;
+
+  alignas(64) mutable Mutex mutex_;
+  std::shared_ptr<Link> link_;
+  StreamEndId id_;
+  std::deque<BodyPtr> items_;
+  std::size_t held_ = 0;
+  std::size_t owed_ = 0;
+  std::size_t loan_ = 0;
+  std::uint64_t wanted_ = 0;  // What `granted_` must reach for the writer to go on. 0 unless it has run short.
+  CallId waiting_ = 0;
+  bool skips_ = false;
+  bool has_skipped_ = false;
+  bool has_ended_ = false;
+  std::optional<RpcError> error_;
+};
+
+}  // namespace rpcenv

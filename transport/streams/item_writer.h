@@ -1,0 +1,68 @@
+#pragma once
+
+#include <functional>
+#include <list>
+#include <memory>
+#include <optional>
+
+#include "serialization/base/mutex.h"
+#include "transport/streams/item_reader.h"
+
+namespace rpcenv {
+
+/// The sending half of a stream's end: its credit, and the writes that wait for more. Any thread may call it.
+class ItemWriter {
+ public:
+  /// Gets the error if the stream failed first. It runs with no lock held.
+  using AfterLast = std::function<void(const std::optional<RpcError>&)>;
+
+  ItemWriter(Stream& stream, TransportListener& listener) : stream_(stream), listener_(listener) {}
+
+  void attach(std::shared_ptr<Link> link, StreamEndId id);
+  /// Whether the reader has given any credit.
+  bool has_heard() const;
+  void add_credit(std::size_t bytes);
+  /// Gives back the credit above `stream_window`, if nothing was written since the last call.
+  void return_idle_credit();
+
+  // These throw why the stream takes no more. With no `item`, they only see to it that one of `size` would not wait.
+  /// False if it would have to wait.
+  bool try_write(const BodyPtr& item, std::size_t size, Flush flush);
+  /// The listener hears that `ticket` is admitted, or else undelivered.
+  void write(BodyPtr item, std::size_t size, CallId ticket);
+
+  /// It takes no more. Once the writes that wait are done, an asker's signals the end, and `then` is called.
+  void finish(AfterLast then = {});
+  /// Fails the writes that wait, and all later ones. `items` is about those that the link has not yet written.
+  void fail(const RpcError& why, Items items);
+
+ private:
+  struct Write {
+    BodyPtr item;
+    std::size_t size;
+    CallId ticket;
+  };
+
+  void check_open() const;
+  bool send_if_paid(const BodyPtr& item, std::size_t size, Flush flush);
+  void send_waiting();
+  void fail_locked(const RpcError& why);
+  void tell_of_last();
+
+  Stream& stream_;
+  TransportListener& listener_;
+  alignas(64) mutable Mutex mutex_;
+  std::shared_ptr<Link> link_;
+  StreamEndId id_;
+  std::size_t credit_ = 0;
+  std::list<Write> waiting_;
+  bool has_heard_ = false;
+  bool has_asked_ = false;  // For the first that waits.
+  bool is_idle_ = false;
+  bool is_finishing_ = false;
+  bool has_finished_ = false;
+  AfterLast after_last_;
+  std::optional<RpcError> error_;
+};
+
+}  // namespace rpcenv

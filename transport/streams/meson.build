@@ -1,0 +1,6 @@
+library_sources += files(
+  'item_reader.cc',
+  'item_writer.cc',
+  'stream.cc',
+  'stream_table.cc',
+)

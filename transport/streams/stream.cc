@@ -1,0 +1,36 @@
+#include "transport/streams/stream.h"
+
+#include "transport/streams/stream_table.h"
+
+namespace rpcenv {
+
+void Stream::attach(Link& link, StreamEndId id) {
+  const std::lock_guard lock(mutex_);
+  if (link_ != nullptr || is_closed_) return;
+  link.streams().add(id, shared_from_this());
+  link_ = &link;
+  id_ = id;
+  reader.attach(link.shared_from_this(), id);
+  writer.attach(link.shared_from_this(), id);
+}
+
+bool Stream::detach() {
+  std::unique_lock lock(mutex_);
+  if (is_closed_ || reader.has_heard() || writer.has_heard()) return false;
+  leave_link();
+  lock.unlock();
+  on_detached();
+  return true;
+}
+
+void Stream::close() {
+  const std::lock_guard lock(mutex_);
+  is_closed_ = true;
+  leave_link();
+}
+
+void Stream::leave_link() {
+  if (link_ != nullptr) std::exchange(link_, nullptr)->streams().remove(id_);
+}
+
+}  // namespace rpcenv

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <memory>
+
+#include "transport/streams/item_reader.h"
+#include "transport/streams/item_writer.h"
+
+namespace rpcenv {
+
+/// One end of a stream, which is an ask with items in either direction. It knows the items, and the layer above
+/// knows the ask. Any thread may call it.
+class Stream : public std::enable_shared_from_this<Stream> {
+ public:
+  /// `listener` outlives it.
+  explicit Stream(TransportListener& listener) : reader(listener), writer(*this, listener) {}
+  Stream(const Stream&) = delete;
+  Stream& operator=(const Stream&) = delete;
+  virtual ~Stream() = default;
+
+  /// Ends the stream, and its ask, from this end. With no lock held.
+  virtual void abort(const RpcError& why) = 0;
+
+  /// The handler's side has accepted it. Under the transport's locks.
+  virtual void on_accepted() {}
+  /// It is to be accepted again, elsewhere. With no lock held.
+  virtual void on_detached() {}
+
+  /// Pins it to `link`, unless it is pinned already or has been closed. Throws `overloaded` past the limit of streams.
+  void attach(Link& link, StreamEndId id);
+  /// Leaves its link, so that another may be attached. False if items may have moved, or it has been closed.
+  [[nodiscard]] bool detach();
+  /// Leaves its link for good.
+  void close();
+
+  ItemReader reader;
+  ItemWriter writer;
+
+ private:
+  void leave_link();
+
+  Mutex mutex_;
+  Link* link_ = nullptr;  // The halves keep it alive.
+  StreamEndId id_;
+  bool is_closed_ = false;
+};
+
+}  // namespace rpcenv

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+
+#include "transport/context.h"
+#include "transport/streams/window_pool.h"
+
+namespace rpcenv {
+
+/// The open streams of one link, by the ends that this env has of them. Any thread may call it.
+class StreamTable {
+ public:
+  StreamTable(TransportContext& context, Link& link)
+      : context_(context), link_(link), pool_(context.options.stream_limit) {}
+
+  /// Throws `overloaded` if it is a handler's end, and there are as many of those as may be.
+  void add(StreamEndId id, std::shared_ptr<Stream> stream);
+  void remove(StreamEndId id);
+  /// Null if it has ended.
+  std::shared_ptr<Stream> find(StreamEndId id) const;
+  WindowPool& pool() { return pool_; }
+
+  /// From the other end. Throws `bad_message` if that breaks the rules. `more` and `abort` are not its business.
+  void on_signal(const frames::Stream& frame);
+  void return_idle_credit() const;
+
+ private:
+  TransportContext& context_;
+  Link& link_;
+  WindowPool pool_;
+  mutable std::mutex mutex_;
+  std::map<StreamEndId, std::shared_ptr<Stream>> streams_;
+  std::size_t served_ = 0;
+};
+
+}  // namespace rpcenv
