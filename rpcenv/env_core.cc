@@ -45,7 +45,9 @@ TransportOptions transport_options(const RpcConf& conf, PeerId id, std::uint16_t
           .max_lanes = static_cast<std::size_t>(conf.max_lanes),
           .max_handshakes = static_cast<std::size_t>(conf.max_handshakes),
           .liveness_timeout = *conf.liveness_timeout,
-          .connection_timeout = *conf.connection_timeout};
+          .connection_timeout = *conf.connection_timeout,
+          .max_streams = static_cast<std::size_t>(conf.max_streams),
+          .stream_limit = conf.max_streams_size};
 }
 
 }  // namespace

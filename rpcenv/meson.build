@@ -2,19 +2,23 @@ subdir('platform')
 subdir('settings')
 subdir('meters')
 subdir('calls')
+subdir('streams')
 subdir('endpoints')
 subdir('status')
 subdir('verifier')
+subdir('groups')
 subdir('files')
 
 library_sources += configure_file(input: 'version.cc.in', output: 'version.cc', configuration: {'VERSION': meson.project_version()})
 library_sources += files(
+  'ask_options.cc',
   'build_check.cc',
   'env_core.cc',
   'housekeeper.cc',
   'rpc_endpoint.cc',
   'rpc_endpoint_ref.cc',
   'rpc_env.cc',
+  'rpc_stream.cc',
 )
 
 public_includes = include_directories('include', '../serialization/include')

@@ -67,7 +67,7 @@ void PeriodicTask::cancel() const {
 
 void RpcEndpoint::watch(const RpcEndpointRef& ref, std::function<void(const RpcError& why)> on_gone) {
   HostedEndpoint* hosted = hosted_.get();
-  const auto watched = detail::RefState::of(ref);
+  const auto watched = detail::RefState::present(ref);
   auto tell = [hosted, watched, on_gone = std::move(on_gone)](const std::exception_ptr& error) {
     if (hosted->is_unwinding() || hosted->host().state.is_stopping()) return;
     const RpcError why = error ? RpcError::from(error) : RpcError(ErrorCode::endpoint_stopped, "it has stopped");
@@ -81,14 +81,28 @@ void RpcEndpoint::watch(const RpcEndpointRef& ref, std::function<void(const RpcE
 }
 
 void EndpointExecutor::submit(detail::WorkPtr work) const {
-  endpoint_->host().state.check_not_inherited();
-  if (may_run_at_once_ && detail::HandlerScope::endpoint() == endpoint_.get()) return work->run();
-  endpoint_->post(std::move(work));
+  HostedEndpoint& endpoint = target_->endpoint;
+  endpoint.host().state.check_not_inherited();
+  if (may_run_at_once_ && detail::HandlerScope::endpoint() == &endpoint) {
+    const detail::Trace trace = target_->trace;  // The work may destroy this executor.
+    const detail::TraceScope scope(trace);
+    return work->run();
+  }
+  if (!target_->trace) return endpoint.post(std::move(work));
+  endpoint.post(detail::make_work([trace = target_->trace, work = std::move(work)] {
+    const detail::TraceScope scope(trace);
+    work->run();
+  }));
 }
 
 boost::asio::execution_context& EndpointExecutor::context() const {
-  endpoint_->host().state.check_not_inherited();
-  return endpoint_->home().platform().asio_context();
+  target_->endpoint.host().state.check_not_inherited();
+  return target_->endpoint.home().platform().asio_context();
+}
+
+bool operator==(const EndpointExecutor& a, const EndpointExecutor& b) noexcept {
+  const auto endpoint_of = [](const EndpointExecutor& one) { return one.target_ ? &one.target_->endpoint : nullptr; };
+  return endpoint_of(a) == endpoint_of(b) && a.may_run_at_once_ == b.may_run_at_once_;
 }
 
 }  // namespace rpcenv

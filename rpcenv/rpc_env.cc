@@ -4,7 +4,7 @@
 #include "rpcenv/endpoints/hosted_endpoint.h"
 #include "rpcenv/endpoints/reserved_names.h"
 #include "rpcenv/env_core.h"
-#include "rpcenv/files/download.h"
+#include "rpcenv/groups/fail_over.h"
 #include "rpcenv/verifier/questions.h"
 #include "serialization/base/refusals.h"
 
@@ -13,7 +13,8 @@ namespace {
 
 // Returns the registration that is now stopping, or has stopped.
 std::uint64_t stop_endpoint(detail::EnvCore& core, const RpcEndpointRef& ref) {
-  const detail::RefState& state = *detail::RefState::of(ref);
+  const auto present = detail::RefState::present(ref);
+  const detail::RefState& state = *present;
   if (state.peer != core.peers().self().id) {
     throw RpcError(ErrorCode::invalid_argument,
                    fmt::format("cannot stop {}: it is in another env", detail::describe(state)));
@@ -24,13 +25,29 @@ std::uint64_t stop_endpoint(detail::EnvCore& core, const RpcEndpointRef& ref) {
   return current ? detail::RefState::of(current)->registration : state.registration;
 }
 
-}  // namespace
-
-void detail::LookUp::start(const AskOptions& options, CompletionPtr completion) const {
-  env->caller().start(look_up_request(target, options), std::move(completion));
+detail::CallRequest request_of(const detail::LookUp& look_up, const AskOptions& options) {
+  return look_up.targets ? look_up_among(look_up.targets, options) : detail::look_up_request(look_up.target, options);
 }
 
-RpcEndpointRef detail::LookUp::make_ref(BodyPtr reply) const { return ref_in(std::move(reply), target, env->caller()); }
+}  // namespace
+
+detail::LookUp::LookUp(std::shared_ptr<Caller> user, RpcEndpointAddress wanted)
+    : caller(std::move(user)),
+      target(std::move(wanted)),
+      targets(target.addresses().size() > 1 ? std::make_shared<Targets>(target) : nullptr) {}
+
+void detail::LookUp::start(const AskOptions& options, CompletionPtr completion) const {
+  caller->start(request_of(*this, options), std::move(completion));
+}
+
+RpcEndpointRef detail::LookUp::await(const AskOptions& options) const {
+  return (*this)(caller->await(request_of(*this, options)));
+}
+
+RpcEndpointRef detail::LookUp::operator()(BodyPtr reply) const {
+  return targets ? RpcEndpointRef(std::make_shared<RefState>(caller, targets))
+                 : ref_in(std::move(reply), target, *caller);
+}
 
 RpcEnv::RpcEnv(const RpcConf& conf)
     : core_(detail::EnvCore::start(conf, or_rpc_error("start the env", detail::make_real_platform))), is_owner_(true) {}
@@ -52,22 +69,20 @@ RpcEndpointRef RpcEnv::setup_endpoint(std::string_view name, std::shared_ptr<Rpc
 }
 
 RpcEndpointRef RpcEnv::setup_endpoint_ref(const RpcEndpointAddress& target, const AskOptions& options) {
-  return or_rpc_error("look the endpoint up", [&] {
-    return detail::LookUp{core_, target}.make_ref(core_->caller().await(detail::look_up_request(target, options)));
-  });
+  return or_rpc_error("look the endpoint up", [&] { return detail::LookUp(caller(), target).await(options); });
 }
 
-RpcEndpointRef RpcEnv::ref(EndpointRef::Reader field) {
-  return detail::RefState::read(core_->caller().share(), field, std::nullopt);
-}
+RpcEndpointRef RpcEnv::ref(EndpointRef::Reader field) { return detail::RefState::read(caller(), field, std::nullopt); }
 
 void RpcEnv::stop(const RpcEndpointRef& ref) {
   return or_rpc_error("stop the endpoint", [&] { stop_endpoint(*core_, ref); });
 }
 
+std::shared_ptr<detail::Caller> RpcEnv::caller() const { return core_->caller().share(); }
+
 void RpcEnv::start_stop(detail::EnvCore& core, const RpcEndpointRef& ref, detail::CompletionPtr completion) {
   if (core.state().is_inherited()) return core.caller().start({}, std::move(completion));
-  core.caller().start(detail::watch_request(*detail::RefState::of(ref), stop_endpoint(core, ref)),
+  core.caller().start(detail::watch_request(*detail::RefState::present(ref), stop_endpoint(core, ref)),
                       std::move(completion));
 }
 
@@ -96,13 +111,13 @@ void RpcEnv::on_dead_letter(std::function<void(const DeadLetter&)> callback) {
 FileServer& RpcEnv::file_server() noexcept { return core_->files(); }
 
 FileChannel RpcEnv::open_channel(std::string_view uri, const AskOptions& options) {
-  return or_rpc_error("read the file", [&] {
-    return FileChannel(std::make_unique<detail::Download>(core_->caller().share(), uri, options));
-  });
+  FileChannel channel(detail::DownloadAccess(caller(), uri, options));
+  channel.read({});
+  return channel;
 }
 
 PingResult RpcEnv::ping(const RpcAddress& address, const AskOptions& options) {
-  return or_rpc_error("ping", [&] { return detail::ping(core_->caller(), address, options); });
+  return or_rpc_error("ping", [&] { return detail::PingOperation(caller(), address).await(options); });
 }
 
 std::vector<EndpointInfo> RpcEnv::list_endpoints(const RpcAddress& address, const AskOptions& options) {

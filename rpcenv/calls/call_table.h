@@ -17,7 +17,7 @@
 namespace rpcenv::detail {
 
 /// Why a call is given up.
-enum class GiveUp : std::uint8_t { expired, cancelled, owner_stopped, env_stopped };
+enum class GiveUp : std::uint8_t { expired, cancelled, outer_cancelled, owner_stopped, env_stopped };
 
 /// Some of the calls that are not yet decided, by id and by deadline, under one lock. It is one of `tables` such, and
 /// an id is its number among them, a slot and that slot's generation. It owns no timer. Any thread may call it.
@@ -84,13 +84,21 @@ class alignas(64) CallTable {
   }
 
   /// Takes a call in order to give it up. One that is not queued yet could not be withdrawn, so it is left to
-  /// `on_queued`.
-  std::optional<Call> take_to_end(CallId id, GiveUp cause) {
+  /// `on_queued`. One for which `stays` is true is left too.
+  template <typename Stays>
+  std::optional<Call> take_to_end(CallId id, GiveUp cause, Stays stays) {
     const std::lock_guard lock(mutex_);
     Slot* slot = find(id);
     if (slot == nullptr) return std::nullopt;
     slot->cause = cause;
-    return slot->is_queued ? remove(*slot) : std::nullopt;
+    return slot->is_queued && !stays(*slot->call) ? remove(*slot) : std::nullopt;
+  }
+
+  /// Unless it has been decided.
+  template <typename Visit>
+  void visit(CallId id, Visit visit) {
+    const std::lock_guard lock(mutex_);
+    if (const Slot* slot = find(id)) visit(*slot->call);
   }
 
   /// Up to `most` calls whose deadline has come, earliest first, for the caller to take, and the first deadline of the

@@ -2,10 +2,12 @@
 
 #include <boost/container/static_vector.hpp>
 
+#include "rpcenv/calls/envelope.h"
 #include "rpcenv/calls/handler_scope.h"
 #include "rpcenv/calls/ref_state.h"
 #include "rpcenv/calls/waiter.h"
 #include "serialization/base/refusals.h"
+#include "transport/streams/stream.h"
 
 namespace rpcenv::detail {
 namespace {
@@ -21,11 +23,36 @@ void fail_in_child(CompletionPtr completion) {
   target.place == Completion::Place::own_executor ? target.post(make_work(std::move(fail))) : fail();
 }
 
+// Why a call that would have until `deadline` must not start at `time`.
+std::optional<RpcError> refusal_of(const CallRequest& request, Duration timeout, TimePoint time, TimePoint deadline) {
+  if (const auto& envelope = request.envelope) {
+    if (envelope->refusal()) return envelope->refusal();
+    if (envelope->deadline() <= time)
+      return RpcError(ErrorCode::timeout, "the call that it is made within has no time left, so it was not sent");
+    if (envelope->is_cancelled()) return given_up(GiveUp::outer_cancelled, Ran::no);
+  }
+  if (is_timer(request.kind)) return std::nullopt;
+  if (timeout <= Duration::zero()) return RpcError(ErrorCode::timeout, "its timeout is zero, so it was not sent");
+  return deadline <= time ? std::optional(given_up(GiveUp::expired, Ran::no)) : std::nullopt;
+}
+
 }  // namespace
 
-CallRequest timer_request(CallKind kind, const AskOptions& length) {
-  static const Route& nowhere = *new Route({}, {}, {});  // Never destroyed, since an env may outlast `main`.
-  return {kind, RoutePtr(RoutePtr(), &nowhere), nullptr, 0, length};
+CompletionPtr continue_with(Continuation next) {
+  class GoOn final : public Completion {
+   public:
+    explicit GoOn(Continuation given) : Completion(Place::at_once), next_(std::move(given)) {}
+
+    void invoke(std::exception_ptr error, BodyPtr reply) override {
+      when_unlocked([next = std::move(next_), error = std::move(error), reply = std::move(reply)] {
+        persist([&] { next(error, reply); });
+      });
+    }
+
+   private:
+    Continuation next_;
+  };
+  return std::make_unique<GoOn>(std::move(next));
 }
 
 void Canceller::cancel() const {
@@ -40,17 +67,40 @@ Caller::Caller(const RpcConf& conf, const EnvState& state, Platform& platform, T
       runtime_(*platform.runtime()),
       tracer_(platform.tracer()),
       peers_(transport.peers()),
+      listener_(*transport.context().listener),
+      warnings_(warnings),
       find_inbox_(std::move(find_inbox)),
       completions_(platform, loops, warnings),
       alarm_(transport.network().make_alarm([this] { expire(); })) {}
 
-bool Caller::try_send(const std::shared_ptr<const RefState>& route, const BodyPtr& body) try {
+bool Caller::try_send(const std::shared_ptr<const RefState>& route, const BodyPtr& body,
+                      const AskOptions& options) try {
   state_.check_not_inherited();
+  if (needs_envelope(options)) return try_send_in_envelope({CallKind::send, route, body, 0, options});
   return peers_.send(route, {.body = body}, HandlerScope::take_flush());
 } catch (const RpcError& error) {
   std::rethrow_exception(failure_of(CallKind::send, *route, error));
 } catch (...) {
   rethrow_as_rpc_error("send");
+}
+
+bool Caller::needs_envelope(const AskOptions& options) const {
+  return Envelope::is_needed(options, !conf_.interceptors.empty());
+}
+
+bool Caller::try_send_in_envelope(const CallRequest& request) {
+  Envelope envelope(*this, request);
+  try {
+    if (envelope.refusal()) throw RpcError(*envelope.refusal());
+    const bool is_taken =
+        peers_.send(request.route, {.body = request.body, .headers = envelope.headers()}, HandlerScope::take_flush());
+    envelope.interception().end(is_taken ? std::nullopt
+                                         : std::optional(RpcError(ErrorCode::overloaded, "the outbox is full")));
+    return is_taken;
+  } catch (const RpcError& error) {
+    envelope.interception().end(error);
+    throw;
+  }
 }
 
 void Caller::start(CallRequest request, CompletionPtr completion) {
@@ -60,29 +110,58 @@ void Caller::start(CallRequest request, CompletionPtr completion) {
   start(std::move(request), std::move(completion), HandlerScope::take_flush());
 }
 
-CallId Caller::start(CallRequest request, CompletionPtr completion, Flush flush) try {
+CallId Caller::start(CallRequest&& request, CompletionPtr completion, Flush flush) try {
   state_.check_not_inherited();
-  const Duration timeout = timeout_of(request);
+  // A periodic task goes on long after the request that began it, and so is no part of its trace.
+  if (!needs_envelope(request.options) || request.kind == CallKind::tick)
+    return launch(request, std::move(completion), flush);
+  const auto envelope = request.envelope =
+      is_request(request.kind) ? std::make_shared<Envelope>(*this, request) : nullptr;
+  const CallId id = launch(request, with_context(std::move(completion), envelope), flush);
+  if (envelope) envelope->pass_cancellation_to(id);
+  return id;
+} catch (...) {
+  rethrow_as_rpc_error("start the call");
+}
+
+CallId Caller::start_step(CallRequest request, Continuation next) {
+  const HandlerScope nobody(nullptr, true);
+  return launch(request, continue_with(std::move(next)), Flush::posted);
+}
+
+CallId Caller::launch(CallRequest& request, CompletionPtr completion, Flush flush) {
   CallOwner* const maker = HandlerScope::endpoint();
   if (maker != nullptr) maker->on_call_through(*this);
   const bool is_owned = maker != nullptr && (completion->place == Completion::Place::ambient ||
                                              completion->place == Completion::Place::own_executor);
   const std::shared_ptr<Canceller> canceller = completion->canceller;
-  const TimePoint began = now();
+  const TimePoint time = now();
+  const TimePoint began = request.began.value_or(time);
+  const Duration timeout = timeout_of(request);
   OutgoingCall call{request.kind,
+                    request.options.timeout() ? TimeoutSource::options : TimeoutSource::setting,
+                    false,
                     request.route,
                     request.reply_type,
                     std::move(completion),
                     is_owned ? maker->delay_stop() : StopDelay(),
                     began,
                     timeout,
-                    request.options.timeout().has_value()};
-  if (timeout <= Duration::zero() && !is_timer(request.kind)) {
-    fail(std::move(call), {ErrorCode::timeout, "its timeout is zero, so it was not sent"});
+                    request.procedure,
+                    request.opens};
+  TimePoint deadline = request.has_deadline ? after(began, timeout) : never;
+  if (const TimePoint inherited = request.envelope ? request.envelope->deadline() : never; inherited < deadline) {
+    deadline = inherited;
+    call.timeout = inherited - began;
+    call.timeout_source = TimeoutSource::outer_call;
+  }
+  if (const auto refusal = refusal_of(request, timeout, time, deadline)) {
+    fail(std::move(call), *refusal);
     return 0;
   }
+  if (request.procedure) deadline = never;
+  call.has_deadline = deadline != never;
 
-  const TimePoint deadline = request.has_deadline ? after(began, timeout) : never;
   // The stop of the endpoint that was asked ends a reply, unless another's handler makes it.
   const CallOwner* const ender =
       is_owned || request.kind != CallKind::reply ? maker : &as_reply(*request.route).replier();
@@ -90,15 +169,18 @@ CallId Caller::start(CallRequest request, CompletionPtr completion, Flush flush)
       pending_.add(request.route->peer, std::move(call), deadline, ender == nullptr ? 0 : ender->id());
   if (canceller) canceller->call = id;
   try {
-    or_rpc_error("queue it", [&, ticket = id] { hand_over(request, ticket, began, deadline, flush); });
+    or_rpc_error("queue it", [&, ticket = id] { hand_over(request, ticket, time, deadline, flush); });
   } catch (const RpcError& error) {
     on_undelivered(id, error);
   }
   if (const auto cause = pending_.on_queued(id)) give_up(id, *cause);
   if (needs_earlier_wake) alarm_->wake_at(deadline);
   return id;
-} catch (...) {
-  rethrow_as_rpc_error("start the call");
+}
+
+TimePoint Caller::time_limit(const CallRequest& request, TimePoint began) const {
+  const CallExtras* extras = CallExtras::of(request.options);
+  return std::min(after(began, timeout_of(request)), extras == nullptr ? never : extras->deadline);
 }
 
 Duration Caller::timeout_of(const CallRequest& request) const {
@@ -106,7 +188,12 @@ Duration Caller::timeout_of(const CallRequest& request) const {
                                                                                : *conf_.ask_timeout);
 }
 
-void Caller::hand_over(CallRequest& request, CallId id, TimePoint began, TimePoint deadline, Flush flush) {
+void Caller::hand_over(CallRequest& request, CallId id, TimePoint time, TimePoint deadline, Flush flush) {
+  if (request.procedure) {
+    const auto procedure = std::move(request.procedure);
+    request.began = request.began.value_or(time);
+    return procedure->start(*this, std::move(request), id);
+  }
   if (is_timer(request.kind)) {
     if (timers_have_ended_) throw RpcError(ErrorCode::env_stopped, "this env has shut down");
     return;
@@ -121,11 +208,13 @@ void Caller::hand_over(CallRequest& request, CallId id, TimePoint began, TimePoi
   if (!is_send && state_.is_stopping()) throw RpcError(ErrorCode::env_stopped, "this env has shut down");
   peers_.send(request.route,
               {.body = std::move(request.body),
+               .headers = request.envelope ? request.envelope->headers() : nullptr,
                .kind = is_send ? Outgoing::Kind::waiting_send : Outgoing::Kind::ask,
                .wait_for_peer = request.options.waits_for_peer(),
+               .opens_stream = request.opens != nullptr,
                .call = id,
                .deadline = deadline,
-               .now = began},
+               .now = time},
               flush);
 }
 
@@ -133,14 +222,20 @@ BodyPtr Caller::await(CallRequest request) try {
   const CallKind kind = request.kind;
   const RoutePtr route = request.route;
   check_may_block(kind, *route);
-  const auto link = kind == CallKind::ask || kind == CallKind::question ? route->remembered() : nullptr;
-  RoleVisit visit(link ? link->role() : nullptr);
-  const auto waiter = std::make_shared<Waiter>(runtime_, &visit);
+  const auto envelope = request.envelope =
+      is_request(kind) && needs_envelope(request.options) ? std::make_shared<Envelope>(*this, request) : nullptr;
+  const auto link = kind == CallKind::send ? nullptr : route->remembered();
   const Duration ends_within = timeout_of(request);
-  start(std::move(request), waiter->completion(), kind == CallKind::send ? HandlerScope::take_flush() : Flush::now);
-  auto [error, reply] =
-      waiter->wait(conf_.poll_time, {[&] { return "the outcome of its " + describe(kind, *route); }, ends_within});
+  auto [error, reply] = [&] {
+    RoleVisit visit(link ? link->role() : nullptr);
+    const auto waiter = std::make_shared<Waiter>(runtime_, &visit);
+    const CallId id =
+        launch(request, waiter->completion(), kind == CallKind::send ? HandlerScope::take_flush() : Flush::now);
+    if (envelope) envelope->pass_cancellation_to(id);
+    return waiter->wait(conf_.poll_time, {[&] { return "the outcome of its " + describe(kind, *route); }, ends_within});
+  }();
   if (reply) error = check_reply(kind, *route, *reply);
+  if (envelope) envelope->interception().end(error_in(error), error ? nullptr : reply);
   if (error) std::rethrow_exception(error);
   return reply;
 } catch (...) {
@@ -199,6 +294,19 @@ bool Caller::on_undelivered(CallId call, const RpcError& why) {
   return true;
 }
 
+std::shared_ptr<Stream> Caller::stream_of(CallId call) {
+  std::shared_ptr<Stream> stream;
+  pending_.visit(call, [&](const OutgoingCall& found) {
+    if (found.opens != nullptr && !found.procedure) stream = found.opens->shared_from_this();
+  });
+  return stream;
+}
+
+void Caller::decide(CallId ticket, std::exception_ptr error, BodyPtr reply) {
+  if (auto call = pending_.take(ticket))
+    Completions::Batch(completions_).complete(*std::move(call), std::move(error), std::move(reply));
+}
+
 void Caller::succeed(OutgoingCall call) {
   Completions::Batch(completions_).complete(std::move(call), nullptr, nullptr);
 }
@@ -209,7 +317,9 @@ void Caller::fail(OutgoingCall call, const RpcError& why) {
 }
 
 void Caller::fail(OutgoingCall call, const RpcError& why, Completions::Batch& batch) {
-  if (call.kind != CallKind::reply && !is_timer(call.kind)) failures_.add(why.code());
+  // A wait passes on the failure of another call, which has been counted and described.
+  if (call.kind == CallKind::wait) return batch.complete(std::move(call), std::make_exception_ptr(why), nullptr);
+  if (is_request(call.kind)) failures_.add(why.code());
   std::exception_ptr error;
   persist([&] { error = failure_of(call.kind, *call.route, why); });
   if (!error) error = std::make_exception_ptr(why);
@@ -222,7 +332,9 @@ void Caller::cancel(CallId call) {
 }
 
 void Caller::fail_calls_of(const CallOwner& endpoint) {
-  const auto ends_with_it = [](const OutgoingCall& call) { return call.owner || call.kind == CallKind::reply; };
+  const auto ends_with_it = [](const OutgoingCall& call) {
+    return call.owner || call.kind == CallKind::reply || call.kind == CallKind::stream;
+  };
   give_up(pending_.find_group(endpoint.id(), ends_with_it), GiveUp::owner_stopped);
 }
 
@@ -268,7 +380,10 @@ void Caller::give_up(const std::vector<CallId>& calls, GiveUp cause) {
 }
 
 void Caller::give_up(CallId id, GiveUp cause) {
-  auto call = pending_.take_to_end(id, cause);
+  std::shared_ptr<Procedure> procedure;
+  auto call = pending_.take_to_end(id, cause,
+                                   [&](const OutgoingCall& found) { return (procedure = found.procedure) != nullptr; });
+  if (procedure) return procedure->give_up(id, cause);
   if (!call) return;
   if (is_timer(call->kind) && cause == GiveUp::expired) return succeed(*std::move(call));
   const PeerTable::Withdrawal reached = withdraw(*call, id, cause);

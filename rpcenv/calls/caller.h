@@ -8,6 +8,7 @@
 #include <rpcenv/ask_options.h>
 #include <rpcenv/rpc_conf.h>
 
+#include "rpcenv/calls/call_request.h"
 #include "rpcenv/calls/completions.h"
 #include "rpcenv/calls/env_state.h"
 #include "rpcenv/calls/pending_calls.h"
@@ -18,17 +19,9 @@ namespace rpcenv::detail {
 
 struct RefState;
 
-struct CallRequest {
-  CallKind kind;
-  RoutePtr route;
-  BodyPtr body;
-  std::uint64_t reply_type;  ///< 0 for any.
-  AskOptions options;
-  bool has_deadline = true;  ///< If not, whoever makes the call applies its timeout, with `Caller::time_out`.
-};
-
-/// `kind` is a sleep or a tick, which lasts for the timeout of `length`.
-CallRequest timer_request(CallKind kind, const AskOptions& length);
+/// The library's own next move after a call. It runs on any thread, with no lock held. The reply is not checked yet.
+using Continuation = std::function<void(std::exception_ptr error, BodyPtr reply)>;
+CompletionPtr continue_with(Continuation next);
 
 /// Sees each call that an env makes from its start to its outcome. Any thread may call it. In a forked child, calls
 /// fail with `env_stopped`, and cancelling does nothing.
@@ -51,13 +44,17 @@ class Caller {
   TimePoint now() const { return runtime_.now(); }
   PeerTable& peers() const { return peers_; }
   Completions& completions() { return completions_; }
+  TransportListener& listener() const { return listener_; }
+  Warnings& warnings() const { return warnings_; }
 
   /// False if the outbox is full.
-  bool try_send(const std::shared_ptr<const RefState>& route, const BodyPtr& body);
+  bool try_send(const std::shared_ptr<const RefState>& route, const BodyPtr& body, const AskOptions& options);
   /// Starts a call for a user's completion token, which can cancel it.
   void start(CallRequest request, CompletionPtr completion);
   /// Every failure goes to `completion`. Returns 0 if that has happened already.
-  CallId start(CallRequest request, CompletionPtr completion, Flush flush);
+  CallId start(CallRequest&& request, CompletionPtr completion, Flush flush);
+  /// Starts a call of the library's own. No interceptor sees it, and it belongs to no endpoint or trace.
+  CallId start_step(CallRequest request, Continuation next);
   /// Blocks for the reply, and throws every failure.
   BodyPtr await(CallRequest request);
   /// Throws `would_deadlock` if nothing could answer the calling thread along `route`.
@@ -68,10 +65,19 @@ class Caller {
   void on_admitted(CallId call);
   /// False if the call has been decided already.
   bool on_undelivered(CallId call, const RpcError& why);
+  /// The stream that `call` opens. Null if it opens none, or has been decided.
+  std::shared_ptr<Stream> stream_of(CallId call);
 
+  /// Ends a procedure, unless it has ended.
+  void decide(CallId ticket, std::exception_ptr error, BodyPtr reply);
+  /// By when a call that began then must end, if it has a deadline, and otherwise its opening.
+  TimePoint time_limit(const CallRequest& request, TimePoint began) const;
+
+  void give_up(CallId id, GiveUp cause);
   void time_out(CallId call) { give_up(call, GiveUp::expired); }
   void cancel(CallId call);
-  /// For the stop of `endpoint`: the calls whose callbacks it would run, and its replies that wait for room.
+  /// For the stop of `endpoint`: the calls whose callbacks it would run, the streams that it has opened, and its
+  /// replies that wait for room.
   void fail_calls_of(const CallOwner& endpoint);
 
   /// For a shutdown. Only `fail_all` and `fail_all_of` also fail the sends and replies that wait for room.
@@ -94,12 +100,14 @@ class Caller {
 
  private:
   Duration timeout_of(const CallRequest& request) const;
-  void hand_over(CallRequest& request, CallId id, TimePoint began, TimePoint deadline, Flush flush);
+  bool needs_envelope(const AskOptions& options) const;
+  bool try_send_in_envelope(const CallRequest& request);
+  CallId launch(CallRequest& request, CompletionPtr completion, Flush flush);
+  void hand_over(CallRequest& request, CallId id, TimePoint time, TimePoint deadline, Flush flush);
   void on_reply(const Peer& sender, OutgoingCall&& call, BodyPtr reply, Completions::Batch& batch);
   void succeed(OutgoingCall call);
   void fail(OutgoingCall call, const RpcError& why);
   void fail(OutgoingCall call, const RpcError& why, Completions::Batch& batch);
-  void give_up(CallId id, GiveUp cause);
   void give_up(const std::vector<CallId>& calls, GiveUp cause);
   PeerTable::Withdrawal withdraw(const OutgoingCall& call, CallId id, GiveUp cause);
   void expire();
@@ -110,6 +118,8 @@ class Caller {
   Runtime& runtime_;
   Tracer* const tracer_;
   PeerTable& peers_;
+  TransportListener& listener_;
+  Warnings& warnings_;
   const FindInbox find_inbox_;
   std::weak_ptr<Caller> self_;
   PendingCalls<OutgoingCall> pending_;

@@ -83,7 +83,7 @@ void Completions::Batch::flush() {
 void Completions::discard(MessageQueue& work) {
   auto doomed = std::make_unique<MessageQueue>();
   doomed->append(work);
-  callbacks_.front().post(make_work([doomed = std::move(doomed)] {}));
+  post(make_work([doomed = std::move(doomed)] {}));
 }
 
 void Completions::close() {

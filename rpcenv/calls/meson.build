@@ -1,11 +1,16 @@
 library_sources += files(
   'call_owner.cc',
+  'call_request.cc',
   'callback_inbox.cc',
   'caller.cc',
+  'cancellation.cc',
   'completions.cc',
   'env_state.cc',
+  'envelope.cc',
+  'interception.cc',
   'outgoing_call.cc',
   'ref_state.cc',
   'role_visit.cc',
+  'sequence.cc',
   'waiter.cc',
 )

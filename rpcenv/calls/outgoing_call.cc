@@ -43,8 +43,10 @@ RpcError timed_out(const OutgoingCall& call, const PeerTable::Withdrawal& reache
     }
   }();
   const std::string_view setting = call.kind == CallKind::question ? "spark.rpc.lookupTimeout" : "spark.rpc.askTimeout";
-  const std::string source =
-      call.has_own_timeout ? fmt::format("the call's own timeout, in place of {}", setting) : std::string(setting);
+  std::string source(setting);
+  if (call.timeout_source == TimeoutSource::options)
+    source = fmt::format("the call's own timeout, in place of {}", setting);
+  if (call.timeout_source == TimeoutSource::outer_call) source = "what was left to the call that it is made within";
   return {ErrorCode::timeout, fmt::format("timed out after {} ({}) {}", rpcenv::describe(call.timeout), source, where),
           ran_at(stage)};
 }
@@ -57,6 +59,8 @@ std::string describe(CallKind kind, const Route& route) {
   if (is_timer(kind)) return "sleep";
   if (kind == CallKind::reply) return "reply to the asker " + describe_env(route);
   if (kind == CallKind::question) return "asking the env " + describe_env(route);
+  if (kind == CallKind::stream) return "stream to " + describe(route);
+  if (kind == CallKind::wait) return route.lane.empty() ? "wait for items or replies" : "wait for " + describe(route);
   return (kind == CallKind::ask ? "ask to " : "send to ") + describe(route);
 }
 
@@ -65,10 +69,15 @@ std::exception_ptr failure_of(CallKind kind, const Route& route, const RpcError&
 }
 
 RpcError given_up(const OutgoingCall& call, GiveUp cause, const PeerTable::Withdrawal& reached) {
-  const Ran ran = ran_at(reached.stage);
+  return cause == GiveUp::expired ? timed_out(call, reached) : given_up(cause, ran_at(reached.stage));
+}
+
+RpcError given_up(GiveUp cause, Ran ran) {
   switch (cause) {
     case GiveUp::expired:
-      return timed_out(call, reached);
+      return {ErrorCode::timeout, "its time ran out", ran};
+    case GiveUp::outer_cancelled:
+      return {ErrorCode::cancelled, "the call that it is made within was cancelled", ran};
     case GiveUp::cancelled:
       return {ErrorCode::cancelled, "it was cancelled", ran};
     case GiveUp::owner_stopped:

@@ -13,18 +13,29 @@
 
 namespace rpcenv::detail {
 
+class Procedure;
+
 /// A question, such as a look-up or a ping, is for an env's verifier: it has its own timeout, and errors name no
 /// endpoint. A sleep is a call that succeeds at its deadline, and a tick is the sleep between two runs of a periodic
-/// task.
-enum class CallKind : std::uint8_t { ask, send, question, reply, sleep, tick };
+/// task. A wait is for a procedure that has no message of its own, such as a stream's read.
+enum class CallKind : std::uint8_t { ask, send, question, stream, reply, sleep, tick, wait };
+
+/// Whether a message goes to an endpoint, with headers and before the eyes of the interceptors.
+constexpr bool is_request(CallKind kind) { return kind <= CallKind::stream; }
 
 constexpr bool is_timer(CallKind kind) { return kind == CallKind::sleep || kind == CallKind::tick; }
 
-/// An ask, a send or reply that waits for room, or a sleep, at the end that made it.
+/// Where a call's timeout comes from.
+enum class TimeoutSource : std::uint8_t { setting, options, outer_call };
+
+/// An ask, a send or reply that waits for room, a sleep or a procedure, at the end that made it.
 struct OutgoingCall {
-  bool awaits_reply() const { return kind == CallKind::ask || kind == CallKind::question; }
+  /// From the transport.
+  bool awaits_reply() const { return is_request(kind) && kind != CallKind::send && !procedure; }
 
   CallKind kind;
+  TimeoutSource timeout_source;
+  bool has_deadline;
   RoutePtr route;            ///< For a reply, a `ReplyRoute`.
   std::uint64_t reply_type;  ///< 0 for any.
   CompletionPtr completion;
@@ -32,7 +43,8 @@ struct OutgoingCall {
   StopDelay owner;
   TimePoint began;
   Duration timeout;
-  bool has_own_timeout;
+  std::shared_ptr<Procedure> procedure;
+  Stream* opens;
 };
 
 /// The route of a reply that waits for room, back to the env that asked.
@@ -57,6 +69,8 @@ std::string describe(CallKind kind, const Route& route);
 std::exception_ptr failure_of(CallKind kind, const Route& route, const RpcError& error);
 /// The error of a call that was given up when it had `reached` so far.
 RpcError given_up(const OutgoingCall& call, GiveUp cause, const PeerTable::Withdrawal& reached);
+/// The same where nothing more is known.
+RpcError given_up(GiveUp cause, Ran ran);
 /// The error that `reply` stands for, if it is a failure or has the wrong type. It is quick.
 std::optional<RpcError> fault_in(const OutgoingCall& call, const Body& reply);
 /// Null if the bytes of `reply` are sound. It takes as long as the reply is large, so not for an I/O thread.

@@ -35,7 +35,10 @@ class PendingCalls {
   }
   std::optional<GiveUp> on_queued(CallId id) { return table_of(id).on_queued(id); }
   std::optional<Call> take(CallId id) { return table_of(id).take(id); }
-  std::optional<Call> take_to_end(CallId id, GiveUp cause) { return table_of(id).take_to_end(id, cause); }
+  std::optional<Call> take_to_end(CallId id, GiveUp cause, auto stays) {
+    return table_of(id).take_to_end(id, cause, stays);
+  }
+  void visit(CallId id, auto visit) { table_of(id).visit(id, visit); }
 
   /// For the first of `replies`, and as many after it as are in the same table and fit in `taken`.
   template <typename Reply, typename Taken>

@@ -1,5 +1,6 @@
 #include "rpcenv/calls/ref_state.h"
 
+#include "rpcenv/calls/caller.h"
 #include "serialization/base/capnp_text.h"
 #include "serialization/base/names.h"
 
@@ -8,6 +9,13 @@ namespace rpcenv::detail {
 const std::shared_ptr<const RefState>& RefState::of(const RpcEndpointRef& ref) {
   if (!ref) throw RpcError(ErrorCode::invalid_argument, "an empty RpcEndpointRef cannot be used");
   return ref.state_;
+}
+
+std::shared_ptr<const RefState> RefState::present(const RpcEndpointRef& ref) {
+  const auto& state = of(ref);
+  if (!state->targets) return state;
+  state->caller->state().check_not_inherited();
+  return state->targets->present().ref;
 }
 
 RpcEndpointRef RefState::read(std::shared_ptr<Caller> caller, EndpointRef::Reader field,

@@ -6,6 +6,7 @@
 
 #include <rpcenv/rpc_endpoint_ref.h>
 
+#include "rpcenv/calls/targets.h"
 #include "transport/peers/route.h"
 
 namespace rpcenv::detail {
@@ -23,15 +24,23 @@ struct RefState final : RefsEnv, Route {
         Route(std::move(name), host, std::move(to_dial)),
         advertised(std::move(to_write)),
         registration(number) {}
+  /// For a ref with several addresses, which is never itself the route of a message.
+  RefState(std::shared_ptr<Caller> user, std::shared_ptr<Targets> several)
+      : RefsEnv{std::move(user)},
+        Route(several->all().name(), {}, several->all().address()),
+        targets(std::move(several)) {}
 
   /// Throws `invalid_argument` if `ref` is empty.
   static const std::shared_ptr<const RefState>& of(const RpcEndpointRef& ref);
+  /// The same, or that of the present target if it has several addresses.
+  static std::shared_ptr<const RefState> present(const RpcEndpointRef& ref);
   /// The ref in `field`, dialling `to_dial` if there is one. Throws `invalid_argument` if the field holds none.
   static RpcEndpointRef read(std::shared_ptr<Caller> caller, EndpointRef::Reader field,
                              const std::optional<RpcAddress>& to_dial);
 
   const std::optional<RpcAddress> advertised;  ///< What `write_to` passes on, which may not be what this env dials.
-  const std::uint64_t registration;            ///< Tells endpoints apart that had the same name in turn.
+  const std::uint64_t registration = 0;        ///< Tells endpoints apart that had the same name in turn.
+  const std::shared_ptr<Targets> targets;      ///< Null unless it has several addresses.
 };
 
 }  // namespace rpcenv::detail

@@ -86,7 +86,7 @@ void ArrivalRouter::on_undelivered(std::string_view lane, Outgoing message, cons
   if (message.call != 0 && caller_.on_undelivered(message.call, why)) return;
   // A waiting send that is decided already was too late to be withdrawn, so its caller takes it for sent.
   if (message.call == 0 || message.kind == Outgoing::Kind::waiting_send) {
-    dead_letters_.add(lane, std::move(message.body), why, {}, std::move(charge));
+    dead_letters_.add(lane, std::move(message.body), message.headers, why, {}, std::move(charge));
   }
 }
 

@@ -2,8 +2,18 @@
 
 #include "serialization/base/text.h"
 #include "serialization/frames/failure.h"
+#include "serialization/frames/header_codec.h"
 
 namespace rpcenv::detail {
+namespace {
+
+Headers headers_if_sound(const BodyPtr& encoded) try {
+  return encoded ? decode_headers(*encoded) : Headers();
+} catch (...) {
+  return {};
+}
+
+}  // namespace
 
 void DeadLetters::set_callback(Callback callback) {
   auto replaced = callback ? std::make_shared<const Callback>(std::move(callback)) : nullptr;
@@ -11,8 +21,8 @@ void DeadLetters::set_callback(Callback callback) {
   callback_.swap(replaced);
 }
 
-void DeadLetters::add(std::string_view endpoint, BodyPtr message, const RpcError& reason, Receipt receipt,
-                      OutboxCharge charge) {
+void DeadLetters::add(std::string_view endpoint, BodyPtr message, const BodyPtr& headers, const RpcError& reason,
+                      Receipt receipt, OutboxCharge charge) {
   counts_.add(reason.code());
   std::unique_lock lock(mutex_);
   auto callback = callback_;
@@ -21,9 +31,10 @@ void DeadLetters::add(std::string_view endpoint, BodyPtr message, const RpcError
   if (callback) {
     if (Tracer* tracer = warnings_.tracer()) tracer->on_note(text());
     DeadLetter letter{std::string(endpoint), AnyMessage(std::move(message)), reason};
-    return inbox_.post(make_work([callback = std::move(callback), letter = std::move(letter), kept = std::move(receipt),
-                                  charge = std::move(charge)]() mutable {
+    return inbox_.post(make_work([callback = std::move(callback), letter = std::move(letter), headers,
+                                  kept = std::move(receipt), charge = std::move(charge)]() mutable {
       charge.release();  // The callback may send the message again.
+      letter.headers = headers_if_sound(headers);
       (*callback)(letter);
     }));
   }
@@ -35,7 +46,7 @@ void DeadLetters::add(std::string_view endpoint, BodyPtr message, const RpcError
 void DeadLetters::refuse(Arrival request, const RpcError& why) {
   if (request.call != 0) return request.receipt.link().reply(request.call, encode_failure(why), Flush::posted);
   const std::string name = request.receipt.lane();
-  add(name, std::move(request.body), why, std::move(request.receipt));
+  add(name, std::move(request.body), request.headers, why, std::move(request.receipt));
 }
 
 void DeadLetters::close() {

@@ -3,13 +3,16 @@
 #include <boost/asio/error.hpp>
 #include <boost/core/demangle.hpp>
 
+#include "rpcenv/calls/call_extras.h"
 #include "rpcenv/calls/caller.h"
 #include "rpcenv/calls/work_message.h"
 #include "rpcenv/endpoints/dead_letters.h"
 #include "rpcenv/endpoints/endpoint_table.h"
 #include "rpcenv/endpoints/incoming_call.h"
+#include "rpcenv/endpoints/reception.h"
 #include "rpcenv/endpoints/reserved_names.h"
 #include "serialization/base/refusals.h"
+#include "transport/streams/window_pool.h"
 
 namespace rpcenv::detail {
 namespace {
@@ -26,6 +29,11 @@ bool is_cancellation(const std::exception_ptr& thrown) try {
   return error.code() == ErrorCode::cancelled || error.code() == ErrorCode::env_stopped;
 } catch (...) {
   return false;
+}
+
+HandlerKind kind_of(const Arrival& request) {
+  if (request.opens_stream) return HandlerKind::stream;
+  return request.call == 0 ? HandlerKind::one_way : HandlerKind::ask;
 }
 
 }  // namespace
@@ -53,17 +61,25 @@ void HostedEndpoint::add_handler(const HandlerKey& key, std::unique_ptr<Handler>
     throw RpcError(ErrorCode::invalid_argument, "add handlers before the endpoint is registered, or in its on_start");
   }
   Handler& added = *handler;
-  (key.is_ask ? ask_handlers_ : one_way_handlers_).add(key, std::move(handler));
+  handlers_of(key.kind).add(key, std::move(handler));
   const std::string name =
       key.method.empty() ? boost::core::demangle(key.cpp_type.name()) : fmt::format("Bytes({})", printable(key.method));
   const std::lock_guard lock(mutex_);
-  handler_infos_.push_back({name, key.is_ask, key.type, std::string(key.method)});
+  handler_infos_.push_back(
+      {name, key.kind != HandlerKind::one_way, key.type, std::string(key.method), key.kind == HandlerKind::stream});
   added.name = handler_infos_.back().name.c_str();
 }
 
 std::vector<HandlerInfo> HostedEndpoint::handlers() const {
   const std::lock_guard lock(mutex_);
   return {handler_infos_.begin(), handler_infos_.end()};
+}
+
+EndpointExecutor HostedEndpoint::executor(const Trace& trace) {
+  if (!trace) return {{shared_from_this(), &untraced_}, true};
+  const auto traced = std::make_shared<std::pair<ExecutorTarget, std::shared_ptr<HostedEndpoint>>>(
+      ExecutorTarget{*this, trace}, share());
+  return {{traced, &traced->first}, true};
 }
 
 void HostedEndpoint::post(WorkPtr work) {
@@ -92,6 +108,7 @@ void HostedEndpoint::on_registered(std::shared_ptr<RpcEndpoint> endpoint, const 
 std::shared_ptr<LaneBudget> HostedEndpoint::begin_stop() {
   asks_are_held_ = false;
   events_.queue_all_deferred();
+  streams_.stop();
   const std::lock_guard lock(mutex_);
   return std::exchange(budget_, nullptr);
 }
@@ -118,6 +135,7 @@ void HostedEndpoint::on_start() {
 void HostedEndpoint::on_backlog_done() {
   const HandlerScope scope(this, true);
   const EndpointMeter::Activity activity(meter(), "callback");
+  streams_.stop();  // The thread that began the stop may not have got that far, and its reason is to come first.
   const StopDelay until_all_are_told = begin_unwinding();
   persist([this] { coroutines_.cancel_all(); });
 }
@@ -133,73 +151,114 @@ void HostedEndpoint::on_stop() {
   } catch (...) {
     report(std::current_exception());
   }
-  one_way_handlers_ = {};
-  ask_handlers_ = {};
+  handlers_ = {};
   endpoint_.reset();
   host_->table.on_finished(stopped, owner_);
 }
 
-Handler* HostedEndpoint::find_handler(Arrival& request) {
-  const bool is_ask = request.call != 0;
-  const Peer& sender = request.receipt.link().peer();
+RpcError HostedEndpoint::no_handler(const Arrival& request) {
+  constexpr std::array<std::string_view, 3> kinds{"one-way messages", "asks", "streams"};
+  const HandlerKind kind = kind_of(request);
+  const bool is_for_stream =
+      kind == HandlerKind::ask && handlers_of(HandlerKind::stream).find(*request.body) != nullptr;
+  return {ErrorCode::no_handler,
+          fmt::format("{} has no handler for {} of {}, which {} sent{}", quote(name_),
+                      kinds.at(static_cast<std::size_t>(kind)), HandlerTable::describe(*request.body),
+                      to_string(request.receipt.link().peer()),
+                      is_for_stream ? "; it takes that through open_stream" : "")};
+}
+
+// Returns the request's handler, or else refuses it. It makes `reception` if the request needs one.
+Handler* HostedEndpoint::admit(Arrival& request, TimePoint arrived, std::shared_ptr<Reception>& reception) {
   std::optional<RpcError> fault;
   try {
     request.body->check();
-    if (Handler* handler = (is_ask ? ask_handlers_ : one_way_handlers_).find(*request.body)) return handler;
-    fault.emplace(ErrorCode::no_handler, fmt::format("{} has no handler for {} of {}, which {} sent", quote(name_),
-                                                     is_ask ? "asks" : "one-way messages",
-                                                     HandlerTable::describe(*request.body), to_string(sender)));
+    Handler* handler = handlers_of(kind_of(request)).find(*request.body);
+    if (request.headers || !home().conf().interceptors.empty()) {
+      reception =
+          std::make_shared<Reception>(home(), request, handler == nullptr ? "" : handler->name, home().now() - arrived);
+      fault = reception->refusal;
+    }
+    if (!fault && handler != nullptr) return handler;
+    if (!fault) fault = no_handler(request);
   } catch (...) {
-    fault.emplace(ErrorCode::bad_message,
-                  fmt::format("{} cannot read a message from {}: {}", quote(name_), to_string(sender),
-                              RpcError::from(std::current_exception()).what()));
+    fault.emplace(ErrorCode::bad_message, fmt::format("{} cannot read a message from {}: {}", quote(name_),
+                                                      to_string(request.receipt.link().peer()),
+                                                      RpcError::from(std::current_exception()).what()));
   }
   host_->dead_letters.refuse(std::move(request), *fault);
-  report(std::make_exception_ptr(*fault));
+  if (reception) reception->interception.end(fault);
+  if (!reception || !reception->refusal) report(std::make_exception_ptr(*fault));
   return nullptr;
 }
 
 void HostedEndpoint::handle(Arrival& request, TimePoint arrived) {
   const EndpointMeter::Activity activity(meter(), request.call != 0, request.receipt.cost(), arrived);
   if (start_failure_) return host_->dead_letters.refuse(std::move(request), *start_failure_);
-  Handler* handler = find_handler(request);
+  std::shared_ptr<Reception> reception;
+  Handler* handler = admit(request, arrived, reception);
   if (handler == nullptr) return;
   activity.rename(handler->name);
   Link& link = request.receipt.link();
-  const auto call =
-      request.call == 0 ? nullptr : std::make_shared<IncomingCall>(share(), link, request.call, request.deadline);
+  const auto call = request.call == 0
+                        ? nullptr
+                        : std::make_shared<IncomingCall>(share(), link, request.call, request.deadline, reception);
   // A deadline that is far off needs no look at the exact clock.
   const bool may_have_expired = request.deadline - activity.began() < std::chrono::seconds(1);
   if (call && (may_have_expired ? call->is_cancelled() : link.is_cancelled(request.call)))
     return call->fail({ErrorCode::timeout, "its deadline passed in the inbox"});
+  if (request.opens_stream && !call->accept_stream(handler->input_type())) return;
   if (Tracer* tracer = host_->warnings.tracer()) {
     tracer->on_request({link.peer(), name_, handler->name, call != nullptr, request.body->size()});
   }
   // The hold on a peer's asks, and the number of threads, bound the replies that handlers make before they return.
   if (call && asks_are_held_) call->set_mode(ReplyMode::assured);
-  try {
-    Coroutine coroutine = handler->handle(std::move(request.body), link.peer(), call);
-    if (coroutine.valid()) spawn(std::move(coroutine), call, std::move(request.receipt));
-  } catch (...) {
-    if (call) call->fail(handler_threw(std::current_exception()));
-    report(std::current_exception());
-  }
+  std::optional<TraceScope> trace;
+  if (reception) trace.emplace(reception->trace);
+  run(*handler, request, call, reception);
   if (call) call->set_mode(ReplyMode::droppable);
 }
 
-void HostedEndpoint::spawn(Coroutine coroutine, std::shared_ptr<IncomingCall> call, Receipt receipt) {
+void HostedEndpoint::run(Handler& handler, Arrival& request, const std::shared_ptr<IncomingCall>& call,
+                         const std::shared_ptr<Reception>& reception) {
+  try {
+    Coroutine coroutine = handler.handle(std::move(request.body), request.receipt.link().peer(),
+                                         reception ? reception->headers : no_headers(), call);
+    if (coroutine.valid()) {
+      // A stream may last for days, so a small request counts as a part of it, and not against the inbox.
+      const bool keeps_receipt = !request.opens_stream || request.receipt.cost() > stream_window;
+      return spawn(std::move(coroutine), call, keeps_receipt ? std::move(request.receipt) : Receipt(), reception);
+    }
+  } catch (...) {
+    return on_handler_end(std::current_exception(), call.get(), reception.get());
+  }
+  if (request.opens_stream) call->stream()->reader.start();
+  if (reception) on_handler_end(nullptr, call.get(), reception.get());
+}
+
+void HostedEndpoint::on_handler_end(const std::exception_ptr& thrown, IncomingCall* call, Reception* reception) {
+  const auto failure = thrown ? std::optional(handler_threw(thrown)) : std::nullopt;
+  // What a cancel has ended is no fault of the endpoint's.
+  const bool is_fault = thrown && !(call != nullptr && call->has_passed_on_cancel() &&
+                                    RpcError::from(thrown).code() != ErrorCode::unknown);
+  if (call != nullptr && failure) call->fail(*failure);
+  if (call == nullptr && reception != nullptr) reception->interception.end(failure);
+  if (is_fault) report(thrown);
+}
+
+void HostedEndpoint::spawn(Coroutine coroutine, std::shared_ptr<IncomingCall> call, Receipt receipt,
+                           std::shared_ptr<Reception> reception) {
   if (is_unwinding()) return;
-  auto on_end = [this, delay = delay_stop(), call = std::move(call),
+  const EndpointExecutor in_its_trace = executor(reception ? reception->trace : nullptr);
+  auto on_end = [this, delay = delay_stop(), call = std::move(call), reception = std::move(reception),
                  kept = std::make_shared<Receipt>(std::move(receipt))](const std::exception_ptr& thrown) {
-    if (!thrown) return;
-    const bool was_stopped = is_cancellation(thrown) && (is_unwinding() || host_->state.is_stopping());
-    if (call && was_stopped)
-      call->fail({ErrorCode::endpoint_stopped, "the endpoint stopped in the middle of it", Ran::yes});
-    if (was_stopped) return;
-    if (call) call->fail(handler_threw(thrown));
-    report(thrown);
+    const bool was_stopped = thrown && is_cancellation(thrown) && (is_unwinding() || host_->state.is_stopping());
+    if (!was_stopped) return on_handler_end(thrown, call.get(), reception.get());
+    const RpcError stopped(ErrorCode::endpoint_stopped, "the endpoint stopped in the middle of it", Ran::yes);
+    if (call) return call->fail(stopped);
+    if (reception) reception->interception.end(stopped);
   };
-  coroutines_.spawn(executor(), std::move(coroutine), std::move(on_end));
+  coroutines_.spawn(in_its_trace, std::move(coroutine), std::move(on_end));
 }
 
 void HostedEndpoint::report(const std::exception_ptr& thrown) noexcept {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <list>
 #include <memory>
@@ -11,9 +12,11 @@
 
 #include "rpcenv/calls/call_owner.h"
 #include "rpcenv/calls/env_state.h"
+#include "rpcenv/calls/trace_scope.h"
 #include "rpcenv/endpoints/coroutines.h"
 #include "rpcenv/endpoints/handler_table.h"
 #include "rpcenv/endpoints/peer_events.h"
+#include "rpcenv/streams/handler_end.h"
 #include "transport/context.h"
 
 namespace rpcenv::detail {
@@ -21,6 +24,7 @@ namespace rpcenv::detail {
 class DeadLetters;
 class EndpointTable;
 class Warnings;
+struct Reception;
 
 /// What an env gives each of its endpoints. A pointer to it keeps the whole env alive.
 struct EndpointHost {
@@ -30,6 +34,12 @@ struct EndpointHost {
   DeadLetters& dead_letters;
   Warnings& warnings;
   Watchdog& watchdog;
+};
+
+/// Where an `EndpointExecutor` runs its work, and in which trace. A pointer to it keeps the endpoint alive.
+struct ExecutorTarget {
+  HostedEndpoint& endpoint;
+  Trace trace = {};
 };
 
 /// The library's side of one `RpcEndpoint`: it runs the handlers, and sees the endpoint from its start to its stop.
@@ -59,7 +69,8 @@ class HostedEndpoint final : public CallOwner {
   std::shared_ptr<LaneBudget> budget() const;
   /// Once it is registered: whether it has lost its name.
   bool is_stopping() const { return !budget(); }
-  EndpointExecutor executor() { return {share(), true}; }
+  OpenStreams& streams() { return streams_; }
+  EndpointExecutor executor(const Trace& trace = nullptr);
   void add_handler(const HandlerKey& key, std::unique_ptr<Handler> handler);
   void post(WorkPtr work);
   void before_reply_from(const Peer& peer) override { events_.before_message_from(peer); }
@@ -75,7 +86,8 @@ class HostedEndpoint final : public CallOwner {
   // For its own inbox only.
   void handle(Arrival& request, TimePoint arrived);
   void report(const std::exception_ptr& thrown) noexcept override;
-  void spawn(Coroutine coroutine, std::shared_ptr<IncomingCall> call = nullptr, Receipt receipt = {});
+  void spawn(Coroutine coroutine, std::shared_ptr<IncomingCall> call = nullptr, Receipt receipt = {},
+             std::shared_ptr<Reception> reception = nullptr);
   /// Null if `on_start` threw.
   RpcEndpoint* if_started() const { return start_failure_ ? nullptr : endpoint_.get(); }
 
@@ -83,7 +95,12 @@ class HostedEndpoint final : public CallOwner {
   enum class Phase : std::uint8_t { made, registered, starting, started };
 
   std::shared_ptr<HostedEndpoint> share() { return {shared_from_this(), this}; }
-  Handler* find_handler(Arrival& request);
+  HandlerTable& handlers_of(HandlerKind kind) { return handlers_[static_cast<std::size_t>(kind)]; }
+  Handler* admit(Arrival& request, TimePoint arrived, std::shared_ptr<Reception>& reception);
+  RpcError no_handler(const Arrival& request);
+  void run(Handler& handler, Arrival& request, const std::shared_ptr<IncomingCall>& call,
+           const std::shared_ptr<Reception>& reception);
+  void on_handler_end(const std::exception_ptr& thrown, IncomingCall* call, Reception* reception);
   void on_start() override;
   void on_backlog_done() override;
   void on_stop() override;
@@ -94,6 +111,8 @@ class HostedEndpoint final : public CallOwner {
   std::atomic<std::uint64_t> failures_ = 0;
   std::atomic<bool> asks_are_held_ = false;  // While their asker has too many replies unread.
   PeerEvents events_{*this};
+  OpenStreams streams_;
+  const ExecutorTarget untraced_{*this};
 
   mutable std::mutex mutex_;
   RpcEndpointRef self_;
@@ -103,8 +122,7 @@ class HostedEndpoint final : public CallOwner {
   // These change only before registration, or in a message that runs alone.
   std::string name_;
   Owner owner_ = Owner::user;
-  HandlerTable one_way_handlers_;
-  HandlerTable ask_handlers_;
+  std::array<HandlerTable, 3> handlers_;  // By kind.
   std::shared_ptr<RpcEndpoint> endpoint_;
   std::optional<RpcError> start_failure_;
 

@@ -4,9 +4,12 @@
 
 #include <rpcenv/rpc_call_context.h>
 
+#include "rpcenv/calls/call_extras.h"
 #include "rpcenv/calls/caller.h"
 #include "rpcenv/calls/handler_scope.h"
 #include "rpcenv/endpoints/hosted_endpoint.h"
+#include "rpcenv/endpoints/reception.h"
+#include "rpcenv/streams/handler_end.h"
 #include "serialization/base/refusals.h"
 #include "serialization/frames/failure.h"
 
@@ -39,17 +42,50 @@ IncomingCall::~IncomingCall() {
   persist([this] { fail({ErrorCode::no_reply, "its handler dropped the call context without an answer", Ran::yes}); });
 }
 
+bool IncomingCall::accept_stream(std::uint64_t input_type) try {
+  auto interception = reception_ ? std::shared_ptr<Interception>(reception_, &reception_->interception) : nullptr;
+  stream_ = std::make_shared<HandlerEnd>(endpoint_->home().share(), *link_, id_, input_type, std::move(interception));
+  stream_->accept({endpoint_, &endpoint_->streams()});
+  watch_deadline();
+  return true;
+} catch (const RpcError& error) {
+  std::exchange(stream_, nullptr)->close();
+  fail(error);
+  return false;
+}
+
+// False if it has been answered.
+bool IncomingCall::begin_answer() {
+  if (answered_.exchange(true)) return false;
+  if (is_watched_) cancellation_->dismiss();
+  if (const CallId timer = timer_.load())
+    when_unlocked([caller = endpoint_->home().share(), timer] { caller->cancel(timer); });
+  return true;
+}
+
 void IncomingCall::answer(BodyPtr reply) {
   endpoint_->host().state.check_not_inherited();
-  if (!answered_.exchange(true))
-    link_->reply(id_, std::move(reply), HandlerScope::take_flush(), mode_.load(std::memory_order_relaxed));
+  if (!begin_answer()) return;
+  if (stream_) return stream_->answer(std::move(reply));
+  const BodyPtr shown = reception_ ? reply : nullptr;
+  link_->reply(id_, std::move(reply), HandlerScope::take_flush(), mode_.load(std::memory_order_relaxed));
+  if (shown) tell_interceptors(shown);
+}
+
+void IncomingCall::tell_interceptors(const BodyPtr& reply) const {
+  Interception& interception = reception_->interception;
+  if (!interception.awaits_outcome()) return;
+  const auto end = IoScope::is_entered() || LockScope::is_entered() ? &Interception::end_elsewhere : &Interception::end;
+  is_failure(*reply) ? (interception.*end)(decode_failure(*reply), nullptr) : (interception.*end)(std::nullopt, reply);
 }
 
 void IncomingCall::fail(const RpcError& error) { answer(encode_failure(error)); }
 
 bool IncomingCall::answer_when_room(BodyPtr reply, CallId ticket) {
-  if (answered_.exchange(true)) return false;
-  link_->reply_when_room(id_, std::move(reply), ticket, HandlerScope::take_flush());
+  if (stream_) answer(reply);  // It follows the items, which have waited for room.
+  if (!begin_answer()) return false;
+  link_->reply_when_room(id_, reply, ticket, HandlerScope::take_flush());
+  if (reception_) tell_interceptors(reply);
   return true;
 }
 
@@ -60,8 +96,46 @@ bool IncomingCall::withdraw_answer(const RpcError& error) {
 }
 
 bool IncomingCall::is_cancelled() const {
-  return endpoint_->host().state.is_inherited() || link_->is_cancelled(id_) || time_left() == Duration::zero();
+  return endpoint_->host().state.is_inherited() || link_->is_cancelled(id_) || has_passed_on_cancel() ||
+         time_left() == Duration::zero();
 }
+
+bool IncomingCall::has_passed_on_cancel() const {
+  return stream_ ? stream_->cancellation()->has_fired() : is_watched_ && cancellation_->has_fired();
+}
+
+std::shared_ptr<Cancellation> IncomingCall::cancellation() {
+  endpoint_->host().state.check_not_inherited();
+  if (stream_) return stream_->cancellation();
+  std::call_once(watching_, [this] {
+    cancellation_ = std::make_shared<Cancellation>();
+    is_watched_ = true;
+    if (answered_) return cancellation_->dismiss();
+    link_->watch(id_, [cancellation = cancellation_](const RpcError& /*why*/) { cancellation->fire(); });
+  });
+  return cancellation_;
+}
+
+void IncomingCall::on_cancel(std::function<void()> function) {
+  cancellation()->add([endpoint = endpoint_, function = std::move(function)]() mutable {
+    endpoint->post(make_work(std::move(function)));
+  });
+  watch_deadline();
+}
+
+// The asker cancels at its deadline too, unless it is frozen or cut off.
+void IncomingCall::watch_deadline() {
+  if (deadline_ == never || has_timer_.exchange(true)) return;
+  auto expire = [cancellation = cancellation(), stream = stream_](const std::exception_ptr& error,
+                                                                  const BodyPtr& /*none*/) {
+    if (!error)
+      stream ? stream->abort({ErrorCode::timeout, "its deadline has passed", Ran::yes}) : cancellation->fire();
+  };
+  timer_ = endpoint_->home().start_step(timer_request(CallKind::sleep, time_left()), std::move(expire));
+  if (answered_) endpoint_->home().cancel(timer_);
+}
+
+const Headers& IncomingCall::headers() const { return reception_ ? reception_->headers : no_headers(); }
 
 Duration IncomingCall::time_left() const {
   return deadline_ == never ? Duration::max()
@@ -82,10 +156,23 @@ void AnyCallContext::send_failure(std::string_view text, std::int64_t applicatio
   call_->fail({ErrorCode::handler_failed, std::string(text), Ran::yes, application_code});
 }
 
+void AnyCallContext::decline(std::string_view reason) const { call_->fail({ErrorCode::declined, std::string(reason)}); }
+
 const Peer& AnyCallContext::sender() const { return call_->sender(); }
 
 std::chrono::nanoseconds AnyCallContext::time_left() const { return call_->time_left(); }
 
 bool AnyCallContext::is_cancelled() const { return call_->is_cancelled(); }
+
+void AnyCallContext::on_cancel(std::function<void()> function) const {
+  or_rpc_error("watch the call", [&] { call_->on_cancel(std::move(function)); });
+}
+
+const Headers& AnyCallContext::headers() const noexcept { return call_->headers(); }
+
+std::optional<std::string_view> AnyCallContext::header(std::string_view name) const {
+  const auto found = headers().find(name);
+  return found == headers().end() ? std::nullopt : std::optional<std::string_view>(found->second);
+}
 
 }  // namespace rpcenv

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <memory>
+#include <mutex>
 
 #include <rpcenv/rpc_call_context.h>
 
@@ -9,20 +11,34 @@
 
 namespace rpcenv::detail {
 
+class Cancellation;
+class HandlerEnd;
 class HostedEndpoint;
+struct Reception;
 
 /// One ask at the end that answers it. It is answered exactly once: at the latest when it is destroyed.
 /// Any thread may call it.
 class IncomingCall {
  public:
-  IncomingCall(std::shared_ptr<HostedEndpoint> endpoint, Link& link, CallId id, TimePoint deadline)
-      : endpoint_(std::move(endpoint)), link_(link.shared_from_this()), id_(id), deadline_(deadline) {}
+  /// `reception` may be null.
+  IncomingCall(std::shared_ptr<HostedEndpoint> endpoint, Link& link, CallId id, TimePoint deadline,
+               std::shared_ptr<Reception> reception)
+      : endpoint_(std::move(endpoint)),
+        link_(link.shared_from_this()),
+        id_(id),
+        deadline_(deadline),
+        reception_(std::move(reception)) {}
   IncomingCall(const IncomingCall&) = delete;
   IncomingCall& operator=(const IncomingCall&) = delete;
   ~IncomingCall();
 
   /// For the library's own endpoints, which fail with any code.
   static IncomingCall& of(const AnyCallContext& context) { return *context.call_; }
+
+  /// Before its handler runs. False if it cannot be, and has failed.
+  bool accept_stream(std::uint64_t input_type);
+  /// Null unless it is a stream.
+  const std::shared_ptr<HandlerEnd>& stream() const { return stream_; }
 
   void set_mode(ReplyMode mode) { mode_.store(mode, std::memory_order_relaxed); }
   void answer(BodyPtr reply);
@@ -36,15 +52,33 @@ class IncomingCall {
   HostedEndpoint& endpoint() const { return *endpoint_; }
   const Peer& sender() const { return link_->peer(); }
   Duration time_left() const;
+  TimePoint deadline() const { return deadline_; }
+  const Headers& headers() const;
   bool is_cancelled() const;
+  /// Whether its `cancellation` has fired, and so has ended work that was done for it.
+  bool has_passed_on_cancel() const;
+  /// Made on first use. It fires unless the ask is answered first.
+  std::shared_ptr<Cancellation> cancellation();
+  void on_cancel(std::function<void()> function);
 
  private:
+  bool begin_answer();
+  void tell_interceptors(const BodyPtr& reply) const;
+  void watch_deadline();
+
   const std::shared_ptr<HostedEndpoint> endpoint_;
   const std::shared_ptr<Link> link_;
   const CallId id_;
   const TimePoint deadline_;
+  const std::shared_ptr<Reception> reception_;
+  std::shared_ptr<HandlerEnd> stream_;
   std::atomic<ReplyMode> mode_ = ReplyMode::droppable;
   std::atomic<bool> answered_ = false;
+  std::atomic<bool> is_watched_ = false;  // Then `cancellation_` is set.
+  std::atomic<bool> has_timer_ = false;
+  std::once_flag watching_;
+  std::shared_ptr<Cancellation> cancellation_;
+  std::atomic<CallId> timer_ = 0;
 };
 
 }  // namespace rpcenv::detail

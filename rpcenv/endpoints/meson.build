@@ -7,5 +7,6 @@ library_sources += files(
   'hosted_endpoint.cc',
   'incoming_call.cc',
   'peer_events.cc',
+  'reception.cc',
   'repetition.cc',
 )

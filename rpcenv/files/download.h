@@ -1,61 +1,63 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
-#include <deque>
+#include <exception>
 #include <memory>
 #include <optional>
 #include <span>
 #include <string>
 
 #include <rpcenv/ask_options.h>
-#include <rpcenv/message.h>
 
-#include "rpcenv/calls/waiter.h"
-#include "transport/peers/route.h"
+#include "rpcenv/files/file_opening.h"
+#include "rpcenv/streams/asker_end.h"
 
 namespace rpcenv::detail {
 
-/// Fetches one served file as a series of asks, as far ahead of its reader as the link holds. For one thread at a time.
+/// Reads one served file from a stream of its pieces, and times that out when no byte comes. For one thread at a time,
+/// except `cancel`.
 class Download {
  public:
-  /// Blocks for the first piece.
-  Download(std::shared_ptr<Caller> caller, std::string_view uri, const AskOptions& options);
+  /// Throws `invalid_argument` for a malformed `uri`.
+  Download(std::shared_ptr<Caller> caller, std::string_view uri, AskOptions options);
   Download(const Download&) = delete;
   Download& operator=(const Download&) = delete;
   ~Download();
 
+  /// These are known after the first read.
   std::uint64_t size() const { return size_; }
   bool is_executable() const { return is_executable_; }
+
   std::size_t read(std::span<std::byte> buffer);
+  /// The two halves of that for a completion token. `error` is the wait's.
+  void start_wait(CompletionPtr completion);
+  std::size_t read_now(std::span<std::byte> buffer, const std::exception_ptr& error);
+  void cancel();
 
  private:
-  struct Piece {
-    std::uint64_t offset;
-    CallId call;
-    std::shared_ptr<Waiter> waiter;
-    TimePoint asked_at;
-    std::uint64_t reader_at;  // The offset of the piece that was being read then.
-  };
+  class StallTimer;
 
-  Piece ask_for(std::uint64_t offset);
-  void wait_while_bytes_come(const Piece& piece);
-  BodyPtr await(Piece piece);
-  std::size_t pieces_to_keep_ahead(const Piece& taken);
-  void take_next_piece();
+  bool needs_piece() const { return !failure_ && unread_.empty() && !is_complete_; }
+  std::size_t read_some(std::span<std::byte> buffer);
+  CallRequest prepare_wait();
+  void take_piece();
+  RpcError describe(const std::exception_ptr& error) const;
 
   const std::shared_ptr<Caller> caller_;
   const std::string uri_;
   const AskOptions options_;
-  RoutePtr route_;
   std::string path_;
+  RoutePtr route_;
+  std::shared_ptr<AskerEnd> stream_;
+  std::shared_ptr<FileOpening> opening_;  // Null until the first wait.
+  std::shared_ptr<StallTimer> timer_;     // During a wait.
 
   std::uint64_t size_ = 0;
   std::uint64_t stamp_ = 0;
   bool is_executable_ = false;
-  std::uint64_t asked_until_ = 0;
-  std::uint64_t reader_at_ = 0;
-  Duration quickest_piece_ = Duration::max();
-  std::deque<Piece> ahead_;
+  std::uint64_t taken_ = 0;
+  std::atomic<bool> is_complete_ = false;
   AnyMessage current_;
   ByteView unread_;
   std::optional<RpcError> failure_;

@@ -6,6 +6,7 @@
 
 #include <climits>
 
+#include <boost/asio/use_awaitable.hpp>
 #include <boost/container_hash/hash.hpp>
 #include <kj/io.h>
 
@@ -13,8 +14,10 @@
 
 #include "rpcenv/endpoints/incoming_call.h"
 #include "rpcenv/files/served_files.h"
+#include "rpcenv/streams/handler_end.h"
 #include "rpcenv/verifier/internal.capnp.h"
 #include "serialization/base/text.h"
+#include "transport/streams/window_pool.h"
 
 namespace rpcenv::detail {
 namespace {
@@ -22,6 +25,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::size_t reader_threads = 2;
+constexpr std::size_t streamed_piece_size = std::size_t{256} << 10U;
 
 // No error names a local path, or tells a file outside a served directory from a missing one.
 RpcError missing() { return {ErrorCode::not_found, "no such file is served", Ran::yes}; }
@@ -76,7 +80,8 @@ bool read_fully(int file, std::uint64_t offset, std::span<std::byte> space) {
   return true;
 }
 
-Message<wire::ReadFile::Reply> read_piece(const ServedFiles& files, wire::ReadFile::Reader request) {
+Message<wire::ReadFile::Reply> read_piece(const ServedFiles& files, wire::ReadFile::Reader request, std::uint64_t from,
+                                          std::size_t most) {
   const auto bytes = request.getPath().asChars();
   const std::string_view path(bytes.begin(), bytes.size());
   const bool is_path = path.size() < PATH_MAX && path.find('\0') == std::string_view::npos;
@@ -86,8 +91,8 @@ Message<wire::ReadFile::Reply> read_piece(const ServedFiles& files, wire::ReadFi
   const struct stat before = status_of(file);
 
   const auto size = static_cast<std::uint64_t>(before.st_size);
-  const std::uint64_t offset = std::min(request.getOffset(), size);
-  const std::size_t length = std::min<std::uint64_t>({request.getLength(), file_piece_size, size - offset});
+  const std::uint64_t offset = std::min(from, size);
+  const std::size_t length = std::min<std::uint64_t>({most, file_piece_size, size - offset});
   // NOLINTNEXTLINE(*-avoid-c-arrays): a vector would zero it first
   const std::shared_ptr<std::byte[]> data = std::make_unique_for_overwrite<std::byte[]>(length + 1);
   // Files under /proc say that they are empty, and are not.
@@ -105,6 +110,32 @@ Message<wire::ReadFile::Reply> read_piece(const ServedFiles& files, wire::ReadFi
   return reply.finish();
 }
 
+// Each piece is read only once the stream has room for it. The first fits the window that a stream starts with.
+Coroutine stream_pieces(const ServedFiles& files, Message<wire::ReadFile> request,
+                        RpcStreamContext<wire::ReadFile> call) {
+  using boost::asio::use_awaitable_t;
+  constexpr std::size_t fields_size = 64;
+  StreamEnd& stream = *IncomingCall::of(call).stream();
+  const auto start = [&stream](CallRequest wait) {
+    use_awaitable_t<> token;
+    return initiate<void(std::exception_ptr), use_awaitable_t<>>(
+        token, [&stream, wait = std::move(wait)](CompletionPtr done) { stream.start(wait, std::move(done)); },
+        WithNothing());
+  };
+  try {
+    for (std::uint64_t offset = 0, length = stream_window / 2; length > 0;) {
+      co_await start(stream.wait_for_room(length + fields_size));
+      const auto piece = read_piece(files, *request, offset, length);
+      co_await start(stream.wait_to_write(piece.body()));
+      offset += piece->getData().size();
+      length = std::min<std::uint64_t>(streamed_piece_size, piece->getSize() - offset);
+    }
+    call.reply();
+  } catch (const RpcError& error) {
+    IncomingCall::of(call).fail(error);
+  }
+}
+
 }  // namespace
 
 std::shared_ptr<RpcEndpoint> make_file_reader(RpcEnv& env, const ServedFiles& files) {
@@ -112,11 +143,13 @@ std::shared_ptr<RpcEndpoint> make_file_reader(RpcEnv& env, const ServedFiles& fi
   reader->receive_and_reply<wire::ReadFile>(
       [&files](const Message<wire::ReadFile>& request, const RpcCallContext<wire::ReadFile>& call) {
         try {
-          call.reply(read_piece(files, *request));
+          call.reply(read_piece(files, *request, request->getOffset(), request->getLength()));
         } catch (const RpcError& error) {
           IncomingCall::of(call).fail(error);
         }
       });
+  reader->receive_stream<wire::ReadFile>(
+      [&files](const auto& request, const auto& call) { return stream_pieces(files, request, call); });
   return reader;
 }
 

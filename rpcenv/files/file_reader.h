@@ -1,4 +1,5 @@
-// The endpoint that reads served files for peers. It keeps nothing between reads, so a stalled reader costs it nothing.
+// The endpoint that reads served files for peers. It keeps no descriptor or piece between reads, so a stalled reader
+// costs it only its stream.
 #pragma once
 
 #include <cstddef>

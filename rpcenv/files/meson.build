@@ -1,5 +1,7 @@
 library_sources += files(
   'download.cc',
+  'file_channel.cc',
+  'file_opening.cc',
   'file_reader.cc',
   'served_files.cc',
 )

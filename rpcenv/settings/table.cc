@@ -71,6 +71,12 @@ std::vector<Setting> make_table() {
       {"spark.rpc.maxWatches", integer(&C::max_watches, 1, most_int), "",
        "How many watches one peer may have on this env's endpoints, and how many look-ups that wait for a name. "
        "Further ones fail with `overloaded`."},
+      {"spark.rpc.maxStreams", integer(&C::max_streams, 1, most_int), "",
+       "How many streams one peer may have open to this env's endpoints, downloads included. Further ones fail with "
+       "`overloaded`."},
+      {"spark.rpc.streams.maxSize", size(&C::max_streams_size, least_bytes, most_bytes), "",
+       "The bytes of unread items that the streams with one peer share, beyond 16 KiB for each. One stream gets at "
+       "most half, which bounds what it carries in a round trip."},
       {"spark.rpc.io.maxHandshakes", integer(&C::max_handshakes, 1, most_int), "",
        "How many accepted connections may be in their handshake. Past it the oldest is closed."},
 

@@ -145,7 +145,7 @@ void Hosts::crash_all() {
 
 bool Hosts::have_work_ahead() const {
   const auto has_deadline = [](const detail::OutgoingCall& call) {
-    return call.kind != detail::CallKind::tick && call.timeout != Duration::max();
+    return call.kind != detail::CallKind::tick && call.has_deadline;
   };
   return std::ranges::any_of(nodes_, [&](const Node& node) {
     return !node.process().is_frozen &&
@@ -160,7 +160,7 @@ std::string Hosts::describe_waits() const {
     if (node.process().is_frozen) text += fmt::format("\n  {} is frozen", name);
     std::size_t calls = 0;
     node.core->caller().pending().any_of([&](const detail::OutgoingCall& call) {
-      if (call.kind == detail::CallKind::tick) return false;
+      if (call.kind == detail::CallKind::tick || (call.procedure && is_request(call.kind))) return false;
       const Duration age = world_->scheduler.now() - call.began;
       text += fmt::format("\n  {} has waited {} for the outcome of: {}", name, describe(age),
                           detail::describe(call.kind, *call.route));

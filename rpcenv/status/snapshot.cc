@@ -38,7 +38,8 @@ PendingAsks find_pending_asks(const Caller& caller) {
   // Replies need the table's lock, so it is taken for a slice at a time, and only to gather runs along one route.
   std::vector<Asks> runs;
   const auto gather = [&](const OutgoingCall& call) {
-    if (!is_timer(call.kind)) ++pending.total;
+    if (is_timer(call.kind) || call.procedure) return;
+    ++pending.total;
     if (call.kind != CallKind::ask) return;
     if (runs.empty() || runs.back().first_route != call.route) runs.push_back({0, never, call.route});
     ++runs.back().count;

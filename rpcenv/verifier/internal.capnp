@@ -40,12 +40,14 @@ struct ListEndpoints @0xf36c81b5d29e7a40 {
     isAsk @1 :Bool;
     type @2 :UInt64;
     method @3 :Text;  # For Bytes. Empty if it takes any.
+    isStream @4 :Bool;
   }
 }
 
 # To "rpcenv.files".
 
 struct ReadFile @0xa40f7e29c8b6d356 {
+  # As a stream it ignores offset and length. Its outputs are Replies with the file's pieces, and its reply is empty.
   path @0 :Data;     # The path of the URI, decoded, without its first slash.
   offset @1 :UInt64;
   length @2 :UInt32; # At most 512 KiB.

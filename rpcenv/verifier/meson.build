@@ -2,6 +2,7 @@ internal_capnp = custom_target(input: 'internal.capnp', output: ['internal.capnp
 
 library_sources += internal_capnp
 library_sources += files(
+  'ping.cc',
   'questions.cc',
   'verifier.cc',
 )

@@ -14,8 +14,8 @@ namespace {
 EndpointInfo read(wire::ListEndpoints::Endpoint::Reader endpoint) {
   EndpointInfo info{endpoint.getName()};
   for (const auto handler : endpoint.getHandlers()) {
-    info.handlers.push_back(
-        {handler.getName(), handler.getIsAsk(), handler.getType(), std::string(view(handler.getMethod()))});
+    info.handlers.push_back({handler.getName(), handler.getIsAsk(), handler.getType(),
+                             std::string(view(handler.getMethod())), handler.getIsStream()});
   }
   return info;
 }
@@ -49,16 +49,8 @@ CallRequest watch_request(const Route& route, std::uint64_t registration) {
   return question(route.peer, route.address, std::move(request), Duration::max());
 }
 
-PingResult ping(Caller& caller, const RpcAddress& address, const AskOptions& options) {
-  const CallRequest echo = question({}, address, make_message<wire::Echo>(), options);
-  caller.await(echo);  // This one may have had to connect.
-  const std::optional<Peer> peer = caller.peers().peer_of(*echo.route);
-  if (!peer)
-    throw RpcError(ErrorCode::peer_lost, fmt::format("the env at {} answered once, and has gone", address.host_port()),
-                   Ran::yes);
-  const TimePoint began = caller.now();
-  caller.await(echo);
-  return {*peer, caller.now() - began};
+CallRequest echo_request(const RpcAddress& address, const AskOptions& options) {
+  return question({}, address, make_message<wire::Echo>(), options);
 }
 
 std::vector<EndpointInfo> list_endpoints(Caller& caller, const RpcAddress& address, const AskOptions& options) {

@@ -24,6 +24,7 @@ void write(const EndpointInfo& endpoint, wire::ListEndpoints::Endpoint::Builder 
     auto handler = handlers[i++];
     handler.setName(info.name);
     handler.setIsAsk(info.is_ask);
+    handler.setIsStream(info.is_stream);
     handler.setType(info.type_id);
     handler.setMethod(info.method);
   }

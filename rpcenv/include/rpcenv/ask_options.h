@@ -1,13 +1,25 @@
 #pragma once
 
 #include <chrono>
+#include <memory>
 #include <optional>
+#include <string_view>
+
+#include <rpcenv/headers.h>
 
 namespace rpcenv {
 
-/// How long a call may take, and whether it waits for a peer that is not there yet. A duration converts to it:
+class AnyCallContext;
+
+namespace detail {
+struct CallExtras;
+}
+
+/// How long a call may take, what travels beside its message, and whether it waits for a peer that is not there yet.
+/// A duration converts to it:
 ///
 ///     ref.ask_sync(request, 5s);
+///     ref.ask_sync(request, AskOptions().within(call).header("user", "ada"));
 ///     env.setup_endpoint_ref(url, AskOptions(1min).wait_for_peer());
 class AskOptions {
  public:
@@ -34,12 +46,28 @@ class AskOptions {
     return options;
   }
 
+  /// These options, and a header. A call fails with `invalid_argument` if a name is not one that `Headers` allows, and
+  /// with `too_large` past `max_headers_size`.
+  [[nodiscard]] AskOptions header(std::string_view name, std::string_view value) const;
+  /// These options, and each of these headers.
+  [[nodiscard]] AskOptions headers(const Headers& headers) const;
+
+  /// These options, for a call that is made on behalf of `call`. It ends by the earlier of the two deadlines, is
+  /// cancelled when `call` is, and has all its headers, credentials too, except those that are set here.
+  /// Answering `call` does not cancel it, and the options do not keep `call` from being dropped.
+  [[nodiscard]] AskOptions within(const AnyCallContext& call) const;
+
   /// Absent for the env's default.
   std::optional<std::chrono::nanoseconds> timeout() const noexcept { return timeout_; }
   /// Whether `wait_for_peer` is set.
   bool waits_for_peer() const noexcept { return waits_for_peer_; }
+  /// Those from `header` and `within`.
+  const Headers& headers() const noexcept;
 
  private:
+  friend struct detail::CallExtras;
+
+  std::shared_ptr<const detail::CallExtras> extras_;
   std::optional<std::chrono::nanoseconds> timeout_;
   bool waits_for_peer_ = false;
 };

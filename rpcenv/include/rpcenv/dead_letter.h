@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include <rpcenv/headers.h>
 #include <rpcenv/message.h>
 #include <rpcenv/rpc_error.h>
 
@@ -12,6 +13,7 @@ struct DeadLetter {
   std::string endpoint;  ///< The name that it was sent to.
   AnyMessage message;    ///< Reading it throws if its bytes are not sound.
   RpcError reason;       ///< Why it was dropped.
+  Headers headers = {};  ///< Those that it was sent with.
 };
 
 }  // namespace rpcenv

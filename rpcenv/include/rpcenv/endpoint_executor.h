@@ -14,8 +14,9 @@
 namespace rpcenv {
 
 namespace detail {
+struct ExecutorTarget;
 class HostedEndpoint;
-}
+}  // namespace detail
 
 /// An Asio executor that runs work through one endpoint's inbox, so that a thread-safe endpoint needs no lock for its
 /// timers, sockets and coroutines. Work is never refused for space. It waits for `on_start`, goes to `on_error` if it
@@ -37,24 +38,25 @@ class EndpointExecutor {
   }
   /// For Asio: an executor that always goes through the inbox.
   EndpointExecutor require(boost::asio::execution::blocking_t::never_t /*property*/) const noexcept {
-    return {endpoint_, false};
+    return {target_, false};
   }
   /// For Asio: an executor that may call at once.
   EndpointExecutor require(boost::asio::execution::blocking_t::possibly_t /*property*/) const noexcept {
-    return {endpoint_, true};
+    return {target_, true};
   }
 
-  friend bool operator==(const EndpointExecutor&, const EndpointExecutor&) noexcept = default;
+  /// They are equal if they have the same endpoint, and both or neither may call at once.
+  friend bool operator==(const EndpointExecutor& a, const EndpointExecutor& b) noexcept;
 
  private:
   friend class detail::HostedEndpoint;
-  EndpointExecutor(std::shared_ptr<detail::HostedEndpoint> endpoint, bool may_run_at_once) noexcept
-      : endpoint_(std::move(endpoint)), may_run_at_once_(may_run_at_once) {}
+  EndpointExecutor(std::shared_ptr<const detail::ExecutorTarget> target, bool may_run_at_once) noexcept
+      : target_(std::move(target)), may_run_at_once_(may_run_at_once) {}
 
   void submit(detail::WorkPtr work) const;
   boost::asio::execution_context& context() const;
 
-  std::shared_ptr<detail::HostedEndpoint> endpoint_;
+  std::shared_ptr<const detail::ExecutorTarget> target_;
   bool may_run_at_once_;
 };
 

@@ -4,14 +4,18 @@
 #include <concepts>
 #include <cstdint>
 #include <exception>
+#include <functional>
 #include <memory>
+#include <optional>
 #include <string_view>
 #include <type_traits>
 #include <utility>
 
 #include <rpcenv/detail/completion.h>
+#include <rpcenv/headers.h>
 #include <rpcenv/message_builder.h>
 #include <rpcenv/peer.h>
+#include <rpcenv/rpc_error.h>
 
 namespace rpcenv {
 
@@ -28,6 +32,11 @@ class AnyCallContext {
 
   /// Fails the ask with `handler_failed`, this text as its `reason()`, and a code of your own.
   void send_failure(std::string_view text, std::int64_t application_code = 0) const;
+  /// Passes on the failure of a call of your own: `handler_failed`, with its reason and application code.
+  void send_failure(const RpcError& error) const { send_failure(error.reason(), error.application_code()); }
+  /// Fails the ask with `declined` and `Ran::no`, so that a ref with several addresses tries the next. Call it only
+  /// while nothing has been done about the request.
+  void decline(std::string_view reason) const;
 
   /// The env that asked.
   const Peer& sender() const;
@@ -35,6 +44,14 @@ class AnyCallContext {
   std::chrono::nanoseconds time_left() const;
   /// Whether it is known that nobody waits for the answer: the ask was cancelled or has expired, or its peer has gone.
   bool is_cancelled() const;
+  /// Calls `function` once, through the endpoint's inbox, when that becomes true, unless the ask is answered first.
+  /// Until then `function` is kept, so a copy of this context in it keeps the ask open.
+  void on_cancel(std::function<void()> function) const;
+
+  /// Those that the asker and the interceptors have set. They last as long as any copy of this context.
+  const Headers& headers() const noexcept;
+  /// The value of one of them.
+  std::optional<std::string_view> header(std::string_view name) const;
 
  protected:
   /// For `RpcCallContext::reply`.

@@ -3,12 +3,21 @@
 #include <chrono>
 #include <cstddef>
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace rpcenv {
+
+class InterceptedCall;
+
+/// Sees each call that an env makes, on the thread that makes it, and each that reaches one of its endpoints, on that
+/// endpoint's thread. So it must be thread-safe, and should not block. It refuses a call by throwing: that fails with
+/// `Ran::no`, and with the code of an `RpcError` or else `denied`. Calls that it makes itself are intercepted too.
+using Interceptor = std::function<void(InterceptedCall&)>;
 
 /// An env's settings. docs/configuration.md gives each one's meaning and limits under the key that is named here.
 /// An absent value takes the default or fallback given there. Later releases add members at the end only.
@@ -74,6 +83,10 @@ struct RpcConf {
   int max_watches = 131072;  ///< spark.rpc.maxWatches
   /// The keys such as spark.ssl.certChain that `set` and `load` were given, to stand in for those under spark.ssl.rpc.
   std::map<std::string, std::string> general_ssl = {};
+
+  int max_streams = 16384;                                ///< spark.rpc.maxStreams
+  std::size_t max_streams_size = std::size_t{64} << 20U;  ///< spark.rpc.streams.maxSize
+  std::vector<Interceptor> interceptors = {};             ///< In the order in which they run. No file can set them.
 
   /// Sets one member by its key. Keys that are not rpcenv's are passed over, with a logged warning if one looks like a
   /// misspelling. Throws `invalid_argument`, naming the key and what was expected.

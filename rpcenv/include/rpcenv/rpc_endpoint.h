@@ -30,31 +30,43 @@ class RpcEndpoint {
   RpcEndpoint& operator=(const RpcEndpoint&) = delete;
   virtual ~RpcEndpoint();
 
-  /// Handles one-way messages with `handler(Message<T>)` or `handler(Message<T>, Peer sender)`.
+  /// Handles one-way messages with `handler(Message<T>)`, which may also take `Peer sender`, and after that `Headers`.
   ///
   /// Add handlers before registration or in `on_start`, one for each type; otherwise this throws `invalid_argument`.
   /// A handler that returns `boost::asio::awaitable<void>` is spawned. While it is suspended, the next message may
   /// start.
   template <typename T, typename Function>
   void receive(Function handler) {
-    add<T, false>({}, std::move(handler));
+    add<T, detail::HandlerKind::one_way>({}, std::move(handler));
   }
 
   /// Handles asks with `handler(Message<T>, RpcCallContext<T>)`, under the same rules.
   template <typename T, typename Function>
   void receive_and_reply(Function handler) {
-    add<T, true>({}, std::move(handler));
+    add<T, detail::HandlerKind::ask>({}, std::move(handler));
+  }
+
+  /// Handles streams with `handler(Message<T>, RpcStreamContext<T>)`, under the same rules. Those that are open when
+  /// this endpoint begins to stop fail at once with `endpoint_stopped`.
+  template <typename T, typename Function>
+  void receive_stream(Function handler) {
+    add<T, detail::HandlerKind::stream>({}, std::move(handler));
   }
 
   /// Handles one-way `Bytes` that name `method`. Those with no handler of their own go to that of `Bytes`, if any.
   template <typename Function>
   void receive(std::string_view method, Function handler) {
-    add<Bytes, false>(method, std::move(handler));
+    add<Bytes, detail::HandlerKind::one_way>(method, std::move(handler));
   }
   /// Handles asks of `Bytes` that name `method`, under the same rules.
   template <typename Function>
   void receive_and_reply(std::string_view method, Function handler) {
-    add<Bytes, true>(method, std::move(handler));
+    add<Bytes, detail::HandlerKind::ask>(method, std::move(handler));
+  }
+  /// Handles streams of `Bytes` that name `method`, under the same rules.
+  template <typename Function>
+  void receive_stream(std::string_view method, Function handler) {
+    add<Bytes, detail::HandlerKind::stream>(method, std::move(handler));
   }
 
   /// If it throws, the endpoint stops, and the asks queued for it fail with that cause.
@@ -108,10 +120,10 @@ class RpcEndpoint {
   friend class IsolatedRpcEndpoint;
   RpcEndpoint(RpcEnv& env, bool is_serial, std::size_t own_threads);
 
-  template <typename T, bool is_ask, typename Function>
+  template <typename T, detail::HandlerKind kind, typename Function>
   void add(std::string_view method, Function handler) {
-    add_handler({is_ask, detail::type_id<T>(), typeid(T), method},
-                std::make_unique<detail::TypedHandler<T, is_ask, Function>>(std::move(handler)));
+    add_handler({kind, detail::type_id<T>(), typeid(T), method},
+                std::make_unique<detail::TypedHandler<T, kind, Function>>(std::move(handler)));
   }
   void add_handler(const detail::HandlerKey& key, std::unique_ptr<detail::Handler> handler);
   PeriodicTask repeat(std::chrono::nanoseconds period, std::function<detail::Coroutine()> function);

@@ -14,6 +14,7 @@
 #include <rpcenv/message.h>
 #include <rpcenv/peer.h>
 #include <rpcenv/rpc_address.h>
+#include <rpcenv/rpc_stream.h>
 
 namespace rpcenv {
 
@@ -25,12 +26,16 @@ struct RefState;
 template <typename Request>
 struct Answer {
   using type = AnyMessage;
+  using Stream = AnyStream;
   static constexpr std::uint64_t type_id = 0;
+  static constexpr std::uint64_t output_type() { return 0; }
 };
 template <typename T>
 struct Answer<Message<T>> {
   using type = Message<Reply<T>>;
+  using Stream = RpcStream<T>;
   static constexpr std::uint64_t type_id = detail::type_id<Reply<T>>();
+  static constexpr std::uint64_t output_type() { return expected_type<typename OutputOf<T>::type>(); }
 };
 
 }  // namespace detail
@@ -41,6 +46,11 @@ struct Answer<Message<T>> {
 /// A call with a completion token runs its handler on the token's executor. One that has none runs in the inbox of the
 /// endpoint whose handler made the call, else on the shared loop; `use_future` passes every inbox. The token's
 /// cancellation slot ends the call with `cancelled`. Every error is an `RpcError`.
+///
+/// A ref that was looked up at several addresses has a *present target*, the first that had the name. A call that fails
+/// there with `Ran::no` and as `unreachable`, `peer_lost`, `refused`, `not_found`, `endpoint_stopped`, `peer_stopped`
+/// or `declined` tries each other address once, within its deadline, and the ref moves with it. `address`,
+/// `is_hosted_by`, `write_to` and `RpcEndpoint::watch` are about the present target.
 ///
 /// Using an empty ref or an empty message throws `invalid_argument`.
 class RpcEndpointRef {
@@ -66,6 +76,10 @@ class RpcEndpointRef {
   void send(const AnyMessage& message) const;
   /// As `send`, but returns false if the outbox is full.
   [[nodiscard]] bool try_send(const AnyMessage& message) const;
+  /// As `send`, with the headers of `options`. It never waits, so their other parts do not count.
+  void send(const AnyMessage& message, const AskOptions& options) const;
+  /// As `try_send`, with the headers of `options`.
+  [[nodiscard]] bool try_send(const AnyMessage& message, const AskOptions& options) const;
   /// Waits until the message is in the outbox of a connected peer. If this throws, it was not sent.
   void send_sync(const AnyMessage& message, const AskOptions& options = {}) const;
 
@@ -79,7 +93,7 @@ class RpcEndpointRef {
   }
   /// The send with a token, and the default options.
   template <boost::asio::completion_token_for<void(std::exception_ptr)> Token>
-  auto send(AnyMessage message, Token&& token) const {
+  requires(!std::convertible_to<Token, AskOptions>) auto send(AnyMessage message, Token&& token) const {
     return send(std::move(message), AskOptions(), std::forward<Token>(token));
   }
 
@@ -107,7 +121,18 @@ class RpcEndpointRef {
     return typename Answer::type(await_reply(request, Answer::type_id, options));
   }
 
-  /// Refs are equal when they have the same name and were made for the same env.
+  /// Opens a stream, which is an ask with items in either direction, and returns its `RpcStream<T>` without blocking.
+  /// Its failures come from its reads, writes and `finish`. `spark.rpc.askTimeout` bounds only the wait for its handler
+  /// to start, and a timeout in `options` bounds the whole stream. It fails when an endpoint that opened it stops.
+  template <std::derived_from<AnyMessage> Request>
+  [[nodiscard]] typename detail::Answer<Request>::Stream open_stream(const Request& request,
+                                                                     const AskOptions& options = {}) const {
+    using Answer = detail::Answer<Request>;
+    auto [access, cancel_at_end] = start_stream(request, Answer::output_type(), Answer::type_id, options);
+    return {std::move(access), std::move(cancel_at_end)};
+  }
+
+  /// Refs are equal when they have the same name, and were made for the same env or the same list of addresses.
   friend bool operator==(const RpcEndpointRef& a, const RpcEndpointRef& b) noexcept;
 
  private:
@@ -118,11 +143,15 @@ class RpcEndpointRef {
   void start_ask(const AnyMessage& request, std::uint64_t reply_type, const AskOptions& options,
                  detail::CompletionPtr completion) const;
   detail::BodyPtr await_reply(const AnyMessage& request, std::uint64_t reply_type, const AskOptions& options) const;
+  std::pair<detail::StreamAccess, std::shared_ptr<const void>> start_stream(const AnyMessage& request,
+                                                                            std::uint64_t output_type,
+                                                                            std::uint64_t reply_type,
+                                                                            const AskOptions& options) const;
 
   std::shared_ptr<const detail::RefState> state_;
 };
 
-/// `spark://NAME@HOST:PORT`, or `spark-client://NAME` if it has no address.
+/// `spark://NAME@HOST:PORT`, with any further addresses after commas, or `spark-client://NAME` if it has no address.
 std::string to_string(const RpcEndpointRef& ref);
 /// Prints `to_string(ref)`.
 std::ostream& operator<<(std::ostream& out, const RpcEndpointRef& ref);

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include <rpcenv/dead_letter.h>
+#include <rpcenv/detail/operations.h>
 #include <rpcenv/file_server.h>
 #include <rpcenv/rpc_conf.h>
 #include <rpcenv/rpc_endpoint_ref.h>
@@ -21,30 +22,8 @@ namespace rpcenv {
 class RpcEndpoint;
 
 namespace detail {
-
 class EnvCore;
-
-/// One look-up: how it starts, and how its reply becomes a ref.
-struct LookUp {
-  void start(const AskOptions& options, CompletionPtr completion) const;
-  RpcEndpointRef make_ref(BodyPtr reply) const;
-
-  template <typename Handler>
-  void operator()(Handler handler, std::exception_ptr error, BodyPtr reply) const {
-    RpcEndpointRef ref;
-    try {
-      if (!error) ref = make_ref(std::move(reply));
-    } catch (...) {
-      error = std::current_exception();
-    }
-    std::move(handler)(std::move(error), std::move(ref));
-  }
-
-  std::shared_ptr<EnvCore> env;
-  RpcEndpointAddress target;
-};
-
-}  // namespace detail
+}
 
 /// What `RpcEnv::ping` has found.
 struct PingResult {
@@ -79,7 +58,7 @@ class RpcEnv {
   /// Blocks until the env at that address confirms the name, by default for `spark.rpc.lookupTimeout`.
   /// Throws `not_found`, or whatever an ask can.
   RpcEndpointRef setup_endpoint_ref(const RpcEndpointAddress& target, const AskOptions& options = {});
-  /// `url` is `spark://NAME@HOST:PORT`.
+  /// `url` is `spark://NAME@HOST:PORT`. With more of `,HOST:PORT` after that, the ref fails over among them.
   RpcEndpointRef setup_endpoint_ref(std::string_view url, const AskOptions& options = {}) {
     return setup_endpoint_ref(RpcEndpointAddress::parse(url), options);
   }
@@ -91,12 +70,11 @@ class RpcEnv {
   /// The same, completing with `(std::exception_ptr, RpcEndpointRef)`. A malformed `url` throws at once.
   template <boost::asio::completion_token_for<void(std::exception_ptr, RpcEndpointRef)> Token>
   auto setup_endpoint_ref(const RpcEndpointAddress& target, const AskOptions& options, Token&& token) {
-    detail::LookUp look_up{core_, target};
+    detail::LookUp look_up(caller(), target);
     auto start = [look_up, options](detail::CompletionPtr completion) {
       look_up.start(options, std::move(completion));
     };
-    return detail::initiate<void(std::exception_ptr, RpcEndpointRef), Token>(token, std::move(start),
-                                                                             std::move(look_up));
+    return detail::initiate_for_result<Token>(token, std::move(start), std::move(look_up));
   }
   /// The look-up with a token, and the default options.
   template <boost::asio::completion_token_for<void(std::exception_ptr, RpcEndpointRef)> Token>
@@ -116,6 +94,30 @@ class RpcEnv {
 
   /// The ref that `RpcEndpointRef::write_to` put in a message. Throws `invalid_argument` if the field holds none.
   RpcEndpointRef ref(EndpointRef::Reader field);
+
+  /// Asks each of `refs` the same `request`, under one deadline, and blocks until each has replied or failed. Returns
+  /// an `AskOutcome` for each, in their order. An empty ref or message throws `invalid_argument`, and nobody is asked.
+  template <std::derived_from<AnyMessage> Request>
+  auto ask_all_sync(const std::vector<RpcEndpointRef>& refs, const Request& request, const AskOptions& options = {}) {
+    const detail::AskAllOperation all(caller(), refs, request, detail::Answer<Request>::type_id, options);
+    all.await();
+    return all.take<typename detail::Answer<Request>::type>();
+  }
+  /// The same, completing with `(std::exception_ptr, std::vector<AskOutcome<Reply>>)`. That is an error only if the
+  /// whole is cancelled.
+  template <std::derived_from<AnyMessage> Request, typename Token>
+  auto ask_all(const std::vector<RpcEndpointRef>& refs, const Request& request, const AskOptions& options,
+               Token&& token) {
+    const detail::AskAllOperation all(caller(), refs, request, detail::Answer<Request>::type_id, options);
+    return detail::initiate_for_result<Token>(
+        token, [all](detail::CompletionPtr completion) { all.start(std::move(completion)); },
+        [all](const detail::BodyPtr& /*none*/) { return all.take<typename detail::Answer<Request>::type>(); });
+  }
+  /// `ask_all` with the default options.
+  template <std::derived_from<AnyMessage> Request, typename Token>
+  auto ask_all(const std::vector<RpcEndpointRef>& refs, const Request& request, Token&& token) {
+    return ask_all(refs, request, AskOptions(), std::forward<Token>(token));
+  }
 
   /// Stops the endpoint with the ref's name, if there is one, as `RpcEndpoint::stop` does.
   /// Throws `invalid_argument` if the ref is to another env.
@@ -163,10 +165,37 @@ class RpcEnv {
   /// Blocks until the first bytes of the file that a `FileServer` serves at `uri` have come. The timeout is for a time
   /// in which no byte comes. Throws `not_found`, or whatever an ask can.
   FileChannel open_channel(std::string_view uri, const AskOptions& options = {});
+  /// The same, completing with `(std::exception_ptr, FileChannel)`. A malformed `uri` throws at once.
+  template <boost::asio::completion_token_for<void(std::exception_ptr, FileChannel)> Token>
+  auto open_channel(std::string_view uri, const AskOptions& options, Token&& token) {
+    const detail::DownloadAccess download(caller(), uri, options);
+    return detail::initiate<void(std::exception_ptr, FileChannel), Token>(
+        token, [download](detail::CompletionPtr completion) { download.start_wait(std::move(completion)); },
+        detail::WithChannel{download});
+  }
+  /// `open_channel` with a token, and the default options.
+  template <boost::asio::completion_token_for<void(std::exception_ptr, FileChannel)> Token>
+  requires(!std::convertible_to<Token, AskOptions>) auto open_channel(std::string_view uri, Token&& token) {
+    return open_channel(uri, AskOptions(), std::forward<Token>(token));
+  }
 
   /// Blocks for an answer from the env at `address`, by default for `spark.rpc.lookupTimeout`. It comes even while
   /// every endpoint there is busy.
   PingResult ping(const RpcAddress& address, const AskOptions& options = {});
+  /// The same, completing with `(std::exception_ptr, PingResult)`.
+  template <boost::asio::completion_token_for<void(std::exception_ptr, PingResult)> Token>
+  auto ping(const RpcAddress& address, const AskOptions& options, Token&& token) {
+    detail::PingOperation operation(caller(), address);
+    auto start = [operation, options](detail::CompletionPtr completion) {
+      operation.start(options, std::move(completion));
+    };
+    return detail::initiate_for_result<Token>(token, std::move(start), std::move(operation));
+  }
+  /// `ping` with a token, and the default options.
+  template <boost::asio::completion_token_for<void(std::exception_ptr, PingResult)> Token>
+  requires(!std::convertible_to<Token, AskOptions>) auto ping(const RpcAddress& address, Token&& token) {
+    return ping(address, AskOptions(), std::forward<Token>(token));
+  }
   /// The endpoints of the env at `address`, and their handlers. It blocks as `ping` does.
   std::vector<EndpointInfo> list_endpoints(const RpcAddress& address, const AskOptions& options = {});
   /// The figures of the env at `address`. It blocks as `ping` does.
@@ -183,6 +212,7 @@ class RpcEnv {
   /// A handle that does not end the env.
   explicit RpcEnv(std::shared_ptr<detail::EnvCore> core) noexcept : core_(std::move(core)), is_owner_(false) {}
 
+  std::shared_ptr<detail::Caller> caller() const;
   static void start_stop(detail::EnvCore& core, const RpcEndpointRef& ref, detail::CompletionPtr completion);
   static void start_sleep(detail::EnvCore& core, const AskOptions& length, detail::CompletionPtr completion);
   void await_sleep(const AskOptions& length);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <rpcenv/file_server.h>
+#include <rpcenv/interceptor.h>
 #include <rpcenv/message_builder.h>
 #include <rpcenv/rpc_endpoint.h>
 #include <rpcenv/rpc_env.h>

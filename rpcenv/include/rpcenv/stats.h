@@ -100,6 +100,7 @@ struct HandlerInfo {
   bool is_ask = false;        ///< Or else it takes one-way messages.
   std::uint64_t type_id = 0;  ///< The Cap'n Proto id of its message's struct.
   std::string method = {};    ///< For `Bytes`. Empty if it takes any.
+  bool is_stream = false;     ///< Whether the asks that it takes are those that open a stream.
 };
 
 /// One endpoint, as `RpcEnv::list_endpoints` gives it.

@@ -81,6 +81,23 @@ struct WithReply {
   }
 };
 
+/// Completes with the error and what `make(reply)` returns, or else with what that throws.
+template <typename Make>
+struct WithResult {
+  template <typename Handler>
+  void operator()(Handler handler, std::exception_ptr error, BodyPtr reply) const {
+    std::invoke_result_t<const Make&, BodyPtr> result{};
+    try {
+      if (!error) result = make(std::move(reply));
+    } catch (...) {
+      error = std::current_exception();
+    }
+    std::move(handler)(std::move(error), std::move(result));
+  }
+
+  Make make;
+};
+
 template <typename Handler, typename Finish>
 class HandlerCompletion : public Completion {
  public:
@@ -151,6 +168,13 @@ auto initiate(Token& token, Start start, Finish finish) {
         std::move(begin)(make_completion<is_future_token<std::decay_t<Token>>>(std::move(handler), std::move(end)));
       },
       token, std::move(start), std::move(finish));
+}
+
+/// The same for an operation that completes as `WithResult` does.
+template <typename Token, typename Start, typename Make>
+auto initiate_for_result(Token& token, Start start, Make make) {
+  using Result = std::invoke_result_t<const Make&, BodyPtr>;
+  return initiate<void(std::exception_ptr, Result), Token>(token, std::move(start), WithResult<Make>{std::move(make)});
 }
 
 }  // namespace rpcenv::detail

@@ -12,24 +12,29 @@
 
 #include <boost/asio/awaitable.hpp>
 
-#include <rpcenv/rpc_call_context.h>
+#include <rpcenv/rpc_stream.h>
 
 namespace rpcenv::detail {
 
 using Coroutine = boost::asio::awaitable<void>;
 
+enum class HandlerKind : std::uint8_t { one_way, ask, stream };
+
 class Handler {
  public:
   virtual ~Handler() = default;
   /// `call` is null for a one-way message. The result is valid if the handler is a coroutine, which has not begun.
-  virtual Coroutine handle(BodyPtr message, const Peer& sender, const std::shared_ptr<IncomingCall>& call) = 0;
+  virtual Coroutine handle(BodyPtr message, const Peer& sender, const Headers& headers,
+                           const std::shared_ptr<IncomingCall>& call) = 0;
+  /// For a stream, the type of the items that it reads.
+  virtual std::uint64_t input_type() const = 0;
 
   const char* name = "";  ///< For statistics. The endpoint sets it.
 };
 
 /// What a handler is for.
 struct HandlerKey {
-  bool is_ask;
+  HandlerKind kind;
   std::uint64_t type;
   const std::type_info& cpp_type;
   std::string_view method = {};  ///< For `Bytes`. Empty for any method.
@@ -56,23 +61,36 @@ Coroutine call_handler(Function& function, Arguments&&... arguments) {
   }
 }
 
-template <typename T, bool is_ask, typename Function>
+template <typename T, HandlerKind kind, typename Function>
 class TypedHandler final : public Handler {
  public:
   explicit TypedHandler(Function function) : function_(std::move(function)) {}
 
-  Coroutine handle(BodyPtr body, const Peer& sender, const std::shared_ptr<IncomingCall>& call) override {
+  std::uint64_t input_type() const override {
+    if constexpr (kind == HandlerKind::stream) return expected_type<typename InputOf<T>::type>();
+    return 0;
+  }
+
+  Coroutine handle(BodyPtr body, const Peer& sender, const Headers& headers,
+                   const std::shared_ptr<IncomingCall>& call) override {
     Message<T> message(std::move(body));
-    if constexpr (is_ask) {
+    if constexpr (kind == HandlerKind::stream) {
+      static_assert(std::invocable<Function&, Message<T>, RpcStreamContext<T>>,
+                    "the handler of a stream takes (Message<T>, RpcStreamContext<T>)");
+      return call_handler(function_, std::move(message), RpcStreamContext<T>(call));
+    } else if constexpr (kind == HandlerKind::ask) {
       static_assert(std::invocable<Function&, Message<T>, RpcCallContext<T>>,
                     "the handler of an ask takes (Message<T>, RpcCallContext<T>)");
       return call_handler(function_, std::move(message), RpcCallContext<T>(call));
     } else if constexpr (std::invocable<Function&, Message<T>, const Peer&>) {
       return call_handler(function_, std::move(message), sender);
-    } else {
-      static_assert(std::invocable<Function&, Message<T>>,
-                    "the handler of a one-way message takes (Message<T>) or (Message<T>, Peer)");
+    } else if constexpr (std::invocable<Function&, Message<T>>) {
       return call_handler(function_, std::move(message));
+    } else {
+      static_assert(
+          std::invocable<Function&, Message<T>, const Peer&, const Headers&>,
+          "the handler of a one-way message takes (Message<T>), (Message<T>, Peer) or (Message<T>, Peer, Headers)");
+      return call_handler(function_, std::move(message), sender, headers);
     }
   }
 

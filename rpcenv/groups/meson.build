@@ -1,0 +1,4 @@
+library_sources += files(
+  'ask_all.cc',
+  'fail_over.cc',
+)

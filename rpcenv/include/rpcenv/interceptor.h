@@ -1,0 +1,58 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include <rpcenv/headers.h>
+#include <rpcenv/message.h>
+#include <rpcenv/peer.h>
+#include <rpcenv/rpc_error.h>
+
+namespace rpcenv {
+
+namespace detail {
+class Interception;
+}
+
+/// How a call has ended. A send ends at its sender once it is queued, and at its receiver with its handler.
+struct CallOutcome {
+  std::optional<RpcError> error = {};          ///< Absent if it succeeded.
+  AnyMessage reply = {};                       ///< Empty after an error, and for a send.
+  std::chrono::nanoseconds queue_time = {};    ///< How long an incoming call had waited in its inbox.
+  std::chrono::nanoseconds elapsed_time = {};  ///< From the interceptors to the outcome.
+};
+
+/// A call that is about to start, as each of `RpcConf::interceptors` sees it in turn.
+class InterceptedCall {
+ public:
+  /// What is expected in return.
+  enum class Kind : std::uint8_t { ask, send, stream };
+
+  /// Has `function` called once with the outcome, also if the call is refused. The last one added runs first.
+  void after(std::function<void(const CallOutcome&)> function) { after_.push_back(std::move(function)); }
+
+  bool is_incoming = false;  ///< Or else this env makes it.
+  Kind kind = Kind::ask;     ///< A download is a stream, and a look-up, a watch or a ping is an ask.
+  /// The name that it goes to. "rpcenv.files" serves files, and "endpoint-verifier" answers look-ups, watches, pings,
+  /// `list_endpoints` and `stats`.
+  std::string endpoint = {};
+  std::string handler = {};  ///< For an incoming call, the `HandlerInfo::name` of its handler. Empty if there is none.
+  AnyMessage message = {};   ///< The request.
+  Peer sender = {};          ///< The env that makes the call.
+  /// For an outgoing call, the address of the ref. Absent if its env is in client mode.
+  std::optional<RpcAddress> address = {};
+  /// The only member whose changes count: they reach the later interceptors, and then the peer or the handler.
+  Headers headers = {};
+
+ private:
+  friend class detail::Interception;
+
+  std::vector<std::function<void(const CallOutcome&)>> after_;
+};
+
+}  // namespace rpcenv

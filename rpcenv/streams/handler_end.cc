@@ -1,0 +1,79 @@
+#include "rpcenv/streams/handler_end.h"
+
+#include "serialization/base/refusals.h"
+#include "serialization/frames/failure.h"
+
+namespace rpcenv::detail {
+
+std::uint64_t OpenStreams::add(std::weak_ptr<Stream> stream) {
+  const std::lock_guard lock(mutex_);
+  if (has_stopped_) throw RpcError(ErrorCode::endpoint_stopped, "the endpoint has stopped");
+  return streams_.emplace(++last_number_, std::move(stream)).first->first;
+}
+
+void OpenStreams::remove(std::uint64_t number) {
+  const std::lock_guard lock(mutex_);
+  streams_.erase(number);
+}
+
+void OpenStreams::stop() {
+  const std::lock_guard lock(mutex_);
+  has_stopped_ = true;
+  when_unlocked([streams = streams_] {
+    for (const auto& entry : streams) {
+      persist([&] {
+        if (const auto stream = entry.second.lock())
+          stream->abort({ErrorCode::endpoint_stopped, "the endpoint stopped in the middle of it", Ran::yes});
+      });
+    }
+  });
+}
+
+HandlerEnd::HandlerEnd(std::shared_ptr<Caller> user, Link& link, CallId call, std::uint64_t input_type,
+                       std::shared_ptr<Interception> interception)
+    : StreamEnd(std::move(user), nullptr, input_type),
+      link_(link.shared_from_this()),
+      call_(call),
+      interception_(std::move(interception)) {}
+
+void HandlerEnd::accept(std::shared_ptr<OpenStreams> of_endpoint) {
+  open_streams_ = std::move(of_endpoint);
+  attach(*link_, {call_, false});
+  number_ = open_streams_->add(weak_from_this());
+  link_->signal({{call_, false}, StreamSignal::accept});
+  link_->watch(call_, [weak = weak_from_this()](const RpcError& why) {
+    when_unlocked([weak, why = RpcError(why.code(), std::string(why.reason()), Ran::yes)] {
+      if (const auto stream = weak.lock()) stream->abort(why);
+    });
+  });
+}
+
+void HandlerEnd::answer(BodyPtr reply) {
+  cancellation_->dismiss();
+  reader.end(describe({ErrorCode::cancelled, "it has been answered", Ran::yes}), Items::dropped);
+  answer_after_items(std::move(reply));
+}
+
+// Only the first call counts, and one with no reply comes after the writer has failed.
+void HandlerEnd::answer_after_items(BodyPtr reply) {
+  writer.finish([self = share(), reply = std::move(reply)](const std::optional<RpcError>& error) {
+    persist([&] {
+      self->send_answer(error ? encode_failure({error->code(), std::string(error->reason()), Ran::yes}) : reply);
+    });
+  });
+}
+
+void HandlerEnd::send_answer(BodyPtr reply) {
+  close();
+  open_streams_->remove(number_);
+  link_->reply(call_, reply, Flush::posted, ReplyMode::assured);
+  if (!interception_) return;
+  is_failure(*reply) ? interception_->end_elsewhere(decode_failure(*reply))
+                     : interception_->end_elsewhere(std::nullopt, std::move(reply));
+}
+
+RpcError HandlerEnd::describe(const RpcError& why) const {
+  return why.within("stream from " + to_string(link_->peer()));
+}
+
+}  // namespace rpcenv::detail

@@ -1,0 +1,5 @@
+library_sources += files(
+  'asker_end.cc',
+  'handler_end.cc',
+  'stream_end.cc',
+)
