@@ -33,7 +33,7 @@ struct Speaker {
     const RpcEndpointRef ref = env.setup_endpoint_ref(other, "probe", patience);
     ref.send(number(1));
     EXPECT_EQ(ref.ask_sync(number(2, large), patience)->getPadding().size(), large);
-    EXPECT_EQ(ask_text(ref, "echo", "text"), "text");
+    EXPECT_EQ(ask_text(ref, "echo", "text", AskOptions().header("user", "ada")), "text");
     const RpcError failure = error_of([&] { ask_text(ref, "fail"); });
     EXPECT_TRUE(is_error(failure, ErrorCode::handler_failed));
     EXPECT_EQ(std::tuple(failure.reason(), failure.application_code(), failure.ran()), std::tuple("no", 7, Ran::yes));
@@ -71,13 +71,14 @@ std::string record_conversation() {
   return said;
 }
 
-/// Says each recorded frame as it was, except that a reply gets the call of the ask that it now answers.
+/// Says each recorded frame as it was, except that an answer gets the call of the ask that it now answers.
 /// Returns how many of its asks failed.
 int replay(Socket socket, const std::string& recording) {
   MockPeer peer(std::move(socket));
   rpcenv::FrameDecoder decoder;
   int failures = 0;
   bool awaits_reply = false;
+  bool is_in_stream = false;
   rpcenv::CallId call = 0;
   for (rpcenv::ByteView input = std::as_bytes(std::span(recording)); !input.empty();) {
     const std::size_t start = recording.size() - input.size();
@@ -90,10 +91,15 @@ int replay(Socket socket, const std::string& recording) {
     }
     if (request != nullptr) awaits_reply = request->call != 0;
     const bool is_reply = holds_alternative<frames::Reply>(frame.kind);
-    if (is_reply) {
+    const auto* signal = std::get_if<frames::Stream>(&frame.kind);
+    const bool accepts = signal != nullptr && signal->signal == rpcenv::StreamSignal::accept;
+    if (accepts || (is_reply && !is_in_stream)) {
       for (call = 0; call == 0;) call = peer.expect<frames::Request>().call;
     }
-    if (is_reply || holds_alternative<frames::ReplyFragment>(frame.kind)) std::memcpy(&said[24], &call, sizeof call);
+    if (accepts || is_reply) is_in_stream = accepts;
+    const bool is_answer = is_reply || holds_alternative<frames::ReplyFragment>(frame.kind) ||
+                           holds_alternative<frames::Item>(frame.kind) || (signal != nullptr && !signal->from.is_asker);
+    if (is_answer) std::memcpy(&said[24], &call, sizeof call);
     // Credit depends on timing, so the recorded side lends freely, and borrows once.
     if (holds_alternative<frames::Credit>(frame.kind) || holds_alternative<frames::Return>(frame.kind)) continue;
     peer.socket().write(said);

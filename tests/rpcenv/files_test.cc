@@ -51,6 +51,21 @@ TEST_F(Files, ArriveWholeAtAnySizeOnThePairsOneConnection) {
   EXPECT_EQ(pair.server.open_channel(root + "/files/1").size(), 1);
 }
 
+TEST_F(Files, AndPingsWorkWithTokens) {
+  using boost::asio::use_future;
+  const std::string content = patterned_bytes(large);
+  rpcenv::FileChannel channel =
+      pair.client.open_channel(server.add_file(folder.write("file", content)), use_future).get();
+  EXPECT_EQ(channel.size(), large);
+  std::string all;
+  std::string buffer(300'000, '\0');
+  while (const std::size_t size = channel.read(std::as_writable_bytes(std::span(buffer)), use_future).get())
+    all.append(buffer, 0, size);
+  EXPECT_TRUE(all == content);
+  EXPECT_TRUE(fails([&] { pair.client.open_channel(root + "/files/none", use_future).get(); }, ErrorCode::not_found));
+  EXPECT_EQ(pair.client.ping(*pair.server.address(), use_future).get().peer, pair.server.self());
+}
+
 TEST_F(Files, AndJarsHaveSeparateNamesThatAreEncoded) {
   const std::string file = folder.write("a/100% #1?.txt", "file");
   const std::string jar = folder.write("b/100% #1?.txt", "jar");

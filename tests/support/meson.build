@@ -21,6 +21,7 @@ support = static_library(
   'process.cc',
   'proxy.cc',
   'sockets.cc',
+  'streamer.cc',
   'wire.cc',
   test_capnp,
   dependencies: support_base,

@@ -11,6 +11,22 @@ struct Number {
   }
 }
 
+struct Series {
+  count @0 :Int64;
+  padding @1 :UInt32;  # Of each odd output.
+  struct Input {
+    value @0 :Int64;
+    padding @1 :Data;
+  }
+  struct Output {
+    value @0 :Int64;
+    padding @1 :Data;
+  }
+  struct Reply {
+    inputs @0 :Int64;
+  }
+}
+
 struct Introduce {
   ref @0 :Rpc.EndpointRef;
   struct Reply {
