@@ -3,10 +3,12 @@
 #include <bit>
 #include <cstdlib>
 #include <deque>
+#include <set>
 
 #include "serialization/frames/frame_encoder.h"
 #include "tests/fuzz/input.h"
 #include "transport/peers/peer_table.h"
+#include "transport/streams/stream_table.h"
 
 namespace {
 
@@ -15,6 +17,7 @@ using namespace std::chrono_literals;
 
 constexpr std::size_t window = 1024;
 constexpr std::size_t max_message = 4096;
+constexpr std::size_t stream_limit = 8192;
 
 // The input, as a series of choices.
 class Choices {
@@ -42,9 +45,16 @@ class Choices {
   std::string_view rest_;
 };
 
+struct End final : Stream {
+  using Stream::Stream;
+  void abort(const RpcError& /*why*/) override { close(); }
+};
+
 struct Outside final : TransportListener, PeerTableOwner, Channel {
-  void on_arrivals(Link& /*link*/, std::span<Arrival> arrivals) override {
+  void on_arrivals(Link& link, std::span<Arrival> arrivals) override {
     for (Arrival& arrival : arrivals) {
+      if (arrival.opens_stream && !link.streams().find({arrival.call, false}))
+        streams.emplace_back(std::make_shared<End>(*this))->attach(link, {arrival.call, false});
       if (arrival.receipt) inbox.push_back(std::move(arrival));
     }
     std::size_t held = 0;
@@ -52,6 +62,10 @@ struct Outside final : TransportListener, PeerTableOwner, Channel {
     if (held > 2 * (window + max_message + message_overhead)) std::abort();
   }
   void on_admitted(CallId /*call*/) override {}
+  std::shared_ptr<Stream> stream_of(CallId call) override {
+    if (!opened.insert(call).second) return nullptr;
+    return streams.emplace_back(std::make_shared<End>(*this));
+  }
   void on_undelivered(std::string_view /*lane*/, Outgoing /*message*/, const RpcError& /*why*/,
                       OutboxCharge /*charge*/) override {}
   void on_connected(const Peer& /*peer*/) override {}
@@ -67,12 +81,15 @@ struct Outside final : TransportListener, PeerTableOwner, Channel {
 
   std::uint64_t delivered = 0;
   std::deque<Arrival> inbox;
+  std::vector<std::shared_ptr<Stream>> streams;
+  std::set<CallId> opened;
   TimePoint time = TimePoint() + 1h;
 };
 
 Frame any_frame(Choices& data) {
   const std::string_view lane = data.one_of({"a", "b", "a", ""});
   const auto call = data.below(4);
+  const StreamEndId end{call, data.below(2) == 0};
   const std::size_t size = 8 * data.below(600);
   const std::size_t body = data.below(2) == 0 ? size : 8 * data.below(256);
   const std::chrono::microseconds left(data.below(2) == 0 ? 0 : data.below(UINT64_MAX));
@@ -92,7 +109,35 @@ Frame any_frame(Choices& data) {
       {frames::Use{}},
       {frames::Disconnected{lane}},
       {frames::Close{CloseReason(call), lane}},
+      {frames::Preface{data.below(2) == 0}, data.one_of({std::size_t{0}, body})},
+      {frames::Item{end, 1, size}, body},
+      {frames::Stream{end, StreamSignal(data.below(8)), size}, data.one_of({std::size_t{0}, body})},
   });
+}
+
+// What a user does with one end.
+void use(Stream& stream, Choices& data) try {
+  const std::size_t size = 8 + 8 * data.below(500);
+  switch (data.below(5)) {
+    case 0:
+      stream.reader.start();
+      return stream.reader.wait(1000);
+    case 1: {
+      std::size_t held = 0;
+      for (BodyPtr item; (item = stream.reader.take().value_or(nullptr));) held += item->size();
+      if (held > stream_window + stream_limit + cost_of(max_message)) std::abort();
+      return;
+    }
+    case 2:
+      return stream.writer.write(Body::allocate(1, Body::Origin::built, size), size, 1001);
+    case 3:
+      return stream.writer.finish();
+    default:
+      stream.writer.fail({ErrorCode::cancelled, "by choice"}, Items::dropped);
+      stream.close();
+  }
+} catch (const RpcError&) {
+  return;
 }
 
 void feed(Session& session, const Frame& frame) {
@@ -120,7 +165,9 @@ void fuzz(std::string_view input) {
                                  .max_lanes = 4,
                                  .max_handshakes = 4,
                                  .liveness_timeout = 3s,
-                                 .connection_timeout = 3s};
+                                 .connection_timeout = 3s,
+                                 .max_streams = 4,
+                                 .stream_limit = stream_limit};
   PeerTable table(std::make_shared<TransportContext>(options, outside, [&] { return outside->time; }), *outside);
   const auto session = table.attach(outside, std::nullopt, std::nullopt);
   const PeerId peer{data.one_of({9U, 1U, 5U})};
@@ -133,7 +180,7 @@ void fuzz(std::string_view input) {
 
   for (CallId next_call = 1; data.are_left();) {
     WriteBatch written;
-    switch (data.below(10)) {
+    switch (data.below(12)) {
       case 0:
         session->take(written);
         outside->delivered += written.size();
@@ -149,16 +196,20 @@ void fuzz(std::string_view input) {
         outside->inbox.pop_front();
         break;
       case 3:
-        table.send(
-            route,
-            {Body::allocate(1, Body::Origin::built, 8 + 8 * data.below(500)), Outgoing::Kind::ask, false, next_call++},
-            Flush::posted);
+        table.send(route,
+                   {.body = Body::allocate(1, Body::Origin::built, 8 + 8 * data.below(500)),
+                    .kind = Outgoing::Kind::ask,
+                    .call = next_call++},
+                   Flush::posted);
         break;
       case 4:
         table.withdraw(*route, 1 + data.below(next_call));
         break;
       case 5:
         session->receive(std::as_bytes(std::span(data.bytes(data.below(100)))));
+        break;
+      case 6:
+        if (!outside->streams.empty()) use(*outside->streams[data.below(outside->streams.size())], data);
         break;
       default:
         feed(*session, any_frame(data));
@@ -167,4 +218,5 @@ void fuzz(std::string_view input) {
   WriteBatch none;
   session->on_closed({ErrorCode::peer_lost, "the end"}, none, outside->delivered);
   outside->inbox.clear();
+  for (const auto& stream : std::exchange(outside->streams, {})) stream->close();
 }
