@@ -5,6 +5,7 @@
 #include "tests/support/log.h"
 #include "tests/support/probe.h"
 #include "tests/support/proxy.h"
+#include "tests/support/streamer.h"
 #include "tests/tools/job.h"
 
 namespace test {
@@ -82,6 +83,28 @@ TEST_F(ShellClient, AsksAndSendsBySchemaOrByMethod) {
   EXPECT_TRUE(call("ask", "--method echo < data").output == folder.read("data"));
   EXPECT_EQ(call("send", "--method block < data").status, 0);
   EXPECT_TRUE(pair.probe->gate.is_reached_by(1));
+}
+
+TEST_F(ShellClient, PrintsAStreamAsLinesOfJsonAndPassesHeaders) {
+  Probe probe(pair.server);
+  const Streamer streamer(*probe.endpoint);
+  const std::string ask = "rpcenv ask " + to_string(probe.start("streamer")) + ' ';
+  EXPECT_THAT(run(folder, "rpcenv ls " + url).output, ContainsRegex("stream +test::Series"));
+  EXPECT_EQ(run(folder, ask + schema + R"(--type Series '{"count": 2, "padding": 1}')").output,
+            "{\"value\":\"0\"}\n{\"value\":\"1\",\"padding\":[0]}\n{\"inputs\":\"0\"}\n");
+  EXPECT_EQ(run(folder, ask + schema + R"(--type Series '{"count": 1000000000}' | head -n 1)").output,
+            "{\"value\":\"0\"}\n");
+
+  Process reader(folder, ask + "--method drive --header user=a=b --header empty= < /dev/null");
+  const StreamCall handler = streamer->kept.next();
+  EXPECT_EQ(handler.headers(), (rpcenv::Headers{{"user", "a=b"}, {"empty", ""}}));
+  handler.write_sync("two\nlines");
+  handler.write_sync("\xff");
+  EXPECT_TRUE(eventually([&] { return reader.output() == "\"two\\nlines\"\n[255]\n"; })) << reader.output();
+  handler.send_failure("the rest is missing");
+  const auto result = reader.wait();
+  EXPECT_TRUE(result.status == 1 && has_all(result.errors, {"the rest is missing"}));
+  EXPECT_EQ(call("send", "--method block --header user < /dev/null").status, 2);
 }
 
 TEST_F(ShellClient, JsonArrivesExactlyAsWrittenUnderAnySchemaThatCompiles) {

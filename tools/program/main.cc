@@ -35,6 +35,17 @@ Address address_of(const std::string& url) try {
   throw UsageError(error.what());
 }
 
+rpcenv::Headers headers_of(const std::vector<std::string>& arguments) {
+  rpcenv::Headers headers;
+  for (const std::string& argument : arguments) {
+    const std::size_t equals = argument.find('=');
+    if (equals == std::string::npos) throw UsageError("--header: expected NAME=VALUE, not '" + argument + "'");
+    if (!headers.emplace(argument.substr(0, equals), argument.substr(equals + 1)).second)
+      throw UsageError("--header: '" + argument.substr(0, equals) + "' is given twice");
+  }
+  return headers;
+}
+
 class CommandLine {
  public:
   CommandLine() {
@@ -46,7 +57,7 @@ class CommandLine {
     add_inspection("ping", "Print an env's name, version and round trip", run_ping);
     add_inspection("stats", "Print what an env's endpoints and peers are doing, troubled ones first", run_stats);
     add_inspection("ls", "List an env's endpoints, with the messages that each handles", run_ls);
-    add_call("ask", "Ask an endpoint, and print its reply", run_ask)
+    add_call("ask", "Ask an endpoint, and print its reply, or a stream's items and reply", run_ask)
         .add_option("--reply-schema", call_.reply_schema, "The file with the reply's type, if it is another")
         ->type_name("FILE.capnp")
         ->check(CLI::ExistingFile.description(""));
@@ -144,6 +155,8 @@ class CommandLine {
         start + R"(--schema job.capnp --type Status '{"task": 7}')" + "\n  echo world | " + start + "--method greet";
     CLI::App& command = add(app_, name, summary, examples, [this, run] {
       call_.timeout = timeout();
+      call_.has_own_timeout = timeout_.has_value();
+      call_.headers = headers_of(headers_);
       return run(address_of<rpcenv::RpcEndpointAddress>(url_), call_, common_);
     });
     command.add_option("url", url_, "The endpoint")->type_name("spark://NAME@HOST:PORT")->required();
@@ -163,6 +176,9 @@ class CommandLine {
     command.add_option("--method", call_.method, "With no schema: send standard input as Bytes for this method")
         ->type_name("NAME")
         ->excludes(schema);
+    command.add_option("--header", headers_, "A header for the call; may be repeated")
+        ->type_name("NAME=VALUE")
+        ->allow_extra_args(false);
     command.add_flag("--json", call_.errors_as_json, "Print a failure as JSON, on standard error");
     command.add_option("--timeout", timeout_, "By default 10s")->type_name("DURATION");
     return command;
@@ -217,6 +233,7 @@ class CommandLine {
   DriverOptions driver_;
   LoadOptions load_;
   CallOptions call_;
+  std::vector<std::string> headers_;
   std::string url_;
   std::string output_ = "-";
   bool as_json_ = false;

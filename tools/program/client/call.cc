@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <iostream>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "client/client.h"
 #include "client/commands.h"
@@ -40,19 +40,59 @@ rpcenv::AnyMessage make_request(const CallOptions& options, const CommonOptions&
   return schema.emplace(options.schema, options.import_folders).from_json(options.type, json);
 }
 
-// The far end would drop it, and tell only its own log.
-void check_is_handled(Client& client, const rpcenv::RpcEndpointAddress& target, const rpcenv::AnyMessage& message,
-                      const CallOptions& options) {
+rpcenv::AskOptions next_call(Client& client, const CallOptions& options) {
+  return rpcenv::AskOptions(client.time_left()).headers(options.headers);
+}
+
+// Those of the endpoint that take `message`. Nothing if its env does not say, as an interceptor may forbid.
+std::optional<std::vector<rpcenv::HandlerInfo>> handlers_for(const rpcenv::AnyMessage& message,
+                                                             const rpcenv::RpcEndpointRef& ref, Client& client,
+                                                             const CallOptions& options) try {
   const auto takes_it = [&](const rpcenv::HandlerInfo& handler) {
-    return !handler.is_ask && handler.type_id == message.type_id() &&
+    return handler.type_id == message.type_id() &&
            (handler.method.empty() || handler.method == message.as<rpcenv::Bytes>()->getMethod().cStr());
   };
-  for (const rpcenv::EndpointInfo& endpoint : client.env.list_endpoints(target.address(), client.time_left())) {
-    if (endpoint.name == target.name() && std::ranges::any_of(endpoint.handlers, takes_it)) return;
+  std::vector<rpcenv::HandlerInfo> handlers;
+  for (const rpcenv::EndpointInfo& endpoint :
+       client.env.list_endpoints(ref.address().value(), next_call(client, options))) {
+    if (endpoint.name == ref.name()) std::ranges::copy_if(endpoint.handlers, std::back_inserter(handlers), takes_it);
   }
+  return handlers;
+} catch (const rpcenv::RpcError& error) {
+  if (error.code() != rpcenv::ErrorCode::denied) throw;
+  return std::nullopt;
+}
+
+// A handler for the very method comes before one for any, and then an ask's before a stream's.
+bool is_stream(std::vector<rpcenv::HandlerInfo> handlers) {
+  std::erase_if(handlers, [](const rpcenv::HandlerInfo& handler) { return !handler.is_ask; });
+  const auto best = std::ranges::min_element(
+      handlers, {}, [](const auto& one) { return std::pair(one.method.empty(), one.is_stream); });
+  return best != handlers.end() && best->is_stream;
+}
+
+// The far end would drop it, and tell only its own log.
+void check_is_handled(const rpcenv::AnyMessage& message, const rpcenv::RpcEndpointRef& ref, Client& client,
+                      const CallOptions& options) {
+  const auto handlers = handlers_for(message, ref, client, options);
+  if (!handlers || !std::ranges::all_of(*handlers, &rpcenv::HandlerInfo::is_ask)) return;
   throw rpcenv::RpcError(rpcenv::ErrorCode::no_handler,
-                         "'" + target.name() + "' has no handler for one-way messages of '" +
+                         "'" + ref.name() + "' has no handler for one-way messages of '" +
                              options.method.value_or(options.type) + "'; `rpcenv ls` shows those that it has");
+}
+
+// The data as a string or, if it is not UTF-8, as an array of its bytes.
+std::string json_of(const rpcenv::Message<rpcenv::Bytes>& message) {
+  const std::string_view data = data_of(message);
+  return as_utf8(data) == data ? json_string(data) : kj::str('[', kj::delimited(message->getData(), ","), ']').cStr();
+}
+
+void print(const rpcenv::AnyMessage& message, std::optional<UserSchema>& schema, bool as_line) try {
+  if (!as_line) return void(std::cout << data_of(message.as<rpcenv::Bytes>()));
+  std::cout << (schema ? schema->to_json(message) : json_of(message.as<rpcenv::Bytes>())) << std::endl;
+} catch (...) {
+  throw rpcenv::RpcError(rpcenv::ErrorCode::bad_message, rpcenv::RpcError::from(std::current_exception()).what(),
+                         rpcenv::Ran::yes);
 }
 
 // Whatever fails in `step`, the user's message has not run.
@@ -68,27 +108,32 @@ void ask(const rpcenv::RpcEndpointAddress& target, const CallOptions& options, c
   const rpcenv::AnyMessage request = make_request(options, common, schema);
   // Before the ask, so that a fault in it loses no reply.
   if (schema && options.reply_schema) schema.emplace(*options.reply_schema, options.import_folders);
-  Client client("ask", target.address(), options.timeout, common);
-  const auto ref = before_sending([&] { return client.env.setup_endpoint_ref(target, client.time_left()); });
-  const rpcenv::AnyMessage reply = ref.ask_sync(request, client.time_left());
-  try {
-    schema ? std::cout << schema->to_json(reply) << '\n' : std::cout << data_of(reply.as<rpcenv::Bytes>());
-  } catch (...) {
-    throw rpcenv::RpcError(rpcenv::ErrorCode::bad_message, rpcenv::RpcError::from(std::current_exception()).what(),
-                           rpcenv::Ran::yes);
+  Client client("ask", target.addresses(), options.timeout, common);
+  const auto ref = before_sending([&] { return client.env.setup_endpoint_ref(target, next_call(client, options)); });
+  const auto handlers = before_sending([&] { return handlers_for(request, ref, client, options); });
+  if (!handlers || !is_stream(*handlers))
+    return print(ref.ask_sync(request, next_call(client, options)), schema, schema.has_value());
+
+  const rpcenv::AnyStream stream = ref.open_stream(
+      request, options.has_own_timeout ? next_call(client, options) : rpcenv::AskOptions().headers(options.headers));
+  stream.end_writes();
+  while (const rpcenv::AnyMessage item = stream.read_sync()) {
+    print(item, schema, true);
+    if (!std::cout) return;
   }
+  print(stream.finish_sync(), schema, true);
 }
 
 void send(const rpcenv::RpcEndpointAddress& target, const CallOptions& options, const CommonOptions& common) {
   std::optional<UserSchema> schema;
   const rpcenv::AnyMessage message = make_request(options, common, schema);
   std::optional<rpcenv::RpcError> dropped;
-  Client client("send", target.address(), options.timeout, common, options.timeout);
+  Client client("send", target.addresses(), options.timeout, common, options.timeout);
   client.env.on_dead_letter([&](const rpcenv::DeadLetter& letter) { dropped = letter.reason; });
   before_sending([&] {
-    const rpcenv::RpcEndpointRef ref = client.env.setup_endpoint_ref(target, client.time_left());
-    check_is_handled(client, target, message, options);
-    ref.send_sync(message, client.time_left());
+    const rpcenv::RpcEndpointRef ref = client.env.setup_endpoint_ref(target, next_call(client, options));
+    check_is_handled(message, ref, client, options);
+    ref.send_sync(message, next_call(client, options));
   });
   client.env.shutdown();
   client.env.await_termination();

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include <rpcenv/headers.h>
 #include <rpcenv/rpc_address.h>
 
 #include "common/settings.h"
@@ -30,7 +31,9 @@ struct CallOptions {
   std::string type;
   std::string json = "{}";
   bool errors_as_json = false;
+  rpcenv::Headers headers;
   std::chrono::nanoseconds timeout = {};
+  bool has_own_timeout = false;  ///< Only then does it bound all of a stream.
 };
 int run_ask(const rpcenv::RpcEndpointAddress& target, const CallOptions& options, const CommonOptions& common);
 int run_send(const rpcenv::RpcEndpointAddress& target, const CallOptions& options, const CommonOptions& common);

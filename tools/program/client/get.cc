@@ -37,7 +37,7 @@ rpcenv::RpcAddress server_of(const std::string& uri) try {
 
 int run_get(const std::string& uri, const std::string& output, std::chrono::nanoseconds timeout,
             const CommonOptions& common) {
-  Client client("get", server_of(uri), timeout, common);
+  Client client("get", {server_of(uri)}, timeout, common);
   rpcenv::FileChannel channel = client.env.open_channel(uri, timeout);
   std::optional<WholeFile> file;
   if (output != "-") remove_on_interrupt(file.emplace(output, channel.is_executable() ? 0777 : 0666).draft());

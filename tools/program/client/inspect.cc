@@ -21,7 +21,10 @@ void print_json(const std::function<void(typename T::Builder)>& fill) {
   std::cout << capnp::JsonCodec().encode(*rpcenv::make_message<T>(fill)).cStr() << '\n';
 }
 
-const char* kind_of(const rpcenv::HandlerInfo& handler) { return handler.is_ask ? "ask" : "send"; }
+const char* kind_of(const rpcenv::HandlerInfo& handler) {
+  if (handler.is_stream) return "stream";
+  return handler.is_ask ? "ask" : "send";
+}
 
 void write(const rpcenv::EndpointInfo& endpoint, output::Listing::Endpoint::Builder out) {
   out.setName(as_utf8(endpoint.name));
@@ -94,7 +97,7 @@ std::string title_of(const rpcenv::Peer& peer, const rpcenv::RpcAddress& address
 
 int run_ping(const Inspection& options, const CommonOptions& common) {
   const rpcenv::PingResult result =
-      Client("ping", options.address, options.timeout, common).env.ping(options.address, options.timeout);
+      Client("ping", {options.address}, options.timeout, common).env.ping(options.address, options.timeout);
   const double seconds = std::chrono::duration<double>(result.round_trip).count();
   if (!options.as_json) {
     std::cout << title_of(result.peer, options.address) << ", round trip " << std::fixed << std::setprecision(3)
@@ -114,7 +117,7 @@ int run_ping(const Inspection& options, const CommonOptions& common) {
 
 int run_ls(const Inspection& options, const CommonOptions& common) {
   const auto endpoints =
-      Client("ls", options.address, options.timeout, common).env.list_endpoints(options.address, options.timeout);
+      Client("ls", {options.address}, options.timeout, common).env.list_endpoints(options.address, options.timeout);
   if (options.as_json) {
     print_json<output::Listing>([&](output::Listing::Builder out) {
       auto list = out.initEndpoints(endpoints.size());
@@ -133,7 +136,7 @@ int run_ls(const Inspection& options, const CommonOptions& common) {
 
 int run_stats(const Inspection& options, const CommonOptions& common) {
   const rpcenv::EnvStats stats =
-      Client("stats", options.address, options.timeout, common).env.stats(options.address, options.timeout);
+      Client("stats", {options.address}, options.timeout, common).env.stats(options.address, options.timeout);
   if (options.as_json) {
     std::cout << to_json(stats) << '\n';
     return 0;

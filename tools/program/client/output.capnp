@@ -20,7 +20,7 @@ struct Listing {
   }
   struct Handler {
     name @0 :Text;
-    kind @1 :Text;    # "ask" or "send".
+    kind @1 :Text;    # "ask", "send" or "stream".
     typeId @2 :Text;  # As a schema spells it, without the @.
     method @3 :Text;
   }

@@ -51,13 +51,16 @@ rpcenv::AnyMessage UserSchema::from_json(const std::string& type, std::string_vi
 }
 
 std::string UserSchema::to_json(const rpcenv::AnyMessage& message) {
+  if (const auto known = answers_.find(message.type_id()); known != answers_.end())
+    return write_json(message.root().as<capnp::DynamicStruct>(known->second));
   Structs candidates = structs_;
   candidates.emplace_back("Bytes", capnp::Schema::from<rpcenv::Bytes>());
   std::set<std::filesystem::path> imports = files_.opened();
   for (;; candidates = load(imports.extract(imports.begin()).value())) {
     for (const auto& [name, schema] : candidates) {
       if (schema.getProto().getId() == message.type_id())
-        return write_json(message.root().as<capnp::DynamicStruct>(schema));
+        return write_json(
+            message.root().as<capnp::DynamicStruct>(answers_.emplace(message.type_id(), schema).first->second));
     }
     if (!imports.empty()) continue;
     throw std::runtime_error("the ask was answered with type @" + type_id_of(message.type_id()) + ", which " + name_ +

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -30,6 +31,7 @@ class UserSchema {
   SchemaFiles files_;
   capnp::SchemaParser parser_;
   Structs structs_;
+  std::map<std::uint64_t, capnp::StructSchema> answers_;  // The types that `to_json` has found.
 };
 
 }  // namespace program
