@@ -28,6 +28,31 @@ TEST_F(Docs, TheCoroutineServiceCooksCancelsAndWatches) {
   EXPECT_EQ(result.status, 0) << result.errors;
 }
 
+TEST_F(Docs, TheQueryAndTheProtobufExampleAreShownAsTheyRun) {
+  EXPECT_EQ(first_block("docs/streams.md", "capnp"), source("tools/examples/query.capnp"));
+  EXPECT_EQ(first_block("docs/streams.md", "cpp"), source("tools/examples/query.cc"));
+  EXPECT_EQ(run(folder, RPCENV_PROGRAM_DIR "/examples/query").output, "1000 rows\n403 not yours\n");
+  EXPECT_TRUE(has_all(source("tools/examples/protobuf.cc"), {first_block("docs/guide.md", "c++")}));
+  EXPECT_EQ(run(folder, RPCENV_PROGRAM_DIR "/examples/protobuf").output, "8\n");
+}
+
+TEST_F(Docs, ThePermissionsLetOnlyTheOperatorReachTheAdminEndpoint) {
+  EXPECT_TRUE(has_all(source("tools/examples/permissions.cc"), {first_block("docs/security.md", "cpp")}));
+  const std::string commands = first_block("docs/security.md", "sh");
+  run(folder,
+      commands +
+          R"(openssl req $key -subj /CN=operator -keyout op.key | openssl x509 -req -CA ca.pem -CAkey ca.key -out op.pem)");
+  folder.write("op.conf",
+               folder.read("tls.conf") + "spark.ssl.rpc.privateKey op.key\nspark.ssl.rpc.certChain op.pem\n");
+  Process service(folder, "exec " RPCENV_PROGRAM_DIR "/examples/permissions tls.conf");
+  ASSERT_TRUE(eventually([&] { return service.output().ends_with('\n'); }));
+  const std::string ask = "rpcenv ask --method drain " + service.output().substr(0, service.output().size() - 1) +
+                          " < /dev/null --properties-file ";
+  EXPECT_TRUE(has_all(run(folder, ask + "tls.conf").errors, {"CN=node may not use admin"}));
+  EXPECT_EQ(run(folder, ask + "op.conf").output, "draining");
+  EXPECT_EQ(service.wait().status, 0);
+}
+
 TEST_F(Docs, TheFailOverTestPasses) {
   EXPECT_EQ(first_block("docs/testing.md", "cpp"), source("tools/examples/failover_test.cc"));
   const auto result = run(folder, "RPCENV_SEEDS= " RPCENV_PROGRAM_DIR "/examples/failover_test");

@@ -43,8 +43,27 @@ done
 job ./old-secured ./new-secured
 job ./new-secured ./old-secured
 
-cd old/tools/examples
+# Towards 0.1.0 headers are left out, and a stream fails at once.
 read -ra flags < <(pkg-config --cflags --libs rpcenv libglog)
+quietly g++ -std=c++20 -xc++ - -xnone "${flags[@]}" -o streamer <<'END'
+#include <rpcenv/rpcenv.h>
+int main(int, char** argv) {
+  rpcenv::RpcEnv env({.client_mode = true});
+  const auto options = rpcenv::AskOptions().header("user", "ada");
+  const auto ref = env.setup_endpoint_ref(rpcenv::RpcAddress::parse(argv[1]), "CoarseGrainedScheduler", options);
+  try {
+    ref.open_stream(rpcenv::make_bytes("any", ""), options).read_sync();
+  } catch (const rpcenv::RpcError& error) {
+    std::puts(error.what());
+  }
+}
+END
+rm url
+start driver "$old" driver --tasks tasks --address-file url
+await test -e url
+./streamer "$(<url)" | grep -q 'runs rpcenv 0.1.0, which has no streams' || fail 'a stream to 0.1.0 does not name the release'
+
+cd old/tools/examples
 quietly capnp compile -oc++ -I "$source/serialization/include" registry.capnp word_count.capnp
 example() {
   quietly g++ -std=c++20 "$1.cc" "$1".capnp.c+[+] "${flags[@]}" -o "$1"

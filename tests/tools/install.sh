@@ -55,6 +55,12 @@ for kind in shared static; do
   quietly cmake --build build
   check_app build/app
 
+  new_consumer "query-$kind"
+  block capnp streams >query.capnp
+  block cpp streams >query.cc
+  PKG_CONFIG_PATH=$prefix/lib/pkgconfig quietly bash -ec "$(block bash | sed s/registry/query/g)"
+  [[ $(LD_LIBRARY_PATH=$prefix/lib ./app | xargs) == '1000 rows 403 not yours' ]] || fail 'the query gives the wrong output'
+
   new_consumer "sim-$kind"
   cp "$source"/tools/examples/failover{.h,_test.cc} .
   PKG_CONFIG_PATH=$prefix/lib/pkgconfig quietly bash -ec "$(block bash testing)"

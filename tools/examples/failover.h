@@ -5,7 +5,6 @@
 #include <map>
 #include <optional>
 #include <string>
-#include <vector>
 
 #include <boost/asio/use_awaitable.hpp>
 
@@ -24,7 +23,7 @@ class Master : public rpcenv::ThreadSafeRpcEndpoint {
   explicit Master(rpcenv::RpcEnv& env, const std::optional<std::string>& primary = {})
       : ThreadSafeRpcEndpoint(env), is_active_(!primary) {
     receive_and_reply("heartbeat", [this](const auto& worker, const auto& call) {
-      if (!is_active_) return call.send_failure("this master is on standby");
+      if (!is_active_) return call.decline("this master is on standby");
       last_heard_[std::string(data_of(worker))] = this->env().now();
       call.reply();
     });
@@ -53,28 +52,23 @@ class Master : public rpcenv::ThreadSafeRpcEndpoint {
   std::map<std::string, std::chrono::steady_clock::time_point> last_heard_;
 };
 
-/// Sends a heartbeat each second, and turns to the next master when one fails.
+/// Sends a heartbeat each second. `masters` is one URL with all their addresses, so the ref finds the one that is
+/// active.
 class Worker : public rpcenv::ThreadSafeRpcEndpoint {
  public:
-  Worker(rpcenv::RpcEnv& env, std::vector<std::string> masters)
-      : ThreadSafeRpcEndpoint(env), masters_(std::move(masters)) {
+  Worker(rpcenv::RpcEnv& env, std::string masters) : ThreadSafeRpcEndpoint(env), masters_(std::move(masters)) {
     every(1s, [this] { return beat(); });
   }
 
  private:
+  // What it throws goes to `on_error`, and the next run still follows.
   asio::awaitable<void> beat() {
+    if (!master_) master_ = co_await env().setup_endpoint_ref(masters_, 2s, asio::use_awaitable);
     const auto heartbeat = rpcenv::make_bytes("heartbeat", env().self().name());
-    try {
-      if (!master_)
-        master_ = co_await env().setup_endpoint_ref(masters_[turn_++ % masters_.size()], 2s, asio::use_awaitable);
-      co_await master_.ask(heartbeat, 2s, asio::use_awaitable);
-    } catch (const rpcenv::RpcError&) {
-      master_ = {};
-    }
+    co_await master_.ask(heartbeat, 2s, asio::use_awaitable);
   }
 
-  const std::vector<std::string> masters_;
-  std::size_t turn_ = 0;
+  const std::string masters_;
   rpcenv::RpcEndpointRef master_;
 };
 

@@ -9,7 +9,7 @@ using failover::Master;
 using failover::Worker;
 
 void scenario(rpcenv::sim::Cluster& cluster) {
-  const std::vector<std::string> urls{"spark://master@first:7077", "spark://master@second:7077"};
+  const std::string masters = "spark://master@first:7077,second:7077";
   std::shared_ptr<Master> primary;
   std::shared_ptr<Master> standby;
 
@@ -18,11 +18,11 @@ void scenario(rpcenv::sim::Cluster& cluster) {
     env.setup_endpoint("master", primary = std::make_shared<Master>(env));
   });
   cluster.start({.name = "second", .host = "second", .port = 7077}, [&](rpcenv::RpcEnv& env) {
-    env.setup_endpoint("master", standby = std::make_shared<Master>(env, urls[0]));
+    env.setup_endpoint("master", standby = std::make_shared<Master>(env, "spark://master@first:7077"));
   });
   for (const char* name : {"a", "b", "c"}) {
     cluster.start({.name = name, .client_mode = true},
-                  [&](rpcenv::RpcEnv& env) { env.setup_endpoint("worker", std::make_shared<Worker>(env, urls)); });
+                  [&](rpcenv::RpcEnv& env) { env.setup_endpoint("worker", std::make_shared<Worker>(env, masters)); });
   }
   cluster.run_until([&] { return primary->workers() == 3; }, 2s);
 

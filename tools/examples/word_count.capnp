@@ -15,15 +15,10 @@ struct Map {
   struct Reply {}
 }
 
-struct Words {
-  lines @0 :Text;  # A word on each.
-  struct Reply {}
-}
-
 struct Collect {
-  struct Reply { counts @0 :List(Count); }
-  struct Count {
+  struct Output {
     word @0 :Text;
     count @1 :UInt64;
   }
+  struct Reply {}
 }

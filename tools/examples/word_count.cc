@@ -1,5 +1,5 @@
 // word_count FILE EXECUTORS prints what `tr -cs A-Za-z '\n' < FILE | grep . | sort | uniq -c` does. Each executor is a
-// process that reads a part of the file, and sends each word straight to the executor that counts it.
+// process that reads a part of the file, and streams each word straight to the executor that counts it.
 #include <spawn.h>
 #include <unistd.h>
 
@@ -11,10 +11,14 @@
 #include <sstream>
 #include <unordered_map>
 
+#include <boost/asio/use_awaitable.hpp>
+
 #include <rpcenv/rpcenv.h>
 
 #include "word_count.capnp.h"
 
+using boost::asio::awaitable;
+using boost::asio::use_awaitable;
 using rpcenv::make_message;
 using rpcenv::Message;
 using rpcenv::RpcEndpointRef;
@@ -22,39 +26,34 @@ using rpcenv::RpcEndpointRef;
 class Reducer : public rpcenv::ThreadSafeRpcEndpoint {
  public:
   explicit Reducer(rpcenv::RpcEnv& env) : ThreadSafeRpcEndpoint(env) {
-    receive<Words>([this](const Message<Words>& words) { add(words); });
-    receive_and_reply<Words>([this](const Message<Words>& words, const auto& call) {
-      add(words);
+    receive_stream("words", [this](auto /*request*/, auto call) -> awaitable<void> {
+      while (const auto words = co_await call.read(use_awaitable)) {
+        std::istringstream lines{std::string(data_of(words))};
+        for (std::string word; lines >> word;) ++counts_[word];
+      }
       call.reply();
     });
-    receive_and_reply<Collect>([this](const auto& /*request*/, const auto& call) {
-      call.reply([&](Collect::Reply::Builder reply) {
-        auto list = reply.initCounts(counts_.size());
-        for (unsigned i = 0; const auto& [word, count] : counts_) {
-          list[i].setWord(word);
-          list[i++].setCount(count);
-        }
-      });
+    receive_stream<Collect>([this](auto /*request*/, auto call) -> awaitable<void> {
+      for (const auto& entry : counts_) {
+        const auto fill = [&](Collect::Output::Builder out) {
+          out.setWord(entry.first);
+          out.setCount(entry.second);
+        };
+        co_await call.write(fill, use_awaitable);
+      }
+      call.reply();
     });
   }
 
  private:
-  void add(const Message<Words>& words) {
-    std::istringstream lines(words->getLines());
-    for (std::string word; lines >> word;) ++counts_[word];
-  }
-
   std::unordered_map<std::string, std::uint64_t> counts_;
 };
 
 // It blocks while a reducer is behind, so it runs in an isolated endpoint.
 void shuffle(rpcenv::RpcEnv& env, Map::Reader part) {
-  std::vector<RpcEndpointRef> reducers;
-  for (const auto reducer : part.getReducers()) reducers.push_back(env.ref(reducer));
+  std::vector<rpcenv::RpcStream<rpcenv::Bytes>> reducers;
+  for (const auto to : part.getReducers()) reducers.push_back(env.ref(to).open_stream(rpcenv::make_bytes("words", "")));
   std::vector<std::string> partitions(reducers.size());
-  const auto take = [&](std::size_t i) {
-    return make_message<Words>([&](Words::Builder words) { words.setLines(std::exchange(partitions[i], {})); });
-  };
 
   std::ifstream file(part.getPath());
   if (!file) throw std::runtime_error("cannot open " + std::string(part.getPath()));
@@ -67,11 +66,11 @@ void shuffle(rpcenv::RpcEnv& env, Map::Reader part) {
     std::istringstream words(line);
     for (std::string word; words >> word;) {
       const std::size_t i = std::hash<std::string>()(word) % reducers.size();
-      if ((partitions[i] += word + '\n').size() > 100'000) reducers[i].send_sync(take(i));
+      if ((partitions[i] += word + '\n').size() > 100'000) reducers[i].write_sync(std::exchange(partitions[i], {}));
     }
   }
-  // An ask keeps its place behind the sends, so its reply shows that all are counted.
-  for (std::size_t i = 0; i < reducers.size(); ++i) reducers[i].ask_sync(take(i));
+  for (std::size_t i = 0; i < reducers.size(); ++i) reducers[i].write_sync(partitions[i]);
+  for (const auto& reducer : reducers) reducer.finish_sync();
 }
 
 void run_executor(const char* driver_url) {
@@ -124,8 +123,8 @@ void run_driver(char* program, const std::string& path, std::size_t executors) {
 
   std::map<std::string, std::uint64_t> counts;
   for (const Message<Join>& join : joined) {
-    const auto reply = env.ref(join->getReducer()).ask_sync(make_message<Collect>());
-    for (const auto entry : reply->getCounts()) counts.emplace(entry.getWord(), entry.getCount());
+    const auto entries = env.ref(join->getReducer()).open_stream(make_message<Collect>());
+    while (const auto entry = entries.read_sync()) counts.emplace(entry->getWord(), entry->getCount());
   }
   for (const auto& [word, count] : counts) std::cout << std::setw(7) << count << ' ' << word << '\n';
 }
