@@ -45,6 +45,9 @@ rpcenv::RpcEndpointRef serve(rpcenv::RpcEnv& env, const std::string& name,
 rpcenv::RpcEndpointRef find(rpcenv::RpcEnv& env, int port, const std::string& name);
 /// Blocks for an echo of 64 bytes, and checks it.
 void ask_echo(const rpcenv::RpcEndpointRef& ref);
+/// Registers "source", from which `read_stream` reads `count` items of `size` bytes.
+void serve_stream(rpcenv::RpcEnv& env);
+void read_stream(const rpcenv::RpcEndpointRef& source, std::size_t count, std::size_t size, bool builds_each = true);
 [[noreturn]] void stay();
 
 /// Runs `command` through sh in place of this process, with the `rpcenv` under test on its path.
@@ -80,6 +83,7 @@ bool report(std::string_view name, bool holds, const Parts&... parts) {
 /// Each reports, and returns whether its target was met.
 bool speed();
 bool other_paths();
+bool streams();
 bool busy_cores();
 bool beside_blocking_handlers();
 bool many_callers();

@@ -90,6 +90,11 @@ void read_file(const test::Port& relay) {
   expect_all(bytes);
 }
 
+void read_items(const test::Port& relay) {
+  RpcEnv env({.client_mode = true});
+  read_stream(find(env, relay.number(), "source"), total_mib * mib / message_size, message_size);
+}
+
 void send_messages(const test::Port& relay) {
   RpcEnv env({.client_mode = true});
   const auto ref = find(env, relay.number(), "sink");
@@ -113,6 +118,7 @@ bool long_link() {
     serve(
         env, "sink", [&](const Request& message) { bytes += data_of(message).size(); },
         [&](const Request& /*request*/, const Call& call) { call.reply(std::to_string(bytes)); });
+    serve_stream(env);
     stay();
   });
   const double plain = plain_rate();
@@ -122,7 +128,8 @@ bool long_link() {
     return report(name, rate >= std::min(plain / 2, 100.0), std::lround(rate), " MiB/s, ", rate / plain, " of that");
   };
   const bool file_holds = compare("  a file", read_file);
-  return compare("  sends of 16 KiB", send_messages) && file_holds;
+  const bool stream_holds = compare("  a stream of 16 KiB items", read_items);
+  return compare("  sends of 16 KiB", send_messages) && file_holds && stream_holds;
 }
 
 }  // namespace bench

@@ -19,6 +19,7 @@ constexpr auto benchmarks = std::to_array<Benchmark>({
     {"speed", "loads", bench::speed},
     {"speed", "paths", bench::other_paths},
     {"speed", "callers", bench::many_callers},
+    {"speed", "streams", bench::streams},
     {"neighbour", "blocking", bench::beside_blocking_handlers},
     {"neighbour", "busy", bench::busy_cores},
     {"neighbour", "sparse", bench::sparse_traffic},

@@ -9,6 +9,7 @@ benchmark_sources = files(
   'scale.cc',
   'simulation.cc',
   'speed.cc',
+  'streams.cc',
   'stress.cc',
 )
 executable('benchmarks', benchmark_sources, dependencies: support_dep)
