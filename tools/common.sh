@@ -3,6 +3,9 @@
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
+# Debug information names the build's folder. Without this, no two checkouts would share a sanitizer's objects.
+export CCACHE_NOHASHDIR=1
+
 build_packages=(g++ meson ninja-build pkg-config ccache libboost1.81-dev capnproto libcapnp-dev libgoogle-glog-dev
   libfmt-dev libssl-dev libcli11-dev)
 test_packages=(cmake libgtest-dev libgmock-dev librapidcheck-dev libprotobuf-dev openssl bsdutils)
