@@ -100,7 +100,7 @@ TEST(OtherReleases, AnotherProtocolOrARequiredFeatureIsRefusedWithBothVersions) 
   EXPECT_TRUE(fails([&] { found.get(); }, ErrorCode::refused, versions));
 
   frames::Hello demanding = mock_hello();
-  demanding.required_features = 4;
+  demanding.required_features = std::uint64_t{1} << 63;
   MockPeer other(Socket(pair.port()), demanding);
   EXPECT_EQ(other.expect<frames::Close>().reason, CloseReason::refused);
 }
