@@ -71,10 +71,12 @@ void ArrivalRouter::on_requests(const Peer& sender, std::span<Arrival> requests)
     const RpcError why = no_endpoint(sender, name);
     for (Arrival& request : requests) dead_letters_.refuse(std::move(request), why);
   }
-  while (!messages.empty()) {
-    dead_letters_.refuse(static_cast<RequestMessage&>(*messages.pop()).take(),
-                         {ErrorCode::endpoint_stopped, "the endpoint has stopped"});
-  }
+  if (messages.empty()) return;
+  // They have lost a race with a stop. If that is a shutdown's, they end as they would have a moment later.
+  const RpcError why = caller_.state().is_stopping()
+                           ? no_endpoint(sender, name)
+                           : RpcError(ErrorCode::endpoint_stopped, "the endpoint has stopped");
+  while (!messages.empty()) dead_letters_.refuse(static_cast<RequestMessage&>(*messages.pop()).take(), why);
 }
 
 RpcError ArrivalRouter::no_endpoint(const Peer& sender, std::string_view name) const {
