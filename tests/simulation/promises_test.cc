@@ -208,7 +208,9 @@ TEST(Simulation, DifferentSeedsGiveDifferentTraces) {
 TEST(Simulation, OneSeedGivesOneTraceInEveryProcess) {
   const test::Folder folder;
   const std::string program = std::filesystem::read_symlink("/proc/self/exe");
-  const std::string there = test::run(folder, "'" + program + "' --gtest_filter=Simulation.DifferentSeeds*").output;
+  const std::string there = test::run(folder, "env -u GTEST_TOTAL_SHARDS -u GTEST_SHARD_INDEX '" + program +
+                                                  "' --gtest_filter=Simulation.DifferentSeeds*")
+                                .output;
   for (std::uint64_t seed = 1; seed <= 20; ++seed) {
     EXPECT_NE(there.find(fmt::format("trace {}\n", std::hash<std::string>()(trace_of(seed)))), std::string::npos)
         << "seed " << seed;
