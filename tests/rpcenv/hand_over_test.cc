@@ -68,9 +68,9 @@ class Reading : public testing::Test {
   Queue<bool> answers;
   Gate gate;
   const AllIsQuick all_is_quick;
-  rpcenv::IoThreads threads{"test-io", 1, {}};
   rpcenv::MessageLoops loops{rpcenv::real_runtime(), 1, {}};
   const std::shared_ptr<rpcenv::Inbox> inbox = std::make_shared<rpcenv::Inbox>(rpcenv::Inbox::Concurrency::serial);
+  rpcenv::IoThreads threads{"test-io", 1, {}};  // Joined first, since it may still be inside a post to the inbox.
 };
 
 TEST_F(Reading, AnIdleWorkerReadsItsNextMessageItselfAndStillHearsOfOtherWork) {
@@ -97,7 +97,7 @@ TEST_F(Reading, AnInboxThatIsSlowIsReadForByTheBackstop) {
 
 // Shows which thread has read a reply, since that one hands the completion to its executor.
 struct Witness {
-  static boost::asio::execution_context& query(boost::asio::execution::context_t /*property*/) noexcept {
+  static boost::asio::execution_context& query(boost::asio::execution::context_t /*property*/) {
     static boost::asio::execution_context context;
     return context;
   }
@@ -136,7 +136,7 @@ class RegularCaller : public testing::Test {
     ASSERT_TRUE(reads_for_itself());
   }
 
-  const AllIsQuick all_is_quick;
+  const AllIsQuick all_is_quick{};
   Queue<std::thread::id> readers;
   Pair pair;
   Probe other{pair.server};
