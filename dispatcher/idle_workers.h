@@ -1,5 +1,6 @@
 #pragma once
 
+#include <compare>
 #include <cstddef>
 #include <cstdint>
 
@@ -29,7 +30,7 @@ struct IdleWorkers {
     return is_reader ? Taker::this_reader : Taker::other_reader;
   }
 
-  auto operator<=>(const IdleWorkers&) const = default;
+  auto operator<=>(const IdleWorkers&) const = default;  // NOLINT(modernize-use-nullptr): it misreads this.
 
   std::size_t polling = 0;
   std::size_t sleeping = 0;  ///< Also those that have been woken, and have not yet looked.

@@ -27,7 +27,8 @@ void Sequence::finish(std::exception_ptr error, BodyPtr reply) {
   give_up_steps(GiveUp::cancelled);
 }
 
-CallId Sequence::take_step(std::shared_ptr<Caller> through, CallRequest request, Continuation next, bool is_users) {
+CallId Sequence::take_step(const std::shared_ptr<Caller>& through, CallRequest request, Continuation next,
+                           bool is_users) {
   std::unique_lock lock(mutex_);
   if (const auto cause = cause_) {
     lock.unlock();

@@ -34,8 +34,8 @@ class Sequence : public Procedure, public std::enable_shared_from_this<Sequence>
     return take_step(caller_, std::move(request), std::move(next), false);
   }
   /// The same for a step that is a call of the user's in its own right, which interceptors see. Only from `begin`.
-  void call(std::shared_ptr<Caller> through, CallRequest request, Continuation next) {
-    take_step(std::move(through), std::move(request), std::move(next), true);
+  void call(const std::shared_ptr<Caller>& through, CallRequest request, Continuation next) {
+    take_step(through, std::move(request), std::move(next), true);
   }
   /// Decides the whole, unless that has been done, and cancels the steps that are under way.
   void finish(std::exception_ptr error, BodyPtr reply = nullptr);
@@ -46,7 +46,7 @@ class Sequence : public Procedure, public std::enable_shared_from_this<Sequence>
     CallId call = 0;  // 0 while it starts.
   };
 
-  CallId take_step(std::shared_ptr<Caller> through, CallRequest request, Continuation next, bool is_users);
+  CallId take_step(const std::shared_ptr<Caller>& through, CallRequest request, Continuation next, bool is_users);
   void on_step(std::uint64_t number, const Continuation& next, std::exception_ptr error, BodyPtr reply);
   void give_up_steps(GiveUp cause);
 

@@ -28,7 +28,7 @@ class RouteToAsker final : public ReplyRoute {
   explicit RouteToAsker(std::shared_ptr<IncomingCall> call) : ReplyRoute(call->sender()), call_(std::move(call)) {}
 
   const CallOwner& replier() const override { return call_->endpoint(); }
-  bool start(BodyPtr reply, CallId ticket) const override { return call_->answer_when_room(std::move(reply), ticket); }
+  bool start(BodyPtr reply, CallId ticket) const override { return call_->answer_when_room(reply, ticket); }
   bool withdraw(const RpcError& error) const override { return call_->withdraw_answer(error); }
 
  private:
@@ -81,7 +81,7 @@ void IncomingCall::tell_interceptors(const BodyPtr& reply) const {
 
 void IncomingCall::fail(const RpcError& error) { answer(encode_failure(error)); }
 
-bool IncomingCall::answer_when_room(BodyPtr reply, CallId ticket) {
+bool IncomingCall::answer_when_room(const BodyPtr& reply, CallId ticket) {
   if (stream_) answer(reply);  // It follows the items, which have waited for room.
   if (!begin_answer()) return false;
   link_->reply_when_room(id_, reply, ticket, HandlerScope::take_flush());

@@ -45,7 +45,7 @@ class IncomingCall {
   void fail(const RpcError& error);
 
   /// Starts a reply that waits for room. False if the ask has its answer already.
-  bool answer_when_room(BodyPtr reply, CallId ticket);
+  bool answer_when_room(const BodyPtr& reply, CallId ticket);
   /// Puts `error` in the place of that reply. False if it no longer waits.
   bool withdraw_answer(const RpcError& error);
 

@@ -30,6 +30,7 @@ Cluster::~Cluster() {
   state_->watch.reset();
   if (state_->scheduler.close()) return;
   // Threads that will never end still use it.
+  // NOLINTNEXTLINE(bugprone-unhandled-exception-at-new): there is no other way out.
   static auto& kept = *new std::forward_list<std::unique_ptr<State>>;
   static std::mutex mutex;
   const std::lock_guard lock(mutex);

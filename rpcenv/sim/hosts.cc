@@ -51,6 +51,7 @@ RpcEnv& Hosts::restart(HostId host) {
   return start_at(host, hosts_[host].conf, hosts_[host].setup);
 }
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): it may start envs, which moves the copy in `hosts_`.
 RpcEnv& Hosts::start_at(HostId host, RpcConf conf, Cluster::Setup setup) {
   const bool keeps_name = host < hosts_.size() && hosts_[host].conf.name == conf.name;
   const int uses = keeps_name ? 0 : ++uses_of_names_[conf.name];

@@ -60,7 +60,7 @@ class RoleState {
     return take();
   }
 
-  auto operator<=>(const RoleState&) const = default;
+  auto operator<=>(const RoleState&) const = default;  // NOLINT(modernize-use-nullptr): it misreads this.
 
  private:
   bool is_held_ = true;  // By the backstop, at first.

@@ -35,7 +35,7 @@ enum class StreamSignal : std::uint16_t { accept, credit, more, abort, want, giv
 /// One end of a stream, among those of its link. In a frame it is the end that sent it.
 struct StreamEndId {
   StreamEndId other_end() const { return {call, !is_asker}; }
-  auto operator<=>(const StreamEndId&) const = default;
+  auto operator<=>(const StreamEndId&) const = default;  // NOLINT(modernize-use-nullptr): it misreads this.
 
   CallId call = 0;
   bool is_asker = false;

@@ -68,7 +68,7 @@ struct Loop {
     return queued <= coming || count(Worker::asleep) + count(Worker::reading) == 0;
   }
 
-  std::strong_ordering operator<=>(const Loop&) const = default;
+  std::strong_ordering operator<=>(const Loop&) const = default;  // NOLINT(modernize-use-nullptr)
 
   bool interrupts_readers = true;
   IdleWorkers idle = {};

@@ -301,6 +301,7 @@ TEST(Peers, OnSeveralIoThreadsKeepTheirOrderThroughCrossedDials) {
   std::list<RpcEnv> mesh;
   std::list<Probe> probes;
   std::vector<RpcEndpointRef> refs;
+  refs.reserve(envs);
   for (int i = 0; i < envs; ++i)
     refs.push_back(probes.emplace_back(mesh.emplace_back(RpcConf{.io_threads = 3})).start());
   std::vector<std::jthread> senders;

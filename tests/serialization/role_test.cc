@@ -106,7 +106,7 @@ struct World {
     return backstop_comes_by(has_neglected_post ? now : put_down_at + RoleState::patience);
   }
 
-  std::strong_ordering operator<=>(const World&) const = default;
+  std::strong_ordering operator<=>(const World&) const = default;  // NOLINT(modernize-use-nullptr)
 
   Flaw flaw = Flaw::none;
   RoleState role = {};

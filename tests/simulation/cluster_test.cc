@@ -75,7 +75,8 @@ TEST_F(Cluster, ServesFilesAndStatisticsOnItsOwnClock) {
   const std::string content(3'000'000, 'x');
   rpcenv::FileChannel file = client.open_channel(server.file_server().add_file(folder.write("data", content)));
   std::size_t size = 0;
-  for (std::array<std::byte, 65536> piece{}; const std::size_t read = file.read(piece);) size += read;
+  std::array<std::byte, 65536> piece{};
+  while (const std::size_t read = file.read(piece)) size += read;
   EXPECT_EQ(size, content.size());
 
   cluster.run_for(1h);

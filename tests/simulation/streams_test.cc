@@ -160,7 +160,7 @@ TEST_F(Streams, AStalledReaderStopsItsWriterAndNobodyElse) {
     for (int i = 0; i < 20; ++i) stream.read_sync();
   }
   cluster.run_for(10min);
-  EXPECT_LE((streamer->written - 8 * 20) / 2 * size, RpcConf().max_streams_size + 8 * size);
+  EXPECT_LE((streamer->written - 8L * 20) / 2 * size, RpcConf().max_streams_size + 8UL * size);
 
   const auto start = cluster.now();
   const Stream another = ref.open_stream(series(2, 100 * size));
@@ -232,7 +232,7 @@ TEST_F(Streams, OneEndsWithTheEndpointThatOpenedIt) {
 
 TEST_F(Streams, TheWindowGrowsToFillALongLink) {
   cluster.set_link(server, client, {.delay = 50ms});
-  const Stream stream = ref.open_stream(series(2 * 2048, 64 << 10));
+  const Stream stream = ref.open_stream(series(2L * 2048, 64 << 10));
   stream.end_writes();
   std::int64_t read = 0;
   read_series(stream, read);

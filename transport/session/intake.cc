@@ -179,7 +179,7 @@ void Intake::begin_reply(const frames::Reply& reply, std::size_t body_size) {
 void Intake::begin_preface(frames::Preface preface, std::size_t body_size) {
   if (preface_) broken("a request has two prefaces");
   if (body_size > max_encoded_headers) broken("a request has {} bytes of headers", body_size);
-  preface_.emplace().arrival.opens_stream = preface.opens_stream;
+  preface_.emplace(Assembly()).arrival.opens_stream = preface.opens_stream;
   if (body_size == 0) return;
   begin(*preface_, 0, body_size, true);
   receive_into(*preface_, body_size);
