@@ -16,7 +16,7 @@ mkdir include
 ln -s "$otel/include/opentelemetry" include/
 read -ra cflags < <(pkg-config --cflags rpcenv)
 read -ra libraries < <(pkg-config --libs rpcenv)
-cflags+=(-std=c++20 -isystem include -DOPENTELEMETRY_STL_VERSION=2017)
+cflags+=(-std=c++20 -isystem include)
 example=$source/tools/examples/tracing.cc
 quietly clang-tidy-14 --quiet "$example" -- "${cflags[@]}"
 quietly g++ "${cflags[@]}" -Wall -Wextra -Werror "$example" "${libraries[@]}" \
