@@ -56,6 +56,8 @@ class Account : public std::enable_shared_from_this<Account> {
   void on_resumed(std::uint64_t position);
 
   bool has_unspent_loan() const { return credit() > window_; }
+  /// Changes whenever the sender is given credit.
+  std::uint64_t granted() const { return granted_.load(); }
 
  private:
   friend class LaneBudget;

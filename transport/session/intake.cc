@@ -320,6 +320,9 @@ std::optional<std::string> Intake::find_stalled_lane(TimePoint time, Duration pa
       lane.stalled_since = never;
       continue;
     }
+    // The peer cannot know of a newer loan yet, however long the lane has been in use.
+    const std::uint64_t granted = lane.account->granted();
+    if (std::exchange(lane.granted, granted) != granted) lane.stalled_since = never;
     if (lane.stalled_since == never) lane.credit_end = output.batched;
     if (lane.stalled_since == never || output.delivered < lane.credit_end) lane.stalled_since = time;
     if (time - std::max(lane.stalled_since, last_transfer_) > patience) return name;

@@ -71,6 +71,7 @@ class Intake {
     Assembly assembly;
     TimePoint stalled_since = never;
     std::uint64_t credit_end = 0;  // The frame that gave it credit lies before this offset in our output.
+    std::uint64_t granted = 0;     // The account's, when `credit_end` was set.
   };
   enum class State : std::uint8_t { greeting, open, closed };
 
