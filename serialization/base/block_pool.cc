@@ -23,6 +23,11 @@ constexpr std::size_t size_classes = 0;
 constexpr std::size_t size_classes = 32;
 #endif
 constexpr std::size_t batch_size = 64;
+
+#ifdef __GLIBC__
+// Where another malloc has taken its place, glibc's is set up by the first trim, and two first trims at once crash.
+[[maybe_unused]] const int first_trim = ::malloc_trim(0);
+#endif
 constexpr std::size_t fetch_ahead = 3;
 constexpr std::size_t max_spare_bytes = std::size_t{4} << 20U;
 

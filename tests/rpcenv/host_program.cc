@@ -12,6 +12,7 @@
 #include <boost/asio/steady_timer.hpp>
 #include <glog/logging.h>
 
+#include "serialization/base/block_pool.h"
 #include "tests/support/probe.h"
 
 namespace {
@@ -226,6 +227,22 @@ void refuse_each_allocation(const std::string& /*unused*/) {
   }
 }
 
+// As the keepers of two envs may. It goes wrong only under a malloc that is not glibc's, such as a sanitizer's.
+void trim_at_once(const std::string& /*unused*/) {
+  for (int round = 0; round < 100; ++round) {
+    const int status = status_in_child([] {
+      std::atomic<int> ready = 0;
+      const auto trim = [&] {
+        for (++ready; ready < 2;) continue;
+        rpcenv::trim_memory();
+      };
+      const std::array threads{std::jthread(trim), std::jthread(trim)};
+      return 0;
+    });
+    require(status == 0, "it crashes in round " + std::to_string(round));
+  }
+}
+
 }  // namespace
 }  // namespace test
 
@@ -234,6 +251,7 @@ int main(int argc, char** argv) try {
       {"fork", test::fork_with_an_env},
       {"exit", test::exit_with_a_global_env},
       {"log", test::stall_the_log},
+      {"trim", test::trim_at_once},
       {"threads", [](const auto&) { test::refuse([](int count) { threads_left = count; }); }},
       {"descriptors", [](const auto&) { test::refuse([](int count) { test::set_limit(RLIMIT_NOFILE, 3 + count); }); }},
       {"memory", test::refuse_memory},

@@ -29,6 +29,8 @@ TEST(Host, AnEnvInAGlobalFlushesAtExitWithASecret) {
 
 TEST(Host, AStalledLogStopsNeitherPingsNorTheEnd) { EXPECT_TRUE(goes_right("log")); }
 
+TEST(Host, TwoEnvsGiveMemoryBackAtOnceUnderAnyMalloc) { EXPECT_TRUE(goes_right("trim")); }
+
 // The sanitizers need threads, descriptors and address space of their own.
 #if !defined(__SANITIZE_THREAD__) && !defined(__SANITIZE_ADDRESS__)
 TEST(Host, ARefusedThreadIsAnError) { EXPECT_TRUE(goes_right("threads")); }
