@@ -25,7 +25,7 @@ using Request = http::request<http::empty_body>;
 using Response = http::response<http::string_body>;
 
 constexpr std::uint32_t max_request_size = 16384;
-constexpr std::size_t max_visits = 32;
+constexpr std::size_t max_visits = 128;
 constexpr Duration time_to_ask = 5s;
 constexpr Duration time_to_read = 30s;
 
@@ -155,7 +155,8 @@ class StatusServer::Visits {
     if (!visit->socket.is_open()) return;
     visit->timer.expires_after(limit);
     visit->timer.async_wait([this, visit](error_code error) {
-      if (!error) end(visit);
+      // A wait that was already due is not cancelled by the next.
+      if (!error && visit->timer.expiry() <= asio::steady_timer::clock_type::now()) end(visit);
     });
   }
 

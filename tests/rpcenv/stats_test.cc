@@ -137,9 +137,18 @@ TEST(StatusServer, AnswersEachRouteAndRefusesAllElse) {
 TEST(StatusServer, SilentVisitorsLockNobodyOutAndAreClosed) {
   const RpcEnv env({.status_port = 0});
   std::vector<Socket> silent;
-  while (silent.size() < 100) silent.emplace_back(env.status_address()->port());
+  while (silent.size() < 200) silent.emplace_back(env.status_address()->port());
   EXPECT_EQ(http_get(env, "/healthz"), "ok\n");
   for (const Socket& socket : silent) EXPECT_EQ(socket.read_to_end(), "");
+}
+
+TEST(StatusServer, AHundredScrapersAtOnceAreAllAnswered) {
+  const RpcEnv env({.status_port = 0});
+  std::vector<Socket> scrapers;
+  while (scrapers.size() < 100) scrapers.emplace_back(env.status_address()->port());
+  EXPECT_EQ(http_get(env, "/healthz"), "ok\n");  // So all have been accepted.
+  for (const Socket& socket : scrapers) socket.write("GET /metrics HTTP/1.0\r\n\r\n");
+  for (const Socket& socket : scrapers) EXPECT_THAT(socket.read_to_end(), HasSubstr("\nrpcenv_peers 0\n"));
 }
 
 TEST(StatusServer, ShowsAShutdownThatHangs) {
