@@ -88,7 +88,7 @@ EnvCore::EnvCore(RpcConf resolved, std::shared_ptr<Platform> platform)
       endpoints_(dispatcher_, loops_, transport_.context()),
       watchdog_(transport_.network(), [this] { return endpoints_.look_for_trouble(slow_warnings_); }),
       endpoint_host_{state_, caller_, endpoints_, dead_letters_, warnings_, watchdog_},
-      stats_sources_{caller_, endpoints_, dead_letters_, transport_.context()},
+      stats_sources_{caller_, endpoints_, dead_letters_, disconnects_, transport_.context()},
       files_(state_, self().address(), [this] { start_file_reader(); }) {}
 
 Transport EnvCore::make_transport() {
@@ -98,7 +98,7 @@ Transport EnvCore::make_transport() {
   const PeerId id{std::max<std::uint64_t>(runtime->random(), 1)};
   TransportOptions options = transport_options(conf_, id, network->port());
   return {runtime, std::move(network), std::move(options),
-          std::make_shared<ArrivalRouter>(dispatcher_, caller_, dead_letters_, warnings_)};
+          std::make_shared<ArrivalRouter>(dispatcher_, caller_, dead_letters_, disconnects_, warnings_)};
 }
 
 void EnvCore::start_services() {

@@ -66,6 +66,7 @@ class EnvCore : public std::enable_shared_from_this<EnvCore> {
   MessageLoops loops_;
   Dispatcher<HostedEndpoint> dispatcher_;
   DeadLetters dead_letters_;
+  DisconnectLog disconnects_;
   Transport transport_;
   Caller caller_;
   EndpointTable endpoints_;

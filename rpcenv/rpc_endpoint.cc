@@ -42,6 +42,11 @@ EndpointExecutor RpcEndpoint::executor() const { return hosted_->executor(); }
 
 void RpcEndpoint::set_slow_handler_time(std::chrono::nanoseconds time) { hosted_->meter().set_slow_time(time); }
 
+void RpcEndpoint::publish_status(EndpointStatus status) {
+  hosted_->host().state.check_not_inherited();
+  or_rpc_error("publish the status", [&] { hosted_->meter().publish(std::move(status)); });
+}
+
 void RpcEndpoint::add_handler(const detail::HandlerKey& key, std::unique_ptr<detail::Handler> handler) {
   or_rpc_error("add the handler", [&] { hosted_->add_handler(key, std::move(handler)); });
 }

@@ -35,6 +35,7 @@ suites = {
     'simulation/promises_test.cc',
     'simulation/run.cc',
     'simulation/simulated.cc',
+    'simulation/stats_test.cc',
     'simulation/streams_test.cc',
     'simulation/timers_test.cc',
     'simulation/waits_test.cc',
@@ -59,7 +60,12 @@ suites = {
     'rpcenv/stops_test.cc',
     'rpcenv/streams_test.cc',
   ),
-  'tools': files('tools/command_line_test.cc', 'tools/docs_test.cc', 'tools/job_test.cc', 'tools/shell_client_test.cc'),
+  'tools': files(
+    'tools/command_line_test.cc',
+    'tools/docs_test.cc',
+    'tools/job_test.cc',
+    'tools/shell_client_test.cc',
+  ),
 }
 test_programs = [rpcenv_program, host_program, examples]
 suite_programs = []

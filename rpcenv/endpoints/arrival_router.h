@@ -7,6 +7,7 @@
 #include "rpcenv/calls/caller.h"
 #include "rpcenv/endpoints/dead_letters.h"
 #include "rpcenv/endpoints/hosted_endpoint.h"
+#include "rpcenv/meters/disconnect_log.h"
 
 namespace rpcenv::detail {
 
@@ -16,8 +17,12 @@ class ArrivalRouter final : public TransportListener {
  public:
   /// `caller` need not be constructed until the transport starts.
   ArrivalRouter(const Dispatcher<HostedEndpoint>& dispatcher, Caller& caller, DeadLetters& dead_letters,
-                Warnings& warnings)
-      : dispatcher_(dispatcher), caller_(caller), dead_letters_(dead_letters), warnings_(warnings) {}
+                DisconnectLog& disconnects, Warnings& warnings)
+      : dispatcher_(dispatcher),
+        caller_(caller),
+        dead_letters_(dead_letters),
+        disconnects_(disconnects),
+        warnings_(warnings) {}
 
   void on_arrivals(Link& link, std::span<Arrival> arrivals) override;
   void on_admitted(CallId call) override { caller_.on_admitted(call); }
@@ -34,6 +39,7 @@ class ArrivalRouter final : public TransportListener {
   const Dispatcher<HostedEndpoint>& dispatcher_;
   Caller& caller_;
   DeadLetters& dead_letters_;
+  DisconnectLog& disconnects_;
   Warnings& warnings_;
 };
 

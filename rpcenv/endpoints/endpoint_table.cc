@@ -96,7 +96,8 @@ std::vector<EndpointStats> EndpointTable::stats() const {
 std::vector<EndpointInfo> EndpointTable::list() const {
   std::vector<EndpointInfo> all;
   for (const auto& endpoint : dispatcher_.all()) {
-    if (endpoint->owner() == Owner::user && endpoint->budget()) all.push_back({endpoint->name(), endpoint->handlers()});
+    if (endpoint->owner() == Owner::user && endpoint->budget())
+      all.push_back({endpoint->name(), endpoint->meter().handlers()});
   }
   std::ranges::sort(all, {}, &EndpointInfo::name);
   return all;

@@ -38,6 +38,12 @@ HandlerKind kind_of(const Arrival& request) {
 
 }  // namespace
 
+/// What a coroutine keeps of the request that began it.
+struct HostedEndpoint::Suspended {
+  Receipt receipt;
+  std::optional<HandlerMeter::Call> one_way;  // An ask's is in its `IncomingCall`.
+};
+
 HostedEndpoint::HostedEndpoint(std::shared_ptr<const EndpointHost> host, bool is_serial, std::size_t own_threads)
     : CallOwner(host->caller, is_serial ? Inbox::Concurrency::serial : Inbox::Concurrency::concurrent, host->watchdog,
                 host->caller.conf().slow_handler_time),
@@ -60,19 +66,14 @@ void HostedEndpoint::add_handler(const HandlerKey& key, std::unique_ptr<Handler>
   if (phase_ != Phase::made && (phase_ != Phase::starting || HandlerScope::endpoint() != this)) {
     throw RpcError(ErrorCode::invalid_argument, "add handlers before the endpoint is registered, or in its on_start");
   }
-  Handler& added = *handler;
-  handlers_of(key.kind).add(key, std::move(handler));
   const std::string name =
       key.method.empty() ? boost::core::demangle(key.cpp_type.name()) : fmt::format("Bytes({})", printable(key.method));
-  const std::lock_guard lock(mutex_);
-  handler_infos_.push_back(
-      {name, key.kind != HandlerKind::one_way, key.type, std::string(key.method), key.kind == HandlerKind::stream});
-  added.name = handler_infos_.back().name.c_str();
-}
-
-std::vector<HandlerInfo> HostedEndpoint::handlers() const {
-  const std::lock_guard lock(mutex_);
-  return {handler_infos_.begin(), handler_infos_.end()};
+  HandlerInfo info{name, key.kind != HandlerKind::one_way, key.type, std::string(key.method),
+                   key.kind == HandlerKind::stream};
+  meter().add_handler(std::move(info), [&](HandlerMeter& own) {
+    handler->meter = &own;
+    handlers_of(key.kind).add(key, std::move(handler));
+  });
 }
 
 EndpointExecutor HostedEndpoint::executor(const Trace& trace) {
@@ -175,8 +176,8 @@ Handler* HostedEndpoint::admit(Arrival& request, TimePoint arrived, std::shared_
     request.body->check();
     Handler* handler = handlers_of(kind_of(request)).find(*request.body);
     if (request.headers || !home().conf().interceptors.empty()) {
-      reception =
-          std::make_shared<Reception>(home(), request, handler == nullptr ? "" : handler->name, home().now() - arrived);
+      const std::string_view name = handler == nullptr ? std::string_view() : handler->meter->info().name;
+      reception = std::make_shared<Reception>(home(), request, name, home().now() - arrived);
       fault = reception->refusal;
     }
     if (!fault && handler != nullptr) return handler;
@@ -198,42 +199,52 @@ void HostedEndpoint::handle(Arrival& request, TimePoint arrived) {
   std::shared_ptr<Reception> reception;
   Handler* handler = admit(request, arrived, reception);
   if (handler == nullptr) return;
-  activity.rename(handler->name);
+  const std::string& handler_name = handler->meter->info().name;
+  activity.rename(handler_name.c_str());
   Link& link = request.receipt.link();
   const auto call = request.call == 0
                         ? nullptr
-                        : std::make_shared<IncomingCall>(share(), link, request.call, request.deadline, reception);
+                        : std::make_shared<IncomingCall>(share(), link, request.call, request.deadline, reception,
+                                                         *handler->meter, arrived, activity.began());
   // A deadline that is far off needs no look at the exact clock.
   const bool may_have_expired = request.deadline - activity.began() < std::chrono::seconds(1);
   if (call && (may_have_expired ? call->is_cancelled() : link.is_cancelled(request.call)))
     return call->fail({ErrorCode::timeout, "its deadline passed in the inbox"});
   if (request.opens_stream && !call->accept_stream(handler->input_type())) return;
   if (Tracer* tracer = host_->warnings.tracer()) {
-    tracer->on_request({link.peer(), name_, handler->name, call != nullptr, request.body->size()});
+    tracer->on_request({link.peer(), name_, handler_name, call != nullptr, request.body->size()});
   }
   // The hold on a peer's asks, and the number of threads, bound the replies that handlers make before they return.
   if (call && asks_are_held_) call->set_mode(ReplyMode::assured);
   std::optional<TraceScope> trace;
   if (reception) trace.emplace(reception->trace);
-  run(*handler, request, call, reception);
-  if (call) call->set_mode(ReplyMode::droppable);
+  run(*handler, request, call, reception, arrived, activity.began());
+  if (!call) return;
+  call->set_mode(ReplyMode::droppable);
+  call->outlive_handler();
 }
 
 void HostedEndpoint::run(Handler& handler, Arrival& request, const std::shared_ptr<IncomingCall>& call,
-                         const std::shared_ptr<Reception>& reception) {
+                         const std::shared_ptr<Reception>& reception, TimePoint arrived, TimePoint tick) {
+  const Peer& sender = request.receipt.link().peer();
+  std::exception_ptr thrown;
   try {
-    Coroutine coroutine = handler.handle(std::move(request.body), request.receipt.link().peer(),
-                                         reception ? reception->headers : no_headers(), call);
+    Coroutine coroutine =
+        handler.handle(std::move(request.body), sender, reception ? reception->headers : no_headers(), call);
     if (coroutine.valid()) {
+      auto suspended = std::make_shared<Suspended>();
       // A stream may last for days, so a small request counts as a part of it, and not against the inbox.
-      const bool keeps_receipt = !request.opens_stream || request.receipt.cost() > stream_window;
-      return spawn(std::move(coroutine), call, keeps_receipt ? std::move(request.receipt) : Receipt(), reception);
+      if (!request.opens_stream || request.receipt.cost() > stream_window)
+        suspended->receipt = std::move(request.receipt);
+      if (!call) suspended->one_way.emplace(*handler.meter, sender, arrived, tick).open();
+      return spawn(std::move(coroutine), call, reception, std::move(suspended));
     }
   } catch (...) {
-    return on_handler_end(std::current_exception(), call.get(), reception.get());
+    thrown = std::current_exception();
   }
-  if (request.opens_stream) call->stream()->reader.start();
-  if (reception) on_handler_end(nullptr, call.get(), reception.get());
+  if (!call) HandlerMeter::Call(*handler.meter, sender, arrived, tick).end(thrown != nullptr);
+  if (request.opens_stream && !thrown) call->stream()->reader.start();
+  if (thrown || reception) on_handler_end(thrown, call.get(), reception.get());
 }
 
 void HostedEndpoint::on_handler_end(const std::exception_ptr& thrown, IncomingCall* call, Reception* reception) {
@@ -246,12 +257,13 @@ void HostedEndpoint::on_handler_end(const std::exception_ptr& thrown, IncomingCa
   if (is_fault) report(thrown);
 }
 
-void HostedEndpoint::spawn(Coroutine coroutine, std::shared_ptr<IncomingCall> call, Receipt receipt,
-                           std::shared_ptr<Reception> reception) {
+void HostedEndpoint::spawn(Coroutine coroutine, std::shared_ptr<IncomingCall> call,
+                           std::shared_ptr<Reception> reception, std::shared_ptr<Suspended> suspended) {
   if (is_unwinding()) return;
   const EndpointExecutor in_its_trace = executor(reception ? reception->trace : nullptr);
   auto on_end = [this, delay = delay_stop(), call = std::move(call), reception = std::move(reception),
-                 kept = std::make_shared<Receipt>(std::move(receipt))](const std::exception_ptr& thrown) {
+                 suspended = std::move(suspended)](const std::exception_ptr& thrown) {
+    if (suspended && suspended->one_way) suspended->one_way->end(thrown != nullptr);
     const bool was_stopped = thrown && is_cancellation(thrown) && (is_unwinding() || host_->state.is_stopping());
     if (!was_stopped) return on_handler_end(thrown, call.get(), reception.get());
     const RpcError stopped(ErrorCode::endpoint_stopped, "the endpoint stopped in the middle of it", Ran::yes);

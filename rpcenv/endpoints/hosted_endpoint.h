@@ -2,7 +2,6 @@
 
 #include <array>
 #include <atomic>
-#include <list>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -63,7 +62,6 @@ class HostedEndpoint final : public CallOwner {
   std::size_t own_threads() const { return own_threads_; }
   std::uint64_t failures() const { return failures_.load(); }
   PeerEvents& events() { return events_; }
-  std::vector<HandlerInfo> handlers() const;
   RpcEndpointRef self() const;
   /// The byte limit of its inbox. Null unless it has its name.
   std::shared_ptr<LaneBudget> budget() const;
@@ -86,20 +84,22 @@ class HostedEndpoint final : public CallOwner {
   // For its own inbox only.
   void handle(Arrival& request, TimePoint arrived);
   void report(const std::exception_ptr& thrown) noexcept override;
-  void spawn(Coroutine coroutine, std::shared_ptr<IncomingCall> call = nullptr, Receipt receipt = {},
-             std::shared_ptr<Reception> reception = nullptr);
+  void spawn(Coroutine coroutine) { spawn(std::move(coroutine), nullptr, nullptr, nullptr); }
   /// Null if `on_start` threw.
   RpcEndpoint* if_started() const { return start_failure_ ? nullptr : endpoint_.get(); }
 
  private:
   enum class Phase : std::uint8_t { made, registered, starting, started };
+  struct Suspended;
 
   std::shared_ptr<HostedEndpoint> share() { return {shared_from_this(), this}; }
   HandlerTable& handlers_of(HandlerKind kind) { return handlers_[static_cast<std::size_t>(kind)]; }
   Handler* admit(Arrival& request, TimePoint arrived, std::shared_ptr<Reception>& reception);
   RpcError no_handler(const Arrival& request);
   void run(Handler& handler, Arrival& request, const std::shared_ptr<IncomingCall>& call,
-           const std::shared_ptr<Reception>& reception);
+           const std::shared_ptr<Reception>& reception, TimePoint arrived, TimePoint tick);
+  void spawn(Coroutine coroutine, std::shared_ptr<IncomingCall> call, std::shared_ptr<Reception> reception,
+             std::shared_ptr<Suspended> suspended);
   void on_handler_end(const std::exception_ptr& thrown, IncomingCall* call, Reception* reception);
   void on_start() override;
   void on_backlog_done() override;
@@ -117,7 +117,6 @@ class HostedEndpoint final : public CallOwner {
   mutable std::mutex mutex_;
   RpcEndpointRef self_;
   std::shared_ptr<LaneBudget> budget_;
-  std::list<HandlerInfo> handler_infos_;  // They outlast the handlers, since the meter points to their names.
 
   // These change only before registration, or in a message that runs alone.
   std::string name_;

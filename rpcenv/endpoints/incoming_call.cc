@@ -38,7 +38,11 @@ class RouteToAsker final : public ReplyRoute {
 }  // namespace
 
 IncomingCall::~IncomingCall() {
-  if (answered_ || endpoint_->host().state.is_inherited()) return;
+  if (answered_) return;
+  if (endpoint_->host().state.is_inherited()) {
+    metered_.abandon();
+    return;
+  }
   persist([this] { fail({ErrorCode::no_reply, "its handler dropped the call context without an answer", Ran::yes}); });
 }
 
@@ -54,9 +58,16 @@ bool IncomingCall::accept_stream(std::uint64_t input_type) try {
   return false;
 }
 
+void IncomingCall::outlive_handler() {
+  if (answered_) return;
+  metered_.open();
+  if (answered_) metered_.close();  // On another thread, which may have missed that.
+}
+
 // False if it has been answered.
-bool IncomingCall::begin_answer() {
+bool IncomingCall::begin_answer(const Body& reply) {
   if (answered_.exchange(true)) return false;
+  metered_.end(is_failure(reply));
   if (is_watched_) cancellation_->dismiss();
   if (const CallId timer = timer_.load())
     when_unlocked([caller = endpoint_->home().share(), timer] { caller->cancel(timer); });
@@ -65,7 +76,7 @@ bool IncomingCall::begin_answer() {
 
 void IncomingCall::answer(BodyPtr reply) {
   endpoint_->host().state.check_not_inherited();
-  if (!begin_answer()) return;
+  if (!begin_answer(*reply)) return;
   if (stream_) return stream_->answer(std::move(reply));
   const BodyPtr shown = reception_ ? reply : nullptr;
   link_->reply(id_, std::move(reply), HandlerScope::take_flush(), mode_.load(std::memory_order_relaxed));
@@ -83,7 +94,7 @@ void IncomingCall::fail(const RpcError& error) { answer(encode_failure(error)); 
 
 bool IncomingCall::answer_when_room(const BodyPtr& reply, CallId ticket) {
   if (stream_) answer(reply);  // It follows the items, which have waited for room.
-  if (!begin_answer()) return false;
+  if (!begin_answer(*reply)) return false;
   link_->reply_when_room(id_, reply, ticket, HandlerScope::take_flush());
   if (reception_) tell_interceptors(reply);
   return true;

@@ -7,6 +7,7 @@
 
 #include <rpcenv/rpc_call_context.h>
 
+#include "rpcenv/meters/handler_meter.h"
 #include "transport/link.h"
 
 namespace rpcenv::detail {
@@ -20,14 +21,15 @@ struct Reception;
 /// Any thread may call it.
 class IncomingCall {
  public:
-  /// `reception` may be null.
+  /// `reception` may be null. The last three are for its `HandlerMeter::Call`.
   IncomingCall(std::shared_ptr<HostedEndpoint> endpoint, Link& link, CallId id, TimePoint deadline,
-               std::shared_ptr<Reception> reception)
+               std::shared_ptr<Reception> reception, HandlerMeter& meter, TimePoint arrived, TimePoint tick)
       : endpoint_(std::move(endpoint)),
         link_(link.shared_from_this()),
         id_(id),
         deadline_(deadline),
-        reception_(std::move(reception)) {}
+        reception_(std::move(reception)),
+        metered_(meter, link.peer(), arrived, tick) {}
   IncomingCall(const IncomingCall&) = delete;
   IncomingCall& operator=(const IncomingCall&) = delete;
   ~IncomingCall();
@@ -41,6 +43,8 @@ class IncomingCall {
   const std::shared_ptr<HandlerEnd>& stream() const { return stream_; }
 
   void set_mode(ReplyMode mode) { mode_.store(mode, std::memory_order_relaxed); }
+  /// Its handler has returned, or is a coroutine. From here until its answer, statistics list it as open.
+  void outlive_handler();
   void answer(BodyPtr reply);
   void fail(const RpcError& error);
 
@@ -62,7 +66,7 @@ class IncomingCall {
   void on_cancel(std::function<void()> function);
 
  private:
-  bool begin_answer();
+  bool begin_answer(const Body& reply);
   void tell_interceptors(const BodyPtr& reply) const;
   void watch_deadline();
 
@@ -71,6 +75,7 @@ class IncomingCall {
   const CallId id_;
   const TimePoint deadline_;
   const std::shared_ptr<Reception> reception_;
+  HandlerMeter::Call metered_;
   std::shared_ptr<HandlerEnd> stream_;
   std::atomic<ReplyMode> mode_ = ReplyMode::droppable;
   std::atomic<bool> answered_ = false;

@@ -7,44 +7,60 @@
 namespace rpcenv::detail {
 namespace {
 
-// In each tick of the coarse clock a worker times its first messages, and then one in so many.
-constexpr std::uint32_t timed_first = 16;
-// A prime, so that it falls on every place in a batch.
-constexpr std::uint32_t then_one_in = 61;
-
-void add_as_sole_writer(std::atomic<std::uint64_t>& counter, std::uint64_t amount) {
-  counter.store(counter.load(std::memory_order_relaxed) + amount, std::memory_order_relaxed);
-}
-
 // A worker may count a message before whoever queued it does.
 std::uint64_t excess(std::uint64_t queued, std::uint64_t taken) { return std::max(queued, taken) - taken; }
 
 }  // namespace
 
-EndpointMeter::Activity::Activity(EndpointMeter& meter, const char* what)
-    : meter_(meter),
-      slot_(meter.slots_[meter.slots_.size() == 1 ? 0 : MessageLoop::worker_index()]),
-      began_(meter.runtime_.coarse_now()) {
+EndpointMeter::Activity::Activity(EndpointMeter& meter, const char* what, HistogramCounter& times)
+    : meter_(meter), slot_(own_slot(meter.slots_)), times_(times), began_(meter.runtime_.coarse_now()) {
   rename(what);
   slot_.busy_since = began_;
   meter.expect_end(began_);
 }
 
+EndpointMeter::Activity::Activity(EndpointMeter& meter, const char* what)
+    : Activity(meter, what, meter.callback_time_) {
+  add_as_sole_writer(slot_.callbacks, 1);
+  weight_ = slot_.callback_sampler.weigh(began_);
+  if (weight_ > 0) timed_from_ = meter.runtime_.now();
+}
+
 EndpointMeter::Activity::Activity(EndpointMeter& meter, bool is_ask, std::size_t bytes, TimePoint arrived)
-    : Activity(meter, "checking a message") {
+    : Activity(meter, "checking a message", meter.handler_time_) {
   add_as_sole_writer(is_ask ? slot_.asks : slot_.sends, 1);
   add_as_sole_writer(slot_.bytes, bytes);
-  if (std::exchange(slot_.tick, began_) != began_) slot_.messages_in_tick = 0;
-  const std::uint32_t number = ++slot_.messages_in_tick;
-  if (number > timed_first && (number - timed_first) % then_one_in != then_one_in / 2) return;
-  weight_ = number > timed_first ? then_one_in : 1;
-  began_ = meter.runtime_.now();
-  meter.queue_time_.add(began_ - arrived, weight_);
+  weight_ = slot_.message_sampler.weigh(began_);
+  if (weight_ == 0) return;
+  timed_from_ = meter.runtime_.now();
+  meter.queue_time_.add(timed_from_ - arrived, weight_);
 }
 
 EndpointMeter::Activity::~Activity() {
-  if (weight_ > 0) meter_.handler_time_.add(meter_.runtime_.now() - began_, weight_);
+  if (weight_ > 0) times_.add(meter_.runtime_.now() - timed_from_, weight_);
   slot_.busy_since.store(never, std::memory_order_relaxed);
+}
+
+void EndpointMeter::start(std::size_t workers) {
+  const std::lock_guard lock(handlers_mutex_);
+  slots_ = std::vector<Slot>(workers);
+  for (HandlerMeter& handler : handlers_) handler.start(workers);
+}
+
+void EndpointMeter::add_handler(HandlerInfo info, const std::function<void(HandlerMeter&)>& install) {
+  std::list<HandlerMeter> added;
+  added.emplace_back(runtime_, std::move(info)).start(slots_.size());
+  install(added.back());
+  const std::lock_guard lock(handlers_mutex_);
+  handlers_.splice(handlers_.end(), added);
+}
+
+std::vector<HandlerInfo> EndpointMeter::handlers() const {
+  const std::lock_guard lock(handlers_mutex_);
+  std::vector<HandlerInfo> all;
+  all.reserve(handlers_.size());
+  for (const HandlerMeter& handler : handlers_) all.push_back(handler.info());
+  return all;
 }
 
 void EndpointMeter::on_queued(std::size_t messages, std::size_t bytes, TimePoint time) {
@@ -53,25 +69,25 @@ void EndpointMeter::on_queued(std::size_t messages, std::size_t bytes, TimePoint
   expect_end(time);
 }
 
-std::uint64_t EndpointMeter::sum(std::atomic<std::uint64_t> Slot::*counter) const {
-  std::uint64_t total = 0;
-  for (const Slot& slot : slots_) total += slot.*counter;
-  return total;
-}
-
 EndpointStats EndpointMeter::stats() const {
-  EndpointStats stats{.asks = sum(&Slot::asks),
-                      .sends = sum(&Slot::sends),
+  EndpointStats stats{.asks = sum_of(slots_, &Slot::asks),
+                      .sends = sum_of(slots_, &Slot::sends),
                       .queue_time = queue_time_.snapshot(),
-                      .handler_time = handler_time_.snapshot()};
+                      .handler_time = handler_time_.snapshot(),
+                      .callbacks = sum_of(slots_, &Slot::callbacks),
+                      .callback_time = callback_time_.snapshot()};
   stats.queued_messages = excess(queued_messages_, stats.asks + stats.sends);
-  stats.queued_bytes = excess(queued_bytes_, sum(&Slot::bytes));
+  stats.queued_bytes = excess(queued_bytes_, sum_of(slots_, &Slot::bytes));
   for (const Slot& slot : slots_) {
     if (const TimePoint since = slot.busy_since; since != never)
       stats.running.push_back({slot.what.load(), runtime_.now() - since});
   }
   std::ranges::sort(stats.running, std::greater(), &RunningHandler::age);
   stats.is_stuck = !stats.running.empty() && stats.running.front().age >= slow_time_.load();
+  board_.fill(stats, runtime_.now());
+  const std::lock_guard lock(handlers_mutex_);
+  stats.handlers.reserve(handlers_.size());
+  for (const HandlerMeter& handler : handlers_) stats.handlers.push_back(handler.stats());
   return stats;
 }
 
@@ -94,7 +110,7 @@ TimePoint EndpointMeter::look(bool is_full, const std::function<void(const std::
 // A full inbox is only back-pressure. One in which a message also waits for long is worth a warning.
 TimePoint EndpointMeter::look_at_inbox(bool is_full, TimePoint time,
                                        const std::function<void(const std::string&)>& warn) {
-  const std::uint64_t taken = sum(&Slot::asks) + sum(&Slot::sends);
+  const std::uint64_t taken = sum_of(slots_, &Slot::asks) + sum_of(slots_, &Slot::sends);
   const std::uint64_t queued = excess(queued_messages_, taken);
   if (queued == 0 && !is_full) {
     mark_ = {};

@@ -3,11 +3,13 @@
 #include <atomic>
 #include <cstdint>
 #include <functional>
+#include <list>
+#include <mutex>
 #include <string>
 #include <vector>
 
-#include "dispatcher/message_loop.h"
-#include "rpcenv/meters/histogram.h"
+#include "rpcenv/meters/handler_meter.h"
+#include "rpcenv/meters/status_board.h"
 #include "rpcenv/meters/watchdog.h"
 
 namespace rpcenv::detail {
@@ -22,8 +24,9 @@ class EndpointMeter {
     std::atomic<std::uint64_t> asks = 0;
     std::atomic<std::uint64_t> sends = 0;
     std::atomic<std::uint64_t> bytes = 0;
-    TimePoint tick;  // Of the coarse clock, at the last message.
-    std::uint32_t messages_in_tick = 0;
+    std::atomic<std::uint64_t> callbacks = 0;
+    Sampler message_sampler;
+    Sampler callback_sampler;
     TimePoint warned_of;  // The watchdog's.
   };
 
@@ -31,6 +34,7 @@ class EndpointMeter {
   /// Marks the calling worker as busy with `what`, a text that lasts as long as the meter.
   class Activity {
    public:
+    /// For a callback.
     Activity(EndpointMeter& meter, const char* what);
     /// For a request that `on_queued` was told of.
     Activity(EndpointMeter& meter, bool is_ask, std::size_t bytes, TimePoint arrived);
@@ -38,15 +42,19 @@ class EndpointMeter {
     Activity& operator=(const Activity&) = delete;
     ~Activity();
 
-    /// By the coarse clock, or by the exact one if this message is timed.
+    /// By the coarse clock.
     TimePoint began() const { return began_; }
     void rename(const char* what) const { slot_.what.store(what, std::memory_order_release); }
 
    private:
+    Activity(EndpointMeter& meter, const char* what, HistogramCounter& times);
+
     EndpointMeter& meter_;
     Slot& slot_;
-    std::uint32_t weight_ = 0;  // How many messages this one is timed for.
-    TimePoint began_;
+    HistogramCounter& times_;
+    const TimePoint began_;
+    std::uint32_t weight_ = 0;  // How many it is timed for.
+    TimePoint timed_from_;
   };
 
   EndpointMeter(const Runtime& runtime, Watchdog& watchdog, Duration slow_time)
@@ -55,7 +63,11 @@ class EndpointMeter {
   }
 
   /// Before any activity: how many may be under way at once.
-  void start(std::size_t workers) { slots_ = std::vector<Slot>(workers); }
+  void start(std::size_t workers);
+  /// Gives `install` a meter for the handler, which lasts as long as this one unless `install` throws.
+  void add_handler(HandlerInfo info, const std::function<void(HandlerMeter&)>& install);
+  std::vector<HandlerInfo> handlers() const;
+  void publish(EndpointStatus status) { board_.publish(std::move(status), runtime_.now()); }
   /// Zero means that nothing is slow.
   void set_slow_time(Duration time) { slow_time_ = time > Duration::zero() ? time : Duration::max(); }
   void on_queued(std::size_t messages, std::size_t bytes, TimePoint time);
@@ -74,7 +86,6 @@ class EndpointMeter {
   };
 
   void expect_end(TimePoint began) { watchdog_.look_by(after(began, slow_time_.load(std::memory_order_relaxed))); }
-  std::uint64_t sum(std::atomic<std::uint64_t> Slot::*counter) const;
   TimePoint look_at_inbox(bool is_full, TimePoint time, const std::function<void(const std::string&)>& warn);
 
   const Runtime& runtime_;
@@ -85,7 +96,11 @@ class EndpointMeter {
   std::atomic<std::uint64_t> queued_messages_ = 0;  // These two only rise, and lie apart from what workers read.
   std::atomic<std::uint64_t> queued_bytes_ = 0;
   HistogramCounter handler_time_;
+  HistogramCounter callback_time_;
   Mark mark_;  // The watchdog's.
+  StatusBoard board_;
+  mutable std::mutex handlers_mutex_;
+  std::list<HandlerMeter> handlers_;
 };
 
 }  // namespace rpcenv::detail

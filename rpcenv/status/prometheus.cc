@@ -1,4 +1,5 @@
 // A snapshot in Prometheus' text format. Peers come and go without end, so no series is labelled with one.
+#include <algorithm>
 #include <charconv>
 #include <functional>
 
@@ -13,12 +14,14 @@
 namespace rpcenv {
 namespace {
 
-std::string number(std::uint64_t value) { return std::to_string(value); }
+std::string number(std::integral auto value) { return std::to_string(value); }
 
-std::string number(Duration value) {
+std::string number(double value) {
   std::array<char, 32> text{};
-  return {text.data(), std::to_chars(text.begin(), text.end(), std::chrono::duration<double>(value).count()).ptr};
+  return {text.data(), std::to_chars(text.begin(), text.end(), value).ptr};
 }
+
+std::string number(Duration value) { return number(std::chrono::duration<double>(value).count()); }
 
 std::string label(const std::string& name, std::string_view value) {
   std::string escaped = as_utf8(value);
@@ -57,23 +60,37 @@ class Exposition {
     }
   }
 
+  void sample(const std::string& labels, const Histogram& histogram) {
+    std::uint64_t so_far = 0;
+    for (std::size_t i = 0; i < histogram.counts.size(); ++i) {
+      const std::string bound = i < histogram.bounds.size() ? number(histogram.bounds[i]) : "+Inf";
+      sample(labels + ',' + label("le", bound), so_far += histogram.counts[i], "_bucket");
+    }
+    sample(labels, histogram.sum, "_sum");
+    sample(labels, so_far, "_count");
+  }
+
   void by_endpoint(std::string_view name, std::string_view help, auto figure) {
-    family(name, help);
+    family(name, help, type_of<EndpointStats>(figure));
     for (const EndpointStats& one : stats_.endpoints) sample(label("endpoint", one.name), std::invoke(figure, one));
   }
 
-  void by_endpoint(std::string_view name, std::string_view help, Histogram EndpointStats::*member) {
-    family(name, help, "histogram");
-    for (const EndpointStats& one : stats_.endpoints) {
-      const Histogram& histogram = one.*member;
-      const std::string endpoint = label("endpoint", one.name);
-      std::uint64_t so_far = 0;
-      for (std::size_t i = 0; i < histogram.counts.size(); ++i) {
-        const std::string bound = i < histogram.bounds.size() ? number(histogram.bounds[i]) : "+Inf";
-        sample(endpoint + ',' + label("le", bound), so_far += histogram.counts[i], "_bucket");
+  void by_handler(std::string_view name, std::string_view help, auto figure) {
+    family(name, help, type_of<HandlerStats>(figure));
+    for (const EndpointStats& endpoint : stats_.endpoints) {
+      for (const HandlerStats& one : endpoint.handlers) {
+        sample(label("endpoint", endpoint.name) + ',' + label("handler", one.handler.name) + ',' +
+                   label("kind", one.handler.kind()),
+               std::invoke(figure, one));
       }
-      sample(endpoint, histogram.sum, "_sum");
-      sample(endpoint, so_far, "_count");
+    }
+  }
+
+  void by_figure(std::string_view name, std::string_view help, double EndpointStatus::Figure::*member) {
+    family(name, help);
+    for (const EndpointStats& endpoint : stats_.endpoints) {
+      for (const EndpointStatus::Figure& one : endpoint.status.figures)
+        sample(label("endpoint", endpoint.name) + ',' + label("figure", one.name), one.*member);
     }
   }
 
@@ -88,6 +105,11 @@ class Exposition {
   std::string text;
 
  private:
+  template <typename Of, typename Figure>
+  static std::string_view type_of(const Figure& /*figure*/) {
+    return std::same_as<Figure, Histogram Of::*> ? "histogram" : "";
+  }
+
   const EnvStats& stats_;
   std::string name_;
 };
@@ -103,6 +125,8 @@ void add_env(Exposition& out, const EnvStats& stats) {
   out.single("late_replies_total", "Replies to asks that had been decided.", stats.late_replies);
   out.by_reason("dead_letters_total", "One-way messages that this env dropped.", stats.dead_letters);
   out.by_reason("failed_asks_total", "Calls made here that failed.", stats.failed_asks);
+  out.by_reason("disconnects_total", "Connections that have ended. Those with peer_lost are losses.",
+                stats.disconnects);
 }
 
 void add_endpoints(Exposition& out, const EnvStats& stats) {
@@ -120,6 +144,13 @@ void add_endpoints(Exposition& out, const EnvStats& stats) {
   out.by_endpoint("endpoint_running_handlers", "Threads in it.", [](const E& one) { return one.running.size(); });
   out.by_endpoint("endpoint_queue_seconds", "Time from arrival to the handler, sampled.", &E::queue_time);
   out.by_endpoint("endpoint_handler_seconds", "Time in the handler, sampled.", &E::handler_time);
+  out.by_endpoint("endpoint_callbacks_total", "Its turns that were no message's.", &E::callbacks);
+  out.by_endpoint("endpoint_callback_seconds", "Time in those, sampled.", &E::callback_time);
+  out.by_endpoint("endpoint_problem", "1 if it has published a problem.",
+                  [](const E& one) { return !one.status.problem.empty(); });
+  out.by_figure("endpoint_figure", "A figure that it has published.", &EndpointStatus::Figure::value);
+  out.by_figure("endpoint_figure_goal", "The value at which that work is complete, or 0.",
+                &EndpointStatus::Figure::goal);
   out.family("endpoint_oldest_running_seconds", "The age of what has been running longest, if anything runs.");
   for (const E& one : stats.endpoints) {
     if (one.running.empty()) continue;
@@ -127,9 +158,23 @@ void add_endpoints(Exposition& out, const EnvStats& stats) {
   }
 }
 
+void add_handlers(Exposition& out) {
+  using H = HandlerStats;
+  out.by_handler("handler_calls_total", "Requests whose turn has come.", &H::calls);
+  out.by_handler("handler_failures_total", "Asks answered with an error, or messages for which it threw.",
+                 &H::failures);
+  out.by_handler("handler_answer_seconds", "Time from the arrival of a request to its end, sampled.", &H::answer_time);
+  out.by_handler("handler_open_calls", "Requests in a coroutine, a kept context or a stream.", &H::open_calls);
+  out.by_handler("handler_oldest_open_seconds", "The age of the oldest of those, or 0.",
+                 [](const H& one) { return one.oldest_open.empty() ? Duration::zero() : one.oldest_open[0].age; });
+}
+
 void add_peers(Exposition& out, const EnvStats& stats) {
   using P = PeerStats;
   out.single("peers", "Connected peers.", stats.peers.size());
+  out.single("peers_silent", "Those that have missed a ping.",
+             std::ranges::count(stats.peers, true, &P::has_missed_ping));
+  out.over_peers("peers_longest_silence_seconds", "Time since the last byte from the most silent.", &P::last_heard);
   out.over_peers("peers_outbox_bytes", "Requests queued for peers.", &P::outbox_bytes);
   out.over_peers("peers_unsent_reply_bytes", "Replies queued for peers.", &P::unsent_reply_bytes);
   out.over_peers("peers_endpoints_short_of_credit", "Remote endpoints for which messages wait for credit.",
@@ -147,6 +192,7 @@ std::string to_prometheus(const EnvStats& stats) {
   Exposition out(stats);
   add_env(out, stats);
   add_endpoints(out, stats);
+  add_handlers(out);
   add_peers(out, stats);
   return std::move(out.text);
 }

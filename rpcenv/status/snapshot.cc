@@ -7,6 +7,7 @@
 #include "rpcenv/calls/caller.h"
 #include "rpcenv/endpoints/dead_letters.h"
 #include "rpcenv/endpoints/endpoint_table.h"
+#include "rpcenv/meters/disconnect_log.h"
 
 namespace rpcenv::detail {
 namespace {
@@ -73,7 +74,9 @@ std::vector<PeerStats> peer_stats(const Caller& caller, std::unordered_map<PeerI
                      .pending_asks = asks.count,
                      .awaited_replies = load.awaited_replies,
                      .oldest_ask_age = asks.count == 0 ? Duration::zero() : caller.now() - asks.first_began,
-                     .oldest_ask_endpoint = asks.count == 0 ? "" : asks.first_route->lane});
+                     .oldest_ask_endpoint = asks.count == 0 ? "" : asks.first_route->lane,
+                     .last_heard = session->silence(),
+                     .has_missed_ping = session->has_missed_ping()});
   }
   std::ranges::sort(peers, {}, [](const PeerStats& one) { return std::tie(one.peer.name(), one.peer.id); });
   return peers;
@@ -95,7 +98,9 @@ EnvStats take_snapshot(const StatsSources& env) {
           .dead_letters = env.dead_letters.counts().snapshot(),
           .failed_asks = caller.failures().snapshot(),
           .endpoints = env.endpoints.stats(),
-          .peers = peer_stats(caller, std::move(pending.by_peer))};
+          .peers = peer_stats(caller, std::move(pending.by_peer)),
+          .disconnects = env.disconnects.counts().snapshot(),
+          .last_disconnects = env.disconnects.latest(caller.now())};
 }
 
 }  // namespace rpcenv::detail

@@ -8,6 +8,7 @@ namespace rpcenv::detail {
 
 class Caller;
 class DeadLetters;
+class DisconnectLog;
 class EndpointTable;
 
 /// The parts of an env that keep figures.
@@ -15,6 +16,7 @@ struct StatsSources {
   const Caller& caller;
   const EndpointTable& endpoints;
   const DeadLetters& dead_letters;
+  const DisconnectLog& disconnects;
   const TransportContext& transport;
   const TimePoint started = transport.now();
 };

@@ -18,6 +18,8 @@ struct GetStats @0x8e5f27c1b9a3d460 {
     failedAsks @9 :List(ErrorCount);
     endpoints @10 :List(EndpointStats);
     peers @11 :List(PeerStats);
+    disconnects @12 :List(ErrorCount);
+    lastDisconnects @13 :List(Disconnect);
   }
 }
 
@@ -47,6 +49,41 @@ struct RunningHandler {
   ageSeconds @1 :Float64;
 }
 
+struct Handler {
+  name @0 :Text;
+  kind @1 :Text;    # "send", "ask" or "stream".
+  typeId @2 :Text;  # Sixteen hexadecimal digits.
+  method @3 :Text;
+}
+
+struct OpenCall {
+  sender @0 :Peer;
+  ageSeconds @1 :Float64;
+}
+
+struct HandlerStats {
+  handler @0 :Handler;
+  calls @1 :UInt64;
+  failures @2 :UInt64;
+  answerTime @3 :Histogram;
+  openCalls @4 :UInt64;
+  oldestOpen @5 :List(OpenCall);
+}
+
+struct EndpointStatus {
+  # See <rpcenv/endpoint_status.h>.
+  figures @0 :List(Figure);
+  columns @1 :List(Text);
+  rows @2 :List(List(Text));
+  problem @3 :Text;
+
+  struct Figure {
+    name @0 :Text;
+    value @1 :Float64;
+    goal @2 :Float64;
+  }
+}
+
 struct EndpointStats {
   name @0 :Text;
   ownThreads @1 :UInt64;
@@ -64,6 +101,11 @@ struct EndpointStats {
   queueTime @13 :Histogram;
   handlerTime @14 :Histogram;
   running @15 :List(RunningHandler);
+  handlers @16 :List(HandlerStats);
+  callbacks @17 :UInt64;
+  callbackTime @18 :Histogram;
+  status @19 :EndpointStatus;
+  statusAgeSeconds @20 :Float64;
 }
 
 struct PeerStats {
@@ -79,4 +121,13 @@ struct PeerStats {
   awaitedReplies @9 :UInt64;
   oldestAskAgeSeconds @10 :Float64;
   oldestAskEndpoint @11 :Text;
+  lastHeardSeconds @12 :Float64;
+  hasMissedPing @13 :Bool;
+}
+
+struct Disconnect {
+  peer @0 :Peer;
+  ageSeconds @1 :Float64;
+  code @2 :Text;  # The name of an rpcenv::ErrorCode.
+  why @3 :Text;
 }

@@ -21,8 +21,11 @@ using ErrorCounts = std::map<ErrorCode, std::uint64_t>;
 struct PeerText {
   std::string id, name, version, address, socket_address, security, subject;
 };
+struct HandlerText {
+  std::string name, kind, type_id, method;
+};
 struct ErrorCount {
-  std::string reason;
+  ErrorCode reason = ErrorCode::unknown;
   std::uint64_t count = 0;
 };
 
@@ -32,7 +35,8 @@ concept Is = std::same_as<std::remove_const_t<Value>, T>;
 
 auto members(Is<EnvStats> auto& s) {
   return std::tie(s.self, s.uptime, s.shared_threads, s.io_threads, s.bytes_sent, s.bytes_received, s.pending_asks,
-                  s.late_replies, s.dead_letters, s.failed_asks, s.endpoints, s.peers);
+                  s.late_replies, s.dead_letters, s.failed_asks, s.endpoints, s.peers, s.disconnects,
+                  s.last_disconnects);
 }
 auto members(Is<PeerText> auto& s) {
   return std::tie(s.id, s.name, s.version, s.address, s.socket_address, s.security, s.subject);
@@ -40,16 +44,24 @@ auto members(Is<PeerText> auto& s) {
 auto members(Is<ErrorCount> auto& s) { return std::tie(s.reason, s.count); }
 auto members(Is<Histogram> auto& s) { return std::tie(s.bounds, s.counts, s.sum); }
 auto members(Is<RunningHandler> auto& s) { return std::tie(s.what, s.age); }
+auto members(Is<HandlerText> auto& s) { return std::tie(s.name, s.kind, s.type_id, s.method); }
+auto members(Is<OpenCall> auto& s) { return std::tie(s.sender, s.age); }
+auto members(Is<HandlerStats> auto& s) {
+  return std::tie(s.handler, s.calls, s.failures, s.answer_time, s.open_calls, s.oldest_open);
+}
+auto members(Is<EndpointStatus> auto& s) { return std::tie(s.figures, s.columns, s.rows, s.problem); }
+auto members(Is<EndpointStatus::Figure> auto& s) { return std::tie(s.name, s.value, s.goal); }
 auto members(Is<EndpointStats> auto& s) {
   return std::tie(s.name, s.own_threads, s.is_stuck, s.is_full, s.is_stopping, s.queued_messages, s.queued_bytes,
                   s.byte_limit, s.lent_bytes, s.waiting_senders, s.asks, s.sends, s.failures, s.queue_time,
-                  s.handler_time, s.running);
+                  s.handler_time, s.running, s.handlers, s.callbacks, s.callback_time, s.status, s.status_age);
 }
 auto members(Is<PeerStats> auto& s) {
   return std::tie(s.peer, s.round_trip, s.bytes_sent, s.bytes_received, s.outbox_bytes, s.unsent_reply_bytes,
                   s.endpoints_short_of_credit, s.credit_wait, s.pending_asks, s.awaited_replies, s.oldest_ask_age,
-                  s.oldest_ask_endpoint);
+                  s.oldest_ask_endpoint, s.last_heard, s.has_missed_ping);
 }
+auto members(Is<Disconnect> auto& s) { return std::tie(s.peer, s.age, s.code, s.why); }
 
 PeerText to_text(const Peer& peer) {
   const auto text = [](const std::optional<RpcAddress>& address) { return address ? address->host_port() : ""; };
@@ -60,6 +72,16 @@ PeerText to_text(const Peer& peer) {
           text(peer.socket_address()),
           std::string(to_string(peer.security())),
           peer.subject()};
+}
+
+HandlerText to_text(const HandlerInfo& handler) {
+  return {handler.name, handler.kind(), hexadecimal(handler.type_id), handler.method};
+}
+
+std::uint64_t from_hexadecimal(const std::string& digits) {
+  std::uint64_t number = 0;
+  std::from_chars(digits.data(), digits.data() + digits.size(), number, 16);
+  return number;
 }
 
 // The first enumerator stands for one that only a later release knows.
@@ -74,11 +96,14 @@ Peer from_text(const PeerText& peer) {
   const auto address = [](const std::string& text) {
     return text.empty() ? std::nullopt : std::optional(RpcAddress::parse("spark://" + text));
   };
-  std::uint64_t id = 0;
-  std::from_chars(peer.id.data(), peer.id.data() + peer.id.size(), id, 16);
-  return {PeerId{id},
+  return {PeerId{from_hexadecimal(peer.id)},
           {peer.name, peer.version, address(peer.address), address(peer.socket_address),
            enumerator_named(peer.security, Security::certificates), peer.subject}};
+}
+
+HandlerInfo from_text(const HandlerText& handler) {
+  return {handler.name, handler.kind != "send", from_hexadecimal(handler.type_id), handler.method,
+          handler.kind == "stream"};
 }
 
 template <typename T>
@@ -93,10 +118,12 @@ void write(auto out, auto slot, const T& value) {
     out.set(slot, Seconds(value).count());
   } else if constexpr (Is<T, std::string>) {
     out.set(slot, capnp::Text::Reader(as_utf8(value)));
-  } else if constexpr (Is<T, Peer>) {
+  } else if constexpr (Is<T, Peer> || Is<T, HandlerInfo>) {
     write(out, slot, to_text(value));
+  } else if constexpr (Is<T, ErrorCode>) {
+    write(out, slot, std::string(to_string(value)));
   } else if constexpr (Is<T, ErrorCounts::value_type>) {
-    write(out, slot, ErrorCount{std::string(to_string(value.first)), value.second});
+    write(out, slot, ErrorCount{value.first, value.second});
   } else if constexpr (std::ranges::range<T>) {
     auto list = out.init(slot, value.size()).template as<capnp::DynamicList>();
     for (unsigned index = 0; const auto& element : value) write(list, index++, element);
@@ -124,12 +151,12 @@ T read(const capnp::DynamicValue::Reader& in) {
     if (seconds.count() > 0 && seconds < Duration::max()) value = std::chrono::round<Duration>(seconds);
   } else if constexpr (Is<T, std::string>) {
     value = view(in.as<capnp::Text>());
-  } else if constexpr (Is<T, Peer>) {
-    value = from_text(read<PeerText>(in));
+  } else if constexpr (Is<T, Peer> || Is<T, HandlerInfo>) {
+    value = from_text(read<decltype(to_text(value))>(in));
+  } else if constexpr (Is<T, ErrorCode>) {
+    value = enumerator_named(read<std::string>(in), last_error_code);
   } else if constexpr (Is<T, ErrorCounts>) {
-    for (const auto& [reason, count] : read<std::vector<ErrorCount>>(in)) {
-      value[enumerator_named(reason, last_error_code)] += count;
-    }
+    for (const auto& [reason, count] : read<std::vector<ErrorCount>>(in)) value[reason] += count;
   } else if constexpr (std::ranges::range<T>) {
     for (const auto element : in.as<capnp::DynamicList>()) value.push_back(read<typename T::value_type>(element));
   } else {

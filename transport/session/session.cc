@@ -50,13 +50,24 @@ Duration Session::round_trip() const {
   return channel ? channel->round_trip() : Duration::zero();
 }
 
+Duration Session::silence() const {
+  const TimePoint heard = last_heard_;
+  return context_->now() - heard;
+}
+
+bool Session::has_missed_ping() const {
+  const Duration interval = std::max<Duration>(make_hello(context_->options).ping_interval, min_ping_interval);
+  return silence() > interval + interval / 4;
+}
+
 std::shared_ptr<IoRole> Session::role() const {
   const auto channel = channel_.lock();
   return channel ? channel->role() : nullptr;
 }
 
 void Session::receive(ByteView input, std::size_t already_placed) {
-  const TimePoint time = last_heard_ = context_->now();
+  const TimePoint time = silent_since_ = context_->now();
+  last_heard_.store(time, std::memory_order_relaxed);
   bytes_received_ += input.size() + already_placed;
   context_->bytes_received += input.size() + already_placed;
   try {
@@ -99,7 +110,7 @@ void Session::handle(const Frame& frame) {
                  [&](const auto&) { require(false); },
              },
              frame.kind);
-  if (is_open() && next_review_ == never) keep_alive(last_heard_);
+  if (is_open() && next_review_ == never) keep_alive(silent_since_);
 }
 
 void Session::on_hello(const frames::Hello& hello) {
@@ -159,7 +170,7 @@ void Session::keep_alive(TimePoint time) {
   const Duration period = timeout / 3;
   // If this process was paused, its peer may have been too. It gets the time for one more ping.
   if (time - std::min({next_ping_, next_review_, time}) > period) {
-    last_heard_ = std::max(last_heard_, time - period);
+    silent_since_ = std::max(silent_since_, time - period);
     undelivered_since_ = never;
   }
   if (const auto fault = find_fault(time)) {
@@ -175,14 +186,14 @@ void Session::keep_alive(TimePoint time) {
     next_ping_ = after(time, ping_interval_);
   }
   // Between equal settings the ping's tick serves both, so an idle connection wakes once per interval.
-  next_review_ = std::min(after(last_heard_, timeout),
+  next_review_ = std::min(after(silent_since_, timeout),
                           std::max(after(time, period), std::min(next_ping_, after(time, 2 * period))));
 }
 
 // A slow peer has none of these faults: each is about bytes that could have moved, and did not.
 std::optional<std::string> Session::find_fault(TimePoint time) {
   const Duration timeout = context_->options.liveness_timeout;
-  if (time - last_heard_ >= timeout) return "it was silent";
+  if (time - silent_since_ >= timeout) return "it was silent";
 
   const auto channel = channel_.lock();
   const Intake::Output output{outbox_.bytes_batched(), channel ? channel->bytes_delivered() : 0};

@@ -69,6 +69,9 @@ class Session final : public Link {
   Outbox::Load load() const { return outbox_.load(); }
   std::uint64_t bytes_received() const { return bytes_received_; }
   Duration round_trip() const;
+  /// Since its last byte.
+  Duration silence() const;
+  bool has_missed_ping() const;
 
   void greet(Peer peer, PeerSeat seat);
   void send(const Frame& frame) { outbox_.send_control(frame); }
@@ -137,9 +140,10 @@ class Session final : public Link {
   PeerSeat seat_;
 
   // The channel's thread only.
-  std::atomic<std::uint64_t> bytes_received_ = 0;  // Any may read it.
+  std::atomic<std::uint64_t> bytes_received_ = 0;  // Any may read these two.
+  std::atomic<TimePoint> last_heard_;
   TimePoint handshake_deadline_;
-  TimePoint last_heard_;
+  TimePoint silent_since_;  // Later than that, after a pause of this process.
   TimePoint next_ping_ = never;
   TimePoint next_review_ = never;
   TimePoint next_loan_return_ = never;

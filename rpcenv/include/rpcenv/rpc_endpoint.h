@@ -10,6 +10,7 @@
 
 #include <rpcenv/detail/handler.h>
 #include <rpcenv/endpoint_executor.h>
+#include <rpcenv/endpoint_status.h>
 #include <rpcenv/periodic_task.h>
 #include <rpcenv/rpc_endpoint_ref.h>
 #include <rpcenv/rpc_env.h>
@@ -113,6 +114,9 @@ class RpcEndpoint {
 
   /// Takes the place of `spark.rpc.slowHandlerTime` for this endpoint. Give zero if its handlers are meant to block.
   void set_slow_handler_time(std::chrono::nanoseconds time);
+  /// Shows `status` in the env's statistics, in place of the last. Throws `invalid_argument`, and keeps the last, if it
+  /// breaks a rule or limit of `EndpointStatus`. A snapshot waits for no handler, so publish on change or with `every`.
+  void publish_status(EndpointStatus status);
 
  private:
   friend class detail::HostedEndpoint;

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include <rpcenv/endpoint_status.h>
 #include <rpcenv/peer.h>
 #include <rpcenv/rpc_error.h>
 
@@ -32,6 +33,38 @@ struct RunningHandler {
   std::chrono::nanoseconds age = {};  ///< How long it has been running.
 };
 
+/// One handler of an endpoint.
+struct HandlerInfo {
+  /// The C++ name of its message's struct, or `Bytes(METHOD)`.
+  std::string name = {};
+  bool is_ask = false;        ///< Or else it takes one-way messages.
+  std::uint64_t type_id = 0;  ///< The Cap'n Proto id of its message's struct.
+  std::string method = {};    ///< For `Bytes`. Empty if it takes any.
+  bool is_stream = false;     ///< Whether the asks that it takes are those that open a stream.
+
+  /// "send", "ask" or "stream".
+  const char* kind() const noexcept { return is_stream ? "stream" : is_ask ? "ask" : "send"; }
+};
+
+/// A request that has outlived the call of its handler: in a coroutine, a kept call context or a stream.
+struct OpenCall {
+  Peer sender = {};                   ///< The env that it came from.
+  std::chrono::nanoseconds age = {};  ///< Since it arrived.
+};
+
+/// What has become of the requests for one handler. An ask ends with its answer, and a one-way message with its
+/// handler.
+struct HandlerStats {
+  HandlerInfo handler = {};  ///< Which one.
+  std::uint64_t calls = 0;   ///< Requests whose turn has come.
+  /// Asks that were answered with an error, be it by `send_failure`, `decline`, an exception, a dropped context or a
+  /// deadline that passed in the inbox; or one-way messages for which it threw.
+  std::uint64_t failures = 0;
+  Histogram answer_time = {};              ///< From the arrival of a request to its end.
+  std::size_t open_calls = 0;              ///< How many are open.
+  std::vector<OpenCall> oldest_open = {};  ///< The first 10 of those, oldest first.
+};
+
 /// What one endpoint has been given, and what it is doing.
 struct EndpointStats {
   std::string name = {};        ///< What it is registered as.
@@ -52,6 +85,13 @@ struct EndpointStats {
   Histogram queue_time = {};                 ///< From the arrival of a message to the start of its handler.
   Histogram handler_time = {};               ///< For a coroutine, until it first suspends.
   std::vector<RunningHandler> running = {};  ///< Oldest first.
+
+  std::vector<HandlerStats> handlers = {};  ///< In the order in which they were added.
+  /// Its turns that were no message's: the outcomes of its asks, resumed coroutines, timers, posted work and events.
+  std::uint64_t callbacks = 0;
+  Histogram callback_time = {};              ///< How long each of those took.
+  EndpointStatus status = {};                ///< What it last published.
+  std::chrono::nanoseconds status_age = {};  ///< Since then. Zero if it never has.
 };
 
 /// What one env knows of a connected peer. The totals are those of the present connection.
@@ -70,6 +110,17 @@ struct PeerStats {
   std::size_t awaited_replies = 0;  ///< Calls that have been written to it and not answered, with look-ups and watches.
   std::chrono::nanoseconds oldest_ask_age = {};  ///< Of the oldest of the pending asks, or zero.
   std::string oldest_ask_endpoint = {};          ///< The name that this ask went to.
+
+  std::chrono::nanoseconds last_heard = {};  ///< How long ago its last byte came.
+  bool has_missed_ping = false;              ///< That is over 1.25 times the ping interval: it is frozen, or cut off.
+};
+
+/// The end of one connection.
+struct Disconnect {
+  Peer peer = {};                       ///< The other env.
+  std::chrono::nanoseconds age = {};    ///< How long ago it was.
+  ErrorCode code = ErrorCode::unknown;  ///< As `on_disconnected` was told: `peer_lost` is a loss.
+  std::string why = {};                 ///< The text of that error.
 };
 
 /// A snapshot of one env.
@@ -86,22 +137,14 @@ struct EnvStats {
   std::map<ErrorCode, std::uint64_t> failed_asks = {};   ///< Its calls that have failed, by reason.
   std::vector<EndpointStats> endpoints = {};             ///< By name.
   std::vector<PeerStats> peers = {};                     ///< Those that are connected, by name.
+  std::map<ErrorCode, std::uint64_t> disconnects = {};   ///< How many there have been, by reason.
+  std::vector<Disconnect> last_disconnects = {};         ///< The last 100, newest first.
 };
 
 /// What the status server gives at /status.json, for an application that has a server of its own.
 std::string to_json(const EnvStats& stats);
 /// What the status server gives at /metrics.
 std::string to_prometheus(const EnvStats& stats);
-
-/// One handler of an endpoint.
-struct HandlerInfo {
-  /// The C++ name of its message's struct, or `Bytes(METHOD)`.
-  std::string name = {};
-  bool is_ask = false;        ///< Or else it takes one-way messages.
-  std::uint64_t type_id = 0;  ///< The Cap'n Proto id of its message's struct.
-  std::string method = {};    ///< For `Bytes`. Empty if it takes any.
-  bool is_stream = false;     ///< Whether the asks that it takes are those that open a stream.
-};
 
 /// One endpoint, as `RpcEnv::list_endpoints` gives it.
 struct EndpointInfo {

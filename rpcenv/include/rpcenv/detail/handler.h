@@ -16,6 +16,8 @@
 
 namespace rpcenv::detail {
 
+class HandlerMeter;
+
 using Coroutine = boost::asio::awaitable<void>;
 
 enum class HandlerKind : std::uint8_t { one_way, ask, stream };
@@ -29,7 +31,7 @@ class Handler {
   /// For a stream, the type of the items that it reads.
   virtual std::uint64_t input_type() const = 0;
 
-  const char* name = "";  ///< For statistics. The endpoint sets it.
+  HandlerMeter* meter = nullptr;  ///< The endpoint sets it.
 };
 
 /// What a handler is for.
