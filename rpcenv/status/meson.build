@@ -4,7 +4,15 @@ library_sources += [
     input: 'page.capnp',
     output: ['page.capnp.h', 'page.capnp.c++'],
     command: capnp_compile,
-    depend_files: 'page.html',
+    depend_files: [
+      'page/charts.js',
+      'page/dom.js',
+      'page/index.html',
+      'page/main.js',
+      'page/style.css',
+      'page/tables.js',
+      'page/units.js',
+    ],
   ),
 ]
 library_sources += files(

@@ -43,6 +43,13 @@ Response respond(http::status status, std::string body, const char* type = "text
   return response;
 }
 
+std::string page() {
+  std::string script = "'use strict';\n";
+  for (const capnp::Text::Reader part : PAGE_SCRIPTS.get()) script += part.cStr();
+  return fmt::format(fmt::runtime(PAGE_HTML.get().cStr()), fmt::arg("style", PAGE_STYLE.get().cStr()),
+                     fmt::arg("script", script));
+}
+
 // A page from elsewhere can make a browser ask loopback, but only under that page's own host name.
 bool names_this_machine(const std::string& host, const std::string& own_name) try {
   const bool has_port = host.find(':') != std::string::npos && !host.ends_with(']');
@@ -135,7 +142,7 @@ class StatusServer::Visits {
     const std::string_view target = request.target();
     const std::string_view path = target.substr(0, target.find('?'));
     constexpr http::status ok = http::status::ok;
-    if (path == "/") return respond(ok, STATUS_PAGE.get().cStr(), "text/html; charset=utf-8");
+    if (path == "/") return respond(ok, page(), "text/html; charset=utf-8");
     if (path == "/status.json") return respond(ok, to_json(source_.stats()), "application/json");
     if (path == "/metrics")
       return respond(ok, to_prometheus(source_.stats()), "text/plain; version=0.0.4; charset=utf-8");
