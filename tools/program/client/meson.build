@@ -7,5 +7,6 @@ program_sources += files(
   'inspect.cc',
   'json.cc',
   'schema_files.cc',
+  'stats_text.cc',
   'user_schema.cc',
 )
