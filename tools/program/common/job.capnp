@@ -4,11 +4,17 @@
 $import "/capnp/c++.capnp".namespace("program");
 using Rpc = import "/rpcenv/rpc.capnp";
 
+const executorRevision :UInt16 = 1;
+# What an executor can do. That of rpcenv 0.1.0 is 0. From 1 on, it runs the job's shell and sets RPCENV_TASK.
+
 # To the driver's scheduler.
 
 struct RetrieveJobConfig @0x91c4e7a25b0d3f68 {
+  revision @0 :UInt16;
+
   struct Reply @0x91c4e7a25b0d3f69 {
     files @0 :List(File);
+    shell @1 :Text;  # Empty for /bin/sh.
   }
   struct File {
     name @0 :Text;
@@ -20,6 +26,7 @@ struct RegisterExecutor @0xa6e0b38f4d17c29a {
   id @0 :Text;
   runner @1 :Rpc.EndpointRef;
   cores @2 :UInt32;
+  revision @3 :UInt16;
 
   struct Reply @0xa6e0b38f4d17c29b {}
 }
@@ -30,13 +37,15 @@ struct StatusUpdate @0xb35f9c60e2a8417c {
   output @1 :Data;
   errors @2 :Data;
   hasEnded @3 :Bool;
-  failure @4 :Text;  # Empty if it succeeded.
+  failure @4 :Text;
+  # Empty if it succeeded. The job log goes by how it begins: "exit status N", "killed by signal N" or "timed out".
+  leftProcesses @5 :Bool;  # Its shell did, and they were killed.
 }
 
 # To an executor's task runner.
 
 struct LaunchTask @0xc8d24a75f09b6e3e {
-  task @0 :UInt64;
+  task @0 :UInt64;  # Counts from 0.
   command @1 :Text;
   timeout @2 :UInt64;  # Microseconds. 0 means none.
 }

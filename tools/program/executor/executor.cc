@@ -8,10 +8,12 @@
 #include <thread>
 
 #include <boost/asio/ip/host_name.hpp>
+#include <boost/asio/post.hpp>
 
 #include "executor/task_runner.h"
 #include "os/console.h"
 #include "os/exit_waiter.h"
+#include "os/limits.h"
 
 namespace program {
 namespace {
@@ -36,6 +38,18 @@ void fetch(rpcenv::RpcEnv& env, const std::string& uri, const fs::path& target) 
   }
 }
 
+// As many of `wanted` as there are descriptors for.
+int affordable_slots(int wanted) {
+  constexpr std::size_t other_descriptors = 32;
+  const std::size_t limit = descriptor_limit();
+  const std::size_t most =
+      std::max<std::size_t>((limit - std::min(limit, other_descriptors)) / Slots::descriptors_each, 1);
+  if (std::cmp_less_equal(wanted, most)) return wanted;
+  Console().say("this executor has " + count_of(most, "slot") + " and not " + std::to_string(wanted) +
+                ", since it may open only " + std::to_string(limit) + " files (see ulimit -Hn)");
+  return static_cast<int>(most);
+}
+
 /// Its `on_start` joins the job, on a thread of its own, so it may block. Its only peer is the driver.
 class Executor final : public rpcenv::IsolatedThreadSafeRpcEndpoint {
  public:
@@ -49,25 +63,14 @@ class Executor final : public rpcenv::IsolatedThreadSafeRpcEndpoint {
   }
 
   void on_start() override {
-    const auto scheduler = env().setup_endpoint_ref(driver_, scheduler_name, rpcenv::AskOptions().wait_for_peer());
-    const auto job = scheduler.ask_sync(rpcenv::make_message<RetrieveJobConfig>());
-    const fs::path folder = job->getFiles().size() == 0 ? fs::path() : make_private_folder();
-    guardian_.emplace(folder);
-    for (const auto file : job->getFiles()) {
-      fetch(env(), driver_.to_spark_url() + file.getPath().cStr(), folder / fs::path(file.getName().cStr()).filename());
+    try {
+      join();
+    } catch (const std::exception&) {
+      end("cannot join the driver", rpcenv::RpcError::from(std::current_exception()));
     }
-    runner_ = std::make_shared<TaskRunner>(env(), cores_, scheduler, *guardian_, folder);
-    const auto runner = env().setup_endpoint("TaskRunner", runner_);
-    scheduler.ask_sync(rpcenv::make_message<RegisterExecutor>([&](RegisterExecutor::Builder request) {
-      request.setId(id_);
-      request.setCores(cores_);
-      runner.write_to(request.initRunner());
-    }));
   }
 
-  void on_error(const std::exception_ptr& error) override {
-    end("cannot join the driver", rpcenv::RpcError::from(error));
-  }
+  void on_connected(const rpcenv::Peer& driver) override { driver_peer_ = driver; }
 
   void on_disconnected(const rpcenv::Peer& /*driver*/, const rpcenv::RpcError& why) override {
     end("the driver has gone", why);
@@ -78,16 +81,46 @@ class Executor final : public rpcenv::IsolatedThreadSafeRpcEndpoint {
   }
 
  private:
+  void join() {
+    const auto scheduler = env().setup_endpoint_ref(driver_, scheduler_name, rpcenv::AskOptions().wait_for_peer());
+    const auto job = scheduler.ask_sync(rpcenv::make_message<RetrieveJobConfig>(
+        [](RetrieveJobConfig::Builder request) { request.setRevision(EXECUTOR_REVISION); }));
+    const Shell shell(job->getShell());
+    const fs::path folder = job->getFiles().size() == 0 ? fs::path() : make_private_folder();
+    guardian_.emplace(folder);
+    for (const auto file : job->getFiles()) {
+      fetch(env(), driver_.to_spark_url() + file.getPath().cStr(), folder / fs::path(file.getName().cStr()).filename());
+    }
+    const auto give_up = [this](const std::string& why) { boost::asio::post(executor(), [this, why] { leave(why); }); };
+    runner_ = std::make_shared<TaskRunner>(
+        env(), TaskRunner::Options{static_cast<std::size_t>(cores_), shell, folder, give_up}, scheduler, *guardian_);
+    const auto runner = env().setup_endpoint("TaskRunner", runner_);
+    scheduler.ask_sync(rpcenv::make_message<RegisterExecutor>([&](RegisterExecutor::Builder request) {
+      request.setId(id_);
+      request.setCores(cores_);
+      request.setRevision(EXECUTOR_REVISION);
+      runner.write_to(request.initRunner());
+    }));
+  }
+
+  // The driver gets the reason with the disconnect, and so blames none of the tasks.
+  void leave(const std::string& why) {
+    runner_->abandon_tasks();
+    env().disconnect(driver_peer_, why);
+    exit_waiter_.decide(1, "this executor cannot go on: " + why);
+  }
+
   void end(const std::string& what, const rpcenv::RpcError& why) {
     const bool job_has_ended =
         why.code() == rpcenv::ErrorCode::peer_stopped || why.code() == rpcenv::ErrorCode::endpoint_stopped;
-    job_has_ended ? exit_waiter_.decide(0) : exit_waiter_.decide(1, what + ": " + why.what());
+    job_has_ended ? exit_waiter_.decide(0) : exit_waiter_.decide(1, with_limit_named(what + ": " + why.what()));
   }
 
   const rpcenv::RpcAddress driver_;
   const std::string id_;
   const int cores_;
   ExitWaiter& exit_waiter_;
+  rpcenv::Peer driver_peer_;
   std::optional<Guardian> guardian_;
   std::shared_ptr<TaskRunner> runner_;
 };
@@ -103,11 +136,12 @@ int run_executor(const rpcenv::RpcAddress& driver, std::optional<int> cores, con
   conf = conf.resolved();
   common.check_safe(conf, driver.host(), CommonOptions::Verify::both_sides);
 
+  raise_descriptor_limit();
+  const int slots = affordable_slots(cores.value_or(rpcenv::usable_cores()));
   ExitWaiter exit_waiter(ExitWaiter::Watch::signals_only);
   rpcenv::RpcEnv env(conf);
   if (const auto& status = env.status_address()) Console().say("the status page is at http://" + status->host_port());
-  const auto executor =
-      std::make_shared<Executor>(env, driver, conf.executor_id, cores.value_or(rpcenv::usable_cores()), exit_waiter);
+  const auto executor = std::make_shared<Executor>(env, driver, conf.executor_id, slots, exit_waiter);
   env.setup_endpoint("Executor", executor);
   for (ExitWaiter::Event event{}; (event = exit_waiter.wait(std::nullopt)) != ExitWaiter::Event::decided;) {
     if (event == ExitWaiter::Event::interrupted) exit_waiter.decide(1);

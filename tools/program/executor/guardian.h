@@ -8,8 +8,8 @@
 
 namespace program {
 
-/// A small process that outlives the executor, however that dies, kills the process groups of its tasks, and removes
-/// its folder. It waits for a pipe to close, and then reads the groups from a file with a line for each slot.
+/// A small process that outlives the executor, however that dies, kills the sessions of its tasks, and removes
+/// its folder. It waits for a pipe to close, and then reads the sessions from a file with a line for each slot.
 class Guardian {
  public:
   /// `folder` may be empty.
@@ -21,13 +21,13 @@ class Guardian {
 
   /// From a task's new process, before its exec. That process holds the pipe until then, so none is ever missed.
   void enter(std::size_t slot) const;
-  /// Before the group's number is given up.
+  /// Before the session's number is given up.
   void leave(std::size_t slot) const;
 
  private:
-  void write_line(std::size_t slot, int group) const;
+  void write_line(std::size_t slot, int session) const;
 
-  Descriptor groups_;
+  Descriptor sessions_;
   Descriptor lifeline_;
   std::optional<Child> process_;
 };

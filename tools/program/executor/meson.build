@@ -1,5 +1,7 @@
 program_sources += files(
   'executor.cc',
   'guardian.cc',
+  'shell.cc',
+  'slots.cc',
   'task_runner.cc',
 )

@@ -6,8 +6,11 @@
 
 #include <array>
 #include <climits>
-#include <csignal>
 #include <sstream>
+#include <thread>
+
+#include "os/console.h"
+#include "os/limits.h"
 
 namespace program {
 namespace {
@@ -15,8 +18,15 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 constexpr std::size_t piece_size = std::size_t{256} << 10U;
+// How long a task tries to start while no other runs, whose end might end the shortage.
+constexpr std::chrono::seconds shortage_patience(3);
 
 capnp::Data::Reader as_data(const std::string& bytes) { return kj::arrayPtr(bytes.data(), bytes.size()).asBytes(); }
+
+bool is_shortage(const std::system_error& error) {
+  const int number = error.code().value();
+  return number == EMFILE || number == ENFILE || number == EAGAIN || number == ENOMEM;
+}
 
 int milliseconds_until(Clock::time_point deadline) {
   if (deadline == Clock::time_point::max()) return -1;
@@ -25,54 +35,6 @@ int milliseconds_until(Clock::time_point deadline) {
 }
 
 }  // namespace
-
-/// One task's shell, known to the guardian and to `abandon_tasks` for as long as its group's number is its own.
-class TaskRunner::Slot {
- public:
-  Slot(TaskRunner& runner, const std::string& command, int output, int errors) : runner_(runner) {
-    std::unique_lock lock(runner_.mutex_);
-    index_ = runner_.free_slots_.back();
-    runner_.free_slots_.pop_back();
-    lock.unlock();
-    try {
-      shell.emplace(
-          Child::Command{"/bin/sh", {"sh", "-c", "--", command}, runner_.environment_, {-1, output, errors}, [this] {
-                           runner_.guardian_.enter(index_);
-                         }});
-    } catch (const std::exception&) {
-      release();
-      throw;
-    }
-    lock.lock();
-    runner_.shells_[index_] = &*shell;
-    if (runner_.abandoned_) shell->signal_group(SIGKILL);
-  }
-  Slot(const Slot&) = delete;
-  Slot& operator=(const Slot&) = delete;
-  ~Slot() { release(); }
-
-  /// Kills the group, and says what went wrong with the shell.
-  std::optional<std::string> end() {
-    release();
-    return shell->reap();
-  }
-
-  std::optional<Child> shell;
-
- private:
-  void release() {
-    if (std::exchange(is_released_, true)) return;
-    if (shell) shell->signal_group(SIGKILL);
-    runner_.guardian_.leave(index_);
-    const std::lock_guard lock(runner_.mutex_);
-    runner_.shells_[index_] = nullptr;
-    runner_.free_slots_.push_back(index_);
-  }
-
-  TaskRunner& runner_;
-  std::size_t index_ = 0;
-  bool is_released_ = false;
-};
 
 /// Gathers one task's output, and sends it to the driver a piece at a time.
 class TaskRunner::Report {
@@ -87,21 +49,24 @@ class TaskRunner::Report {
     const std::size_t before = bytes.size();
     bytes.resize(before + waiting);
     bytes.resize(before + checked(::read(pipe, &bytes[before], waiting), "read a task's output"));
-    if (streams_[0].size() + streams_[1].size() >= piece_size) send(false, {});
+    if (streams_[0].size() + streams_[1].size() >= piece_size) send(nullptr);
   }
 
-  void send(bool has_ended, const std::string& failure) {
+  /// `end` is null while the task runs.
+  void send(const Slots::Taken::End* end) {
     do {
       // A task may have made its pipe larger than a message may be.
       const std::array piece{streams_[0].substr(0, piece_size), streams_[1].substr(0, piece_size)};
       for (std::string& bytes : streams_) bytes.erase(0, piece_size);
-      if (runner_.abandoned_) return;
+      if (runner_.slots_.are_abandoned()) return;
       const auto update = rpcenv::make_message<StatusUpdate>([&](StatusUpdate::Builder status) {
         status.setTask(task_);
         status.setOutput(as_data(piece[0]));
         status.setErrors(as_data(piece[1]));
-        status.setHasEnded(has_ended && is_empty());
-        status.setFailure(failure);
+        if (end == nullptr || !is_empty()) return;
+        status.setHasEnded(true);
+        status.setFailure(end->failure.value_or(""));
+        status.setLeftProcesses(end->left_processes);
       });
       runner_.scheduler_.send_sync(update, std::chrono::hours::max());
     } while (!is_empty());
@@ -115,55 +80,68 @@ class TaskRunner::Report {
   std::array<std::string, 2> streams_;
 };
 
-TaskRunner::TaskRunner(rpcenv::RpcEnv& env, std::size_t cores, rpcenv::RpcEndpointRef scheduler,
-                       const Guardian& guardian, const std::filesystem::path& files)
-    : IsolatedRpcEndpoint(env, cores),
+TaskRunner::TaskRunner(rpcenv::RpcEnv& env, Options options, rpcenv::RpcEndpointRef scheduler, const Guardian& guardian)
+    : IsolatedRpcEndpoint(env, options.cores),
+      options_(std::move(options)),
       scheduler_(std::move(scheduler)),
-      guardian_(guardian),
       environment_(own_environment()),
-      shells_(cores) {
+      slots_(options_.cores, guardian) {
   set_slow_handler_time({});
-  for (std::size_t slot = cores; slot > 0; --slot) free_slots_.push_back(slot - 1);
-  if (!files.empty()) {
-    std::erase_if(environment_, [](const std::string& variable) { return variable.starts_with("RPCENV_FILES="); });
-    environment_.push_back("RPCENV_FILES=" + files.native());
-  }
-  receive<LaunchTask>([this](const rpcenv::Message<LaunchTask>& task) { launch(*task); });
+  const bool has_files = !options_.files.empty();
+  std::erase_if(environment_, [&](const std::string& variable) {
+    return variable.starts_with("RPCENV_TASK=") || (has_files && variable.starts_with("RPCENV_FILES="));
+  });
+  if (has_files) environment_.push_back("RPCENV_FILES=" + options_.files.native());
+  receive<LaunchTask>([this](const rpcenv::Message<LaunchTask>& task) {
+    try {
+      launch(*task);
+    } catch (const std::exception& error) {
+      // If the driver has gone, the executor is being told so.
+      const auto* call = dynamic_cast<const rpcenv::RpcError*>(&error);
+      if (call == nullptr || call->code() == rpcenv::ErrorCode::io_error)
+        options_.give_up(with_limit_named(error.what()));
+    }
+  });
 }
 
-void TaskRunner::abandon_tasks() {
-  const std::lock_guard lock(mutex_);
-  abandoned_ = true;
-  for (const Child* shell : shells_) {
-    if (shell != nullptr) shell->signal_group(SIGKILL);
-  }
-}
-
-void TaskRunner::launch(LaunchTask::Reader task) try {
-  if (abandoned_) return;
+void TaskRunner::launch(LaunchTask::Reader task) {
   Report report(*this, task.getTask());
-  std::optional<std::string> failure;
+  Slots::Taken::End end{};
   try {
-    failure = run(task, report);
+    if (const auto slot = start(task)) end = follow(*slot, std::chrono::microseconds(task.getTimeout()), report);
   } catch (const std::system_error& error) {
-    failure = error.what();
+    // The only such error that lies with the task.
+    if (error.code() != std::errc::argument_list_too_long) throw;
+    end.failure = error.what();
   }
-  report.send(true, failure.value_or(""));
-} catch (const rpcenv::RpcError&) {
-  // The driver has gone, and the executor is being told so.
+  report.send(&end);
 }
 
-std::optional<std::string> TaskRunner::run(LaunchTask::Reader task, Report& report) {
-  const std::chrono::microseconds timeout(task.getTimeout());
-  const auto deadline = timeout.count() > 0 ? Clock::now() + timeout : Clock::time_point::max();
-  std::array<Pipe, 2> pipes;
-  Slot slot(*this, task.getCommand().cStr(), pipes[0].write_end, pipes[1].write_end);
+// Waits out a shortage. Null if the tasks are abandoned.
+std::unique_ptr<Slots::Taken> TaskRunner::start(LaunchTask::Reader task) {
+  std::vector<std::string> environment = environment_;
+  environment.push_back("RPCENV_TASK=" + std::to_string(task.getTask() + 1));
+  const Child::Command command{options_.shell.path(), options_.shell.arguments_for(task.getCommand()), environment, {}};
+  for (const auto began = Clock::now(); !slots_.are_abandoned();
+       std::this_thread::sleep_for(std::chrono::milliseconds(100))) {
+    try {
+      return std::make_unique<Slots::Taken>(slots_, command);
+    } catch (const std::system_error& error) {
+      const auto long_ago = Clock::now() - shortage_patience;
+      if (!is_shortage(error) || (began < long_ago && !slots_.were_in_use_after(long_ago))) throw;
+      std::call_once(shortage_warning_,
+                     [&] { Console().say("a task waits to start: " + with_limit_named(error.what())); });
+    }
+  }
+  return nullptr;
+}
 
-  // Our own write ends stay open, so that the end of the shell is the only end that wakes this thread.
+Slots::Taken::End TaskRunner::follow(Slots::Taken& slot, std::chrono::microseconds timeout, Report& report) {
+  const auto deadline = timeout.count() > 0 ? Clock::now() + timeout : Clock::time_point::max();
   std::array<pollfd, 3> watched{
-      {{pipes[0].read_end, POLLIN, 0}, {pipes[1].read_end, POLLIN, 0}, {slot.shell->ended_descriptor(), POLLIN, 0}}};
+      {{slot.pipe(0), POLLIN, 0}, {slot.pipe(1), POLLIN, 0}, {slot.ended_descriptor(), POLLIN, 0}}};
   const auto take_output = [&] {
-    for (std::size_t stream = 0; stream < pipes.size(); ++stream) report.take_from(pipes[stream].read_end, stream);
+    for (const std::size_t stream : {0, 1}) report.take_from(slot.pipe(stream), stream);
   };
   bool is_late = false;
   for (; !is_late; take_output()) {
@@ -172,12 +150,12 @@ std::optional<std::string> TaskRunner::run(LaunchTask::Reader task, Report& repo
     if (watched[2].revents != 0) break;
     is_late = wait == 0;
   }
-  std::optional<std::string> failure = slot.end();
-  take_output();  // Only once: a process that left the group might write for ever.
-  if (!is_late) return failure;
+  Slots::Taken::End end = slot.end(!is_late);
+  take_output();  // Only once: a process that left the session might write for ever.
+  if (!is_late) return end;
   std::ostringstream text;
   text << "timed out after " << std::chrono::duration<double>(timeout).count() << "s (--task-timeout)";
-  return text.str();
+  return {text.str(), false};
 }
 
 }  // namespace program

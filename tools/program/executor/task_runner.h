@@ -1,7 +1,7 @@
 #pragma once
 
-#include <atomic>
 #include <filesystem>
+#include <functional>
 #include <mutex>
 #include <string>
 #include <vector>
@@ -9,36 +9,39 @@
 #include <rpcenv/rpcenv.h>
 
 #include "common/job.capnp.h"
-#include "executor/guardian.h"
-#include "os/child.h"
+#include "executor/shell.h"
+#include "executor/slots.h"
 
 namespace program {
 
 /// Runs each task on a thread of its own, which blocks while the driver is slow to take the output.
 class TaskRunner final : public rpcenv::IsolatedRpcEndpoint {
  public:
-  /// Tasks find `files`, unless it is empty, in RPCENV_FILES.
-  TaskRunner(rpcenv::RpcEnv& env, std::size_t cores, rpcenv::RpcEndpointRef scheduler, const Guardian& guardian,
-             const std::filesystem::path& files);
+  struct Options {
+    std::size_t cores;
+    Shell shell;
+    std::filesystem::path files;  ///< Tasks find it, unless it is empty, in RPCENV_FILES.
+    /// This executor cannot go on, through no fault of a task's. Any thread calls it.
+    std::function<void(const std::string& why)> give_up;
+  };
+
+  TaskRunner(rpcenv::RpcEnv& env, Options options, rpcenv::RpcEndpointRef scheduler, const Guardian& guardian);
 
   /// Kills the tasks, starts no more, and reports none: the driver runs them elsewhere. Any thread may call it.
-  void abandon_tasks();
+  void abandon_tasks() { slots_.abandon(); }
 
  private:
-  class Slot;
   class Report;
 
   void launch(LaunchTask::Reader task);
-  std::optional<std::string> run(LaunchTask::Reader task, Report& report);
+  std::unique_ptr<Slots::Taken> start(LaunchTask::Reader task);
+  static Slots::Taken::End follow(Slots::Taken& slot, std::chrono::microseconds timeout, Report& report);
 
+  const Options options_;
   const rpcenv::RpcEndpointRef scheduler_;
-  const Guardian& guardian_;
   std::vector<std::string> environment_;
-  std::atomic<bool> abandoned_ = false;
-
-  std::mutex mutex_;
-  std::vector<std::size_t> free_slots_;
-  std::vector<const Child*> shells_;  // By slot.
+  Slots slots_;
+  std::once_flag shortage_warning_;
 };
 
 }  // namespace program

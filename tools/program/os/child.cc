@@ -10,6 +10,8 @@
 #include <cstring>
 #include <utility>
 
+#include "os/limits.h"
+
 namespace program {
 namespace {
 
@@ -44,12 +46,13 @@ struct Launch {
 };
 
 int become(Launch& launch) {
-  ::setpgid(0, 0);
+  launch.command.leads_session ? ::setsid() : ::setpgid(0, 0);
   if (launch.command.before_exec) launch.command.before_exec();
   for (int target = 0; const int source : launch.command.descriptors) {
     source == target ? ::fcntl(target, F_SETFD, 0) : ::dup2(source < 0 ? launch.null : source, target);
     ++target;
   }
+  restore_descriptor_limit();
   for (const int number : launch.ignored) std::signal(number, SIG_DFL);
   sigset_t none;
   sigemptyset(&none);

@@ -25,14 +25,16 @@ class Child {
     std::vector<int> descriptors;  ///< These become its 0, 1, 2 and so on. For -1 it gets /dev/null.
     /// Runs in the child, which shares our memory then: so system calls only.
     std::function<void()> before_exec = {};
+    bool leads_session = false;  ///< Then it has no controlling terminal either.
   };
 
-  /// It starts with no signal blocked or ignored. Throws `std::system_error`.
+  /// It starts with no signal blocked or ignored, and with the user's limit on descriptors. Throws `std::system_error`.
   explicit Child(const Command& command);
   Child(const Child&) = delete;
   Child& operator=(const Child&) = delete;
   ~Child();
 
+  pid_t id() const { return id_; }
   /// Readable once the process has ended. Its group keeps its number until `reap`.
   int ended_descriptor() const { return ended_; }
   bool has_ended_within(std::chrono::milliseconds wait) const;

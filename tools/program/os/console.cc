@@ -29,6 +29,14 @@ void Console::say(std::string_view line) {
   write_errors((std::exchange(is_inside_line_, false) ? "\nrpcenv: " : "rpcenv: ") + printable(line) + '\n');
 }
 
+bool Console::say_between_lines(std::string_view line) {
+  const std::lock_guard lock(mutex_);
+  if (is_inside_line_) return false;
+  clear_bar();
+  write_errors("rpcenv: " + printable(line) + '\n');
+  return true;
+}
+
 void Console::pass_on(int descriptor, std::string_view bytes) {
   const bool is_output = descriptor == STDOUT_FILENO;
   const bool shares_lines = !is_output || (output_is_terminal_ && errors_are_terminal_);

@@ -19,6 +19,8 @@ class Console {
 
   /// One line of the program's own, on standard error.
   void say(std::string_view line);
+  /// The same, unless a task's output has left a line open. Then it returns false.
+  bool say_between_lines(std::string_view line);
   /// Passes bytes on as they are. Throws `std::system_error`.
   void pass_on(int descriptor, std::string_view bytes);
 

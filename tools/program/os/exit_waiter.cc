@@ -13,12 +13,12 @@ namespace program {
 ExitWaiter::ExitWaiter(Watch watch) : watch_(watch), decided_(checked(::eventfd(0, EFD_CLOEXEC), "make an eventfd")) {
   sigset_t signals;
   sigemptyset(&signals);
-  for (const int number : {SIGINT, SIGTERM}) sigaddset(&signals, number);
+  for (const int number : {SIGINT, SIGTERM, SIGXCPU}) sigaddset(&signals, number);
   if (watch == Watch::children_and_output) sigaddset(&signals, SIGCHLD);
   if (std::signal(SIGHUP, SIG_IGN) != SIG_IGN) sigaddset(&signals, SIGHUP);  // Unless under nohup.
   std::signal(SIGCHLD, SIG_DFL);
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
-  signals_ = Descriptor(checked(::signalfd(-1, &signals, SFD_CLOEXEC), "make a signalfd"));
+  signals_ = Descriptor(checked(::signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK), "make a signalfd"));
 }
 
 void ExitWaiter::decide(int status, std::string last_words) {
@@ -41,7 +41,16 @@ ExitWaiter::Event ExitWaiter::wait(std::optional<std::chrono::milliseconds> tick
   if (watched[1].revents == 0) return Event::output_closed;
   signalfd_siginfo signal{};
   checked(::read(signals_, &signal, sizeof signal), "read a signal");
-  return signal.ssi_signo == SIGCHLD ? Event::child_ended : Event::interrupted;
+  if (signal.ssi_signo != SIGXCPU) return signal.ssi_signo == SIGCHLD ? Event::child_ended : Event::interrupted;
+  decide(1, "this process has used up its CPU time (see ulimit -t)");
+  return Event::decided;
+}
+
+bool ExitWaiter::take_interruptions() {
+  bool is_interrupted = false;
+  for (signalfd_siginfo signal{}; ::read(signals_, &signal, sizeof signal) > 0;)
+    is_interrupted = is_interrupted || signal.ssi_signo != SIGCHLD;
+  return is_interrupted;
 }
 
 }  // namespace program

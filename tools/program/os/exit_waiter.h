@@ -20,7 +20,8 @@ class ExitWaiter {
   enum class Watch : std::uint8_t { signals_only, children_and_output };
   enum class Event : std::uint8_t { decided, interrupted, child_ended, output_closed, tick };
 
-  /// Takes over the signals that ask a process to stop, so make it before any thread.
+  /// Takes over the signals that ask a process to stop, so make it before any thread. A limit on CPU time
+  /// decides the exit.
   explicit ExitWaiter(Watch watch);
 
   void decide(int status, std::string last_words = {});
@@ -29,6 +30,8 @@ class ExitWaiter {
 
   /// For the main thread.
   Event wait(std::optional<std::chrono::milliseconds> tick);
+  /// For the main thread, once the exit is decided: whether it has been asked to stop since the last call.
+  bool take_interruptions();
 
  private:
   const Watch watch_;

@@ -5,6 +5,7 @@
 #include <sstream>
 
 #include <boost/nowide/utf/convert.hpp>
+#include <fmt/format.h>
 #include <kj/encoding.h>
 
 namespace program {
@@ -42,6 +43,11 @@ std::string printable(std::string_view text) {
   return shown;
 }
 
+std::string shortened(std::string_view text) {
+  constexpr std::size_t most_shown = 200;
+  return std::string(text.substr(0, most_shown)) + (text.size() > most_shown ? "..." : "");
+}
+
 std::string count_of(std::size_t count, std::string_view noun) {
   return std::to_string(count) + ' ' + std::string(noun) + (count == 1 ? "" : "s");
 }
@@ -52,6 +58,13 @@ std::string size_of(std::uint64_t bytes) {
 
 std::string time_of(std::chrono::nanoseconds time) {
   return time.count() == 0 ? "-" : scaled(static_cast<double>(time.count()) / 1000, 1000, {"us", "ms", "s"});
+}
+
+std::string span_of(std::chrono::seconds time) {
+  const auto seconds = time.count();
+  if (seconds < 60) return fmt::format("{}s", seconds);
+  if (seconds < 3600) return fmt::format("{}m{:02}s", seconds / 60, seconds % 60);
+  return fmt::format("{}h{:02}m", seconds / 3600, seconds / 60 % 60);
 }
 
 std::string type_id_of(std::uint64_t id) { return kj::str("0x", kj::hex(id)).cStr(); }
