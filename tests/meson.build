@@ -63,8 +63,10 @@ suites = {
   'tools': files(
     'tools/command_line_test.cc',
     'tools/docs_test.cc',
+    'tools/job_log_test.cc',
     'tools/job_test.cc',
     'tools/shell_client_test.cc',
+    'tools/tasks_test.cc',
   ),
 }
 test_programs = [rpcenv_program, host_program, examples]

@@ -13,12 +13,14 @@
 #include "driver/driver.h"
 #include "executor/executor.h"
 #include "os/console.h"
+#include "os/limits.h"
 #include "os/system.h"
 
 namespace program {
 namespace {
 
 constexpr int most_slots = 4096;
+constexpr int most_tries = 1'000'000'000;
 
 std::chrono::nanoseconds duration_of(const std::string& flag, const std::string& text) try {
   const auto duration = rpcenv::parse_duration(text);
@@ -119,6 +121,23 @@ class CommandLine {
     command.add_option("--files", driver_.files, "Files that tasks find in $RPCENV_FILES")
         ->type_name("A,B")
         ->delimiter(',');
+    const CLI::Validator is_named(
+        [](const std::string& text) { return text.empty() || text == "-" ? "expected the name of a file" : ""; }, "");
+    command.add_option("--shell", driver_.shell, "Runs the tasks, such as bash; by default sh")
+        ->type_name("PATH")
+        ->check(is_named);
+    auto* log = command.add_option("--joblog", driver_.job_log, "Records each finished task, as GNU parallel does")
+                    ->type_name("FILE")
+                    ->check(is_named);
+    command.add_flag("--resume", driver_.resume, "Skip the tasks that are in that log")->needs(log);
+    command.add_flag("--resume-failed", driver_.resume_failed, "Skip only those that succeeded")->needs(log);
+    command
+        .add_option("--retries", driver_.retries, "Run a failed task up to this many more times, elsewhere if it can")
+        ->check(CLI::Range(0, most_tries));
+    command.add_option("--max-failures", driver_.max_failures, "Stop the job after this many failed tasks")
+        ->check(CLI::Range(1, most_tries));
+    command.add_flag("--unordered", driver_.unordered, "Print each task's output when it ends");
+    command.add_flag("--progress", driver_.progress, "With no terminal, say now and then how far the job is");
     command.add_option("--port", driver_.port, "Listen on this port, or fail; by default the system picks one")
         ->check(CLI::Range(0, 65535));
     command.add_option("--host", driver_.host, "The host to advertise, and to listen on; by default 127.0.0.1")
@@ -248,7 +267,7 @@ int main(int argc, char** argv) {
   using program::Console;
   try {
     program::tidy_inherited_descriptors();
-    std::signal(SIGPIPE, SIG_IGN);
+    for (const int number : {SIGPIPE, SIGXFSZ}) std::signal(number, SIG_IGN);  // The write then fails, and is reported.
     FLAGS_logtostderr = true;
     google::InitGoogleLogging(argv[0]);
     const int status = program::CommandLine().run(argc, argv);
@@ -258,7 +277,7 @@ int main(int argc, char** argv) {
     Console().say(std::string(error.what()) + " (see --help)");
     return 2;
   } catch (...) {
-    Console().say(rpcenv::RpcError::from(std::current_exception()).what());
+    Console().say(program::with_limit_named(rpcenv::RpcError::from(std::current_exception()).what()));
     return 1;
   }
 }

@@ -5,10 +5,11 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <future>
 
+#include "driver/job_end.h"
 #include "driver/local_executors.h"
 #include "driver/scheduler.h"
+#include "os/limits.h"
 #include "os/whole_file.h"
 
 namespace program {
@@ -30,6 +31,7 @@ rpcenv::RpcConf load_conf(const DriverOptions& options, const CommonOptions& com
     conf.port = *options.port;
     conf.port_max_retries = 0;
   }
+  conf.shutdown_timeout = std::min<rpcenv::RpcConf::Duration>(conf.shutdown_timeout, 2s);  // For a frozen executor.
   // Read once, as the file may be a pipe, and passed on to local executors.
   const rpcenv::RpcConf resolved = conf.resolved();
   conf.secret = resolved.secret;
@@ -67,12 +69,6 @@ std::vector<Job::File> serve_files(rpcenv::RpcEnv& env, const std::vector<std::s
   return files;
 }
 
-void write_address_file(const std::string& path, const std::string& url) {
-  WholeFile file(path);
-  file.write(url + '\n');
-  file.commit();
-}
-
 std::string how_to_join(const rpcenv::RpcConf& resolved, const std::string& url, bool insecure) {
   const bool has_secret = !resolved.secret.empty();
   const std::string_view given = has_secret              ? ", with the same secret,"
@@ -82,15 +78,37 @@ std::string how_to_join(const rpcenv::RpcConf& resolved, const std::string& url,
          (url.find('[') == std::string::npos ? url : "'" + url + "'") + (insecure ? " --insecure" : "");
 }
 
+Job read_job(const DriverOptions& options) {
+  const bool is_default_shell = !options.shell || options.shell == "sh" || options.shell == "/bin/sh";
+  return {.tasks = read_tasks(options.tasks),
+          .shell = is_default_shell ? "" : *options.shell,
+          .task_timeout = options.task_timeout,
+          .retries = static_cast<std::size_t>(options.retries),
+          .max_failures = options.max_failures};
+}
+
+// Fills `job.to_run`, and returns how many failed tasks it leaves out. `log` may be null.
+std::size_t choose_tasks(Job& job, const JobLog* log, bool runs_failed) {
+  std::size_t skipped_failed = 0;
+  for (std::size_t task = 0; task < job.tasks.size(); ++task) {
+    const JobLog::State state = log != nullptr ? log->state_of(task) : JobLog::State::absent;
+    if (state == JobLog::State::failed && !runs_failed) {
+      ++skipped_failed;
+    } else if (state != JobLog::State::succeeded) {
+      job.to_run.push_back(task);
+    }
+  }
+  return skipped_failed;
+}
+
 void wait_for_end(ExitWaiter& exit_waiter, Scheduler& scheduler, LocalExecutors& children, Console& console,
-                  std::size_t tasks) {
+                  ProgressDisplay display) {
   for (;;) {
-    switch (exit_waiter.wait(console.shows_progress() ? std::optional(100ms) : std::nullopt)) {
+    switch (exit_waiter.wait(display.period())) {
       case ExitWaiter::Event::decided:
         return;
       case ExitWaiter::Event::interrupted:
-        return exit_waiter.decide(
-            1, "interrupted after " + std::to_string(scheduler.ended_tasks()) + " of " + count_of(tasks, "task"));
+        return exit_waiter.decide(1);
       case ExitWaiter::Event::output_closed:
         return exit_waiter.decide(1, "standard output was closed, so the job is stopped");
       case ExitWaiter::Event::child_ended:
@@ -98,9 +116,7 @@ void wait_for_end(ExitWaiter& exit_waiter, Scheduler& scheduler, LocalExecutors&
         scheduler.check_idle();
         break;
       case ExitWaiter::Event::tick:
-        console.show_progress(scheduler.ended_tasks(), tasks,
-                              std::to_string(scheduler.ended_tasks()) + '/' + std::to_string(tasks) + " on " +
-                                  count_of(scheduler.executor_count(), "executor"));
+        display.show(scheduler.progress());
     }
   }
 }
@@ -110,12 +126,14 @@ void wait_for_end(ExitWaiter& exit_waiter, Scheduler& scheduler, LocalExecutors&
 int run_driver(const DriverOptions& options, const CommonOptions& common) {
   const rpcenv::RpcConf conf = load_conf(options, common);
   const rpcenv::RpcConf resolved = conf.resolved();
-  Job job{read_tasks(options.tasks), options.task_timeout, {}};
-  const std::size_t tasks = job.tasks.size();
+  Job job = read_job(options);
 
+  raise_descriptor_limit();
   ExitWaiter exit_waiter(ExitWaiter::Watch::children_and_output);
   Console console;
   Spool spool;
+  std::unique_ptr<JobLog> log;
+  std::optional<Printer> printer;
   LocalExecutors children;
   rpcenv::RpcEnv env(resolved);
   const std::string url = env.address()->to_spark_url();
@@ -124,36 +142,44 @@ int run_driver(const DriverOptions& options, const CommonOptions& common) {
   // A task for an executor that has just gone is taken back with the rest of its tasks.
   env.on_dead_letter([](const rpcenv::DeadLetter& /*letter*/) {});
 
-  const auto printer = std::make_shared<Printer>(env, spool, console, exit_waiter);
-  env.setup_endpoint("Printer", printer);
+  // This late, so that a driver that cannot start leaves no log in the way of the next try.
+  std::optional<WholeFile> address_file;
+  if (options.address_file) address_file.emplace(*options.address_file).write(url + '\n');
+  if (options.job_log)
+    log = std::make_unique<JobLog>(*options.job_log, options.resume || options.resume_failed, job.tasks);
+  const std::size_t skipped_failed = choose_tasks(job, log.get(), options.resume_failed);
+  printer.emplace(job, options.unordered ? Printer::Order::of_ends : Printer::Order::of_tasks, spool, log.get(),
+                  console, exit_waiter);
+
   const auto on_executor_lost = [&](const std::string& id, const rpcenv::RpcError& why) {
     console.say("executor " + id + " has gone, and its tasks will run again: " + why.what());
     children.kill(id);  // If it is only frozen, its tasks are not.
   };
-  const auto on_idle = [&children, &console, printer, advice = how_to_join(resolved, url, common.insecure),
+  const auto on_halt = [&](const std::string& why) { exit_waiter.decide(1, why); };
+  const auto on_idle = [&children, &console, on_halt, advice = how_to_join(resolved, url, common.insecure),
                         others = expects_others(options, conf)] {
     if (children.any_left()) return;
-    others ? console.say(advice) : printer->finish(1, "every executor has gone, and no other is expected");
+    others ? console.say(advice) : on_halt("every executor has gone, and no other is expected");
   };
-  const auto scheduler =
-      std::make_shared<Scheduler>(env, std::move(job), spool, *printer, Scheduler::Events{on_executor_lost, on_idle});
+  const auto scheduler = std::make_shared<Scheduler>(env, job, spool, *printer, console,
+                                                     Scheduler::Events{on_executor_lost, on_idle, on_halt});
   env.setup_endpoint(scheduler_name, scheduler);
-  if (options.address_file) write_address_file(*options.address_file, url);
-  if (tasks > 0) {
+  if (address_file) address_file->commit();
+  if (!job.to_run.empty()) {
     children.start({options.local_executors, options.cores, address_for_children(resolved, *env.address()), conf,
                     common.insecure});
   }
   scheduler->check_idle();
 
-  wait_for_end(exit_waiter, *scheduler, children, console, tasks);
-  const auto [status, last_words] = exit_waiter.verdict();
-  printer->abandon();
+  wait_for_end(exit_waiter, *scheduler, children, console, {console, options.progress});
+  scheduler->halt();
   env.shutdown();
   children.stop();
-  // The printer may be stuck on a reader that does not read. Then the end of the process tells the executors.
-  auto terminated = std::async(std::launch::async, [&] { env.await_termination(); });
-  const bool is_stuck = terminated.wait_for(2s) != std::future_status::ready;
-  console.say(last_words);
+  const bool is_stuck = !await_printer(*printer, exit_waiter, console, log != nullptr);
+  env.await_termination();
+  const int status = report({exit_waiter.verdict(), scheduler->progress(), printer->abandon(), log != nullptr,
+                             job.tasks.size() - job.to_run.size(), skipped_failed},
+                            console);
   if (is_stuck) std::_Exit(status);
   return status;
 }

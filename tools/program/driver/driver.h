@@ -19,6 +19,14 @@ struct DriverOptions {
   std::optional<std::string> bind;
   std::optional<std::string> address_file;
   std::vector<std::string> files;
+  std::optional<std::string> shell;
+  std::optional<std::string> job_log;
+  bool resume = false;
+  bool resume_failed = false;
+  int retries = 0;
+  std::optional<int> max_failures;
+  bool unordered = false;
+  bool progress = false;
 };
 
 /// Returns the exit status, or throws for a failure.

@@ -1,28 +1,117 @@
 #include "driver/printer.h"
 
-#include <boost/asio/post.hpp>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "os/limits.h"
 
 namespace program {
+namespace {
 
-void Printer::print(Output output, std::string complaint) {
-  if (output.pieces.empty() && complaint.empty()) return;
-  boost::asio::post(executor(), [this, output = std::move(output), complaint = std::move(complaint)] {
-    for (const auto& [descriptor, extent] : output.pieces) {
+// Small enough for a slow reader to be told from one that has stopped.
+constexpr std::size_t write_size = std::size_t{32} << 10U;
+
+}  // namespace
+
+Printer::Printer(const Job& job, Order order, Spool& spool, const JobLog* log, Console& console,
+                 ExitWaiter& exit_waiter)
+    : job_(job), order_(order), spool_(spool), log_(log), console_(console), exit_waiter_(exit_waiter), thread_([this] {
+        std::string error;
+        try {
+          run();
+        } catch (const std::exception& thrown) {
+          error = with_limit_named(thrown.what());
+        }
+        exit_waiter_.decide(error.empty() ? 0 : 1, error);
+        const std::lock_guard lock(mutex_);
+        error_ = std::move(error);
+        has_ended_ = true;
+        changed_.notify_all();
+      }) {}
+
+Printer::~Printer() {
+  is_abandoned_ = true;
+  close();
+  thread_.join();
+}
+
+void Printer::add(Attempt result) {
+  const std::size_t place = std::ranges::lower_bound(job_.to_run, result.task) - job_.to_run.begin();
+  std::unique_lock lock(mutex_);
+  const std::size_t turn = order_ == Order::of_tasks ? place : added_++;
+  waiting_.emplace(turn, std::move(result));
+  if (turn != next_turn_) return;
+  lock.unlock();
+  changed_.notify_all();
+}
+
+void Printer::close() {
+  const std::lock_guard lock(mutex_);
+  is_closed_ = true;
+  changed_.notify_all();
+}
+
+bool Printer::await_end(std::chrono::milliseconds limit) {
+  std::unique_lock lock(mutex_);
+  return changed_.wait_for(lock, limit, [this] { return has_ended_; });
+}
+
+std::size_t Printer::waiting_results() const {
+  const std::lock_guard lock(mutex_);
+  return waiting_.size();
+}
+
+Printer::Remains Printer::abandon() {
+  const std::lock_guard lock(mutex_);
+  is_abandoned_ = true;
+  Remains remains{discarded_ + waiting_.size(), {}, error_};
+  for (const auto& [turn, result] : waiting_) {
+    if (!result.failure.empty()) remains.complaints.push_back(complaint_about(result));
+  }
+  return remains;
+}
+
+void Printer::run() {
+  std::unique_lock lock(mutex_);
+  while (next_turn_ < job_.to_run.size()) {
+    changed_.wait(lock, [this] { return is_closed_ || waiting_.contains(next_turn_); });
+    if (waiting_.empty() || is_abandoned_) return;
+    const auto first = waiting_.begin();
+    const bool is_its_turn = first->first == next_turn_;
+    const bool is_discarded = !is_its_turn && log_ == nullptr;
+    lock.unlock();
+    print(first->second, is_discarded);
+    lock.lock();
+    waiting_.erase(first);
+    next_turn_ += is_its_turn ? 1 : 0;
+    discarded_ += is_discarded ? 1 : 0;
+  }
+}
+
+// Of a result that is discarded, only a failure is told, with its standard error.
+void Printer::print(const Attempt& result, bool is_discarded) {
+  const bool has_failed = !result.failure.empty();
+  for (const auto& [descriptor, extent] : result.output) {
+    if (is_discarded && (descriptor != STDERR_FILENO || !has_failed)) continue;
+    const std::string bytes = spool_.load(extent);
+    for (std::size_t at = 0; at < bytes.size(); at += write_size, ++writes_) {
       if (is_abandoned_) return;
-      console_.pass_on(descriptor, spool_.load(extent));
-      spool_.drop(extent);
+      console_.pass_on(descriptor, std::string_view(bytes).substr(at, write_size));
     }
-    if (!complaint.empty() && !is_abandoned_) console_.say(complaint);
-  });
+    spool_.drop(extent);
+  }
+  if (log_ != nullptr) log_->append(result);
+  if (has_failed && !is_abandoned_) console_.say(complaint_about(result));
 }
 
-void Printer::finish(int status, std::string summary) {
-  boost::asio::post(executor(), [this, status, summary = std::move(summary)] { exit_waiter_.decide(status, summary); });
-}
-
-void Printer::on_error(const std::exception_ptr& error) {
-  abandon();
-  exit_waiter_.decide(1, rpcenv::RpcError::from(error).what());
+std::string Printer::complaint_about(const Attempt& result) const {
+  const auto& [line, command] = job_.tasks[result.task];
+  return fmt::format("the task on line {} failed, {}, on executor {}{}: {}", line, result.failure, result.executor,
+                     result.number > 1 ? fmt::format(", in the last of {} tries", result.number) : "",
+                     shortened(command));
 }
 
 }  // namespace program

@@ -2,60 +2,115 @@
 
 #include <unistd.h>
 
-#include <iomanip>
-#include <sstream>
+#include <algorithm>
+#include <utility>
 
 #include <boost/asio/post.hpp>
+#include <fmt/format.h>
+
+#include "os/limits.h"
 
 namespace program {
 namespace {
 
-constexpr int max_lost_attempts = 4;
-constexpr std::size_t max_command_shown = 200;
+using namespace std::chrono_literals;
+
+constexpr std::size_t max_lost_attempts = 4;
+constexpr std::size_t max_leftover_warnings = 3;
+
+// An executor of revision 0 does not set the variable itself.
+std::string with_task_variable(std::size_t task, const std::string& command) {
+  const std::string longer = fmt::format("export RPCENV_TASK={}; {}", task + 1, command);
+  return longer.size() <= max_command ? longer : command;
+}
 
 }  // namespace
 
-Scheduler::Scheduler(rpcenv::RpcEnv& env, Job job, Spool& spool, Printer& printer, Events events)
+Scheduler::Scheduler(rpcenv::RpcEnv& env, const Job& job, Spool& spool, Printer& printer, Console& console,
+                     Events events)
     : IsolatedThreadSafeRpcEndpoint(env),
-      job_(std::move(job)),
+      job_(job),
       spool_(spool),
       printer_(printer),
-      events_(std::move(events)) {
-  receive_and_reply<RetrieveJobConfig>([this](const auto& /*request*/, const auto& call) {
-    call.reply([&](RetrieveJobConfig::Reply::Builder reply) {
-      auto files = reply.initFiles(job_.files.size());
-      for (unsigned i = 0; i < files.size(); ++i) {
-        files[i].setName(job_.files[i].name);
-        files[i].setPath(job_.files[i].path);
-      }
-    });
+      console_(console),
+      events_(std::move(events)),
+      queue_(job.to_run),
+      progress_{.tasks = job.to_run.size()},
+      published_(progress_) {
+  receive_and_reply<RetrieveJobConfig>([this](const auto& request, const auto& call) { on_retrieve(*request, call); });
+  receive_and_reply<RegisterExecutor>([this](const auto& request, const auto& call) { on_register(*request, call); });
+  receive<StatusUpdate>([this](const auto& status, const rpcenv::Peer& sender) {
+    // Such as a full disk. What else a message may throw fails only that message.
+    try {
+      on_status(*status, sender);
+    } catch (const std::system_error& error) {
+      give_up(with_limit_named(error.what()));
+    } catch (const std::bad_alloc& error) {
+      give_up(with_limit_named(error.what()));
+    }
   });
-  receive_and_reply<RegisterExecutor>([this](const auto& request, const auto& call) {
-    const Executor joined{request->getId(), this->env().ref(request->getRunner()), request->getCores()};
-    Executor& executor = executors_.try_emplace(call.sender().id, joined).first->second;
-    ++executors_seen_;
-    executor_count_ = executors_.size();
-    call.reply();
-    offer_tasks(executor);
+}
+
+void Scheduler::on_start() {
+  publish_to_page();
+  every(250ms, [this] { publish_to_page(); });
+}
+
+void Scheduler::on_retrieve(RetrieveJobConfig::Reader request, const rpcenv::RpcCallContext<RetrieveJobConfig>& call) {
+  if (!job_.shell.empty() && request.getRevision() == 0) {
+    const std::string why =
+        fmt::format("this job needs --shell {}, which an executor of rpcenv 0.1.0 does not know", job_.shell);
+    console_.say(fmt::format("{} is turned away: {}", call.sender().name(), why));
+    return call.send_failure(why);
+  }
+  call.reply([&](RetrieveJobConfig::Reply::Builder reply) {
+    reply.setShell(job_.shell);
+    auto files = reply.initFiles(job_.files.size());
+    for (unsigned i = 0; i < files.size(); ++i) {
+      files[i].setName(job_.files[i].name);
+      files[i].setPath(job_.files[i].path);
+    }
   });
-  receive<StatusUpdate>([this](const auto& status, const rpcenv::Peer& sender) { on_status(*status, sender); });
+}
+
+void Scheduler::on_register(RegisterExecutor::Reader request, const rpcenv::RpcCallContext<RegisterExecutor>& call) {
+  const rpcenv::PeerId peer = call.sender().id;
+  const Executor joined{peer, shortened(request.getId().cStr()), env().ref(request.getRunner()), request.getCores(),
+                        request.getRevision()};
+  if (joined.id.empty() || !joined.runner || joined.cores == 0)
+    return call.send_failure("an executor needs an id, a runner and at least one core");
+  const auto [entry, is_new] = executors_.try_emplace(peer, joined);
+  if (!is_new) return call.send_failure("this process has registered already");
+  queue_.add_executor(peer);
+  ++progress_.executors_seen;
+  call.reply();
+  offer_tasks(entry->second);
+  publish_progress();
 }
 
 void Scheduler::offer_tasks(Executor& executor) {
-  while (executor.running.size() < executor.cores && (!to_retry_.empty() || next_new_ < job_.tasks.size())) {
-    const std::size_t task = to_retry_.empty() ? next_new_++ : to_retry_.extract(to_retry_.begin()).value();
-    executor.running.try_emplace(task);
-    const auto timeout =
-        std::chrono::ceil<std::chrono::microseconds>(job_.task_timeout.value_or(std::chrono::seconds(0)));
-    const auto launch = rpcenv::make_message<LaunchTask>([&](LaunchTask::Builder message) {
-      message.setTask(task);
-      message.setCommand(job_.tasks[task].command);
-      message.setTimeout(timeout.count());
-    });
-    // In a full outbox it waits in line. If it fails, the executor has gone, and its disconnect takes the task back.
-    if (!executor.runner.try_send(launch))
-      executor.runner.send(launch, std::chrono::hours::max(), [](const std::exception_ptr&) {});
+  while (executor.running.size() < executor.cores && !is_halted_) {
+    const std::optional<std::size_t> task = queue_.take(executor.peer);
+    if (!task) return;
+    launch(*task, executor);
   }
+}
+
+void Scheduler::launch(std::size_t task, Executor& executor) {
+  const auto history = histories_.find(task);
+  const std::size_t failures = history == histories_.end() ? 0 : history->second.failures;
+  executor.running.try_emplace(task, Attempt{task, executor.id, failures + 1});
+  ++progress_.running;
+  if (!progress_.first_launch) progress_.first_launch = Progress::Clock::now();
+  const std::string& command = job_.tasks[task].command;
+  const auto message = rpcenv::make_message<LaunchTask>([&](LaunchTask::Builder out) {
+    out.setTask(task);
+    out.setCommand(executor.revision == 0 ? with_task_variable(task, command) : command);
+    out.setTimeout(std::chrono::ceil<std::chrono::microseconds>(job_.task_timeout.value_or(0s)).count());
+  });
+  // In a full outbox it waits in line. If it fails, the executor has gone, and its disconnect takes the task back.
+  if (!executor.runner.try_send(message))
+    executor.runner.send(message, std::chrono::hours::max(), [](const std::exception_ptr&) {});
 }
 
 void Scheduler::on_status(StatusUpdate::Reader status, const rpcenv::Peer& sender) {
@@ -63,74 +118,116 @@ void Scheduler::on_status(StatusUpdate::Reader status, const rpcenv::Peer& sende
   const auto found = executors_.find(sender.id);
   if (found == executors_.end() || !found->second.running.contains(status.getTask())) return;
   Executor& executor = found->second;
-  Output& output = executor.running.at(status.getTask());
+  // Out of the table while it can fail, so that an attempt with a piece missing never counts.
+  auto entry = executor.running.extract(status.getTask());
+  Attempt& attempt = entry.mapped();
   for (const auto& [descriptor, data] :
        {std::pair(STDOUT_FILENO, status.getOutput()), std::pair(STDERR_FILENO, status.getErrors())}) {
-    if (data.size() > 0) output.pieces.push_back({descriptor, spool_.store({data.asChars().begin(), data.size()})});
+    if (data.size() > 0) attempt.output.push_back({descriptor, spool_.store({data.asChars().begin(), data.size()})});
   }
-  if (!status.getHasEnded()) return;
-  Result result{std::move(output), status.getFailure()};
-  executor.running.erase(status.getTask());
-  offer_tasks(executor);
-  end_task(status.getTask(), std::move(result));
+  if (!status.getHasEnded()) return void(executor.running.insert(std::move(entry)));
+
+  --progress_.running;
+  attempt.failure = status.getFailure();
+  if (status.getLeftProcesses()) warn_of_leftovers(attempt.task);
+  if (!attempt.failure.empty() && attempt.number <= job_.retries) {
+    History& history = histories_[attempt.task];
+    ++history.failures;
+    history.failed_on.insert(executor.peer);
+    run_again(attempt);
+    for (auto& [peer, other] : executors_) offer_tasks(other);
+  } else {
+    end_task(std::move(attempt));
+    offer_tasks(executor);
+  }
+  publish_progress();
 }
 
 void Scheduler::on_disconnected(const rpcenv::Peer& peer, const rpcenv::RpcError& why) {
-  const auto lost = executors_.extract(peer.id);
-  if (lost.empty() || is_done()) return;
-  executor_count_ = executors_.size();
-  events_.on_executor_lost(lost.mapped().id, why);
-  for (const auto& [task, output] : lost.mapped().running) {
-    for (const Output::Piece& piece : output.pieces) spool_.drop(piece.extent);
-    if (++lost_attempts_[task] < max_lost_attempts) {
-      to_retry_.insert(task);
-    } else {
-      end_task(task, {{}, "its executor was lost in " + std::to_string(max_lost_attempts) + " attempts"});
+  auto lost = executors_.extract(peer.id);
+  if (lost.empty()) return;
+  queue_.remove_executor(peer.id);
+  progress_.running -= lost.mapped().running.size();
+  if (!is_halted_ && progress_.ended() < progress_.tasks) events_.on_executor_lost(lost.mapped().id, why);
+  // An executor disconnects on purpose when it meets a limit of its own, which is no fault of its tasks.
+  const bool may_be_their_fault = !is_halted_ && why.code() != rpcenv::ErrorCode::disconnected;
+  for (auto& [task, attempt] : lost.mapped().running) {
+    if (!may_be_their_fault || ++histories_[task].losses < max_lost_attempts) {
+      run_again(attempt);
+      continue;
     }
+    for (const Attempt::Piece& piece : std::exchange(attempt.output, {})) spool_.drop(piece.extent);
+    attempt.failure = fmt::format("its executor was lost in {} attempts", max_lost_attempts);
+    end_task(std::move(attempt));
   }
   for (auto& [id, executor] : executors_) offer_tasks(executor);
+  publish_progress();
   check_idle();
 }
 
 void Scheduler::check_idle() {
   boost::asio::post(executor(), [this] {
-    if (executors_.empty() && !is_done()) events_.on_idle();
+    if (executors_.empty() && !is_halted_ && progress_.ended() < progress_.tasks) events_.on_idle();
   });
 }
 
-void Scheduler::end_task(std::size_t task, Result result) {
-  lost_attempts_.erase(task);
-  if (!result.failure.empty()) ++failed_;
-  unprinted_.emplace(task, std::move(result));
-  ++ended_;
-  print_in_order();
+void Scheduler::run_again(const Attempt& attempt) {
+  for (const Attempt::Piece& piece : attempt.output) spool_.drop(piece.extent);
+  queue_.put_back(attempt.task, histories_[attempt.task].failed_on);
 }
 
-void Scheduler::print_in_order() {
-  for (; unprinted_.contains(next_to_print_); ++next_to_print_) {
-    auto [output, failure] = std::move(unprinted_.extract(next_to_print_).mapped());
-    const auto& [line, command] = job_.tasks[next_to_print_];
-    if (!failure.empty()) {
-      failure.insert(0, "the task on line " + std::to_string(line) + " failed, ");
-      failure += ": " + command.substr(0, max_command_shown) + (command.size() > max_command_shown ? "..." : "");
-    }
-    printer_.print(std::move(output), std::move(failure));
+void Scheduler::end_task(Attempt result) {
+  result.runtime = Progress::Clock::now() - result.began;
+  histories_.erase(result.task);
+  const bool has_failed = !result.failure.empty();
+  ++(has_failed ? progress_.failed : progress_.done);
+  printer_.add(std::move(result));
+  if (has_failed && progress_.failed == job_.max_failures && progress_.ended() < progress_.tasks)
+    give_up(fmt::format("{} failed, so the job is stopped (--max-failures)", count_of(progress_.failed, "task")));
+}
+
+void Scheduler::warn_of_leftovers(std::size_t task) {
+  if (++progress_.left_processes > max_leftover_warnings) return;
+  const auto& [line, command] = job_.tasks[task];
+  const bool is_for_bash = job_.shell.empty() && command.find("&>") != std::string::npos;
+  console_.say(fmt::format("the task on line {} left processes behind, and they were killed; {}: {}", line,
+                           is_for_bash ? "to sh, '&>' puts a command in the background, so pass --shell bash"
+                                       : "if it puts a command in the background with '&', end it with 'wait'",
+                           shortened(command)));
+}
+
+Progress Scheduler::progress() const {
+  const std::lock_guard lock(mutex_);
+  return published_;
+}
+
+void Scheduler::publish_progress() {
+  progress_.executors = executors_.size();
+  const std::lock_guard lock(mutex_);
+  published_ = progress_;
+}
+
+// No secret protects the page, so it gets a task's line and not its command.
+void Scheduler::publish_to_page() {
+  std::vector<const Attempt*> running;
+  for (const auto& [peer, executor] : executors_) {
+    for (const auto& [task, attempt] : executor.running) running.push_back(&attempt);
   }
-  if (!is_done()) return;
-  std::ostringstream summary;
-  summary << count_of(job_.tasks.size(), "task") << " ran on " << count_of(executors_seen_, "executor") << " in "
-          << std::fixed << std::setprecision(2)
-          << std::chrono::duration<double>(std::chrono::steady_clock::now() - began_).count() << "s";
-  if (failed_ > 0) summary << ", and " << failed_ << " failed";
-  printer_.finish(failed_ > 0 ? 1 : 0, summary.str());
+  std::ranges::sort(running, {}, &Attempt::began);
+  running.resize(std::min(running.size(), rpcenv::EndpointStatus::max_rows));
+  rpcenv::EndpointStatus status = status_of(progress_, printer_.waiting_results());
+  status.columns = {"Task", "Line", "Executor", "Try", "Running for"};
+  for (const Attempt* attempt : running) {
+    status.rows.push_back({std::to_string(attempt->task + 1), std::to_string(job_.tasks[attempt->task].line),
+                           attempt->executor, std::to_string(attempt->number),
+                           span_of(std::chrono::floor<std::chrono::seconds>(Progress::Clock::now() - attempt->began))});
+  }
+  publish_status(std::move(status));
 }
 
-// Such as a full disk. A stray message from some other program is no reason to give up.
-void Scheduler::on_error(const std::exception_ptr& error) {
-  const rpcenv::RpcError why = rpcenv::RpcError::from(error);
-  if (why.code() != rpcenv::ErrorCode::unknown) return IsolatedThreadSafeRpcEndpoint::on_error(error);
-  printer_.finish(1, why.what());
-  executors_.clear();
+void Scheduler::give_up(const std::string& why) {
+  halt();
+  events_.on_halt(why);
 }
 
 }  // namespace program

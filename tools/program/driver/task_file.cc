@@ -12,10 +12,6 @@
 namespace program {
 namespace {
 
-// The most that Linux passes as one argument.
-constexpr std::size_t max_command = (std::size_t{128} << 10U) - 1;
-constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
-
 class Parser {
  public:
   explicit Parser(std::string name) : name_(std::move(name)) {}

@@ -1,0 +1,209 @@
+#include <random>
+#include <regex>
+
+#include <gmock/gmock.h>
+
+#include "tests/tools/job.h"
+
+namespace test {
+namespace {
+
+constexpr std::string_view header = "Seq\tHost\tStarttime\tJobRuntime\tSend\tReceive\tExitval\tSignal\tCommand\n";
+
+struct JobLog : Job {
+  static std::string entry(int seq, int exit_value, const std::string& command) {
+    return std::to_string(seq) + "\t:\t1.000\t     0.001\t0\t2\t" + std::to_string(exit_value) + "\t0\t" + command;
+  }
+  Process::Result resume(std::string_view tasks, const std::string& flag = "--resume") const {
+    return run_tasks(tasks, "--local-executors 1 --joblog log " + flag);
+  }
+
+  /// Runs 2,000 tasks, ends the driver with `signal` three times, and returns how often each result was printed.
+  std::vector<int> counts_after(int signal) const {
+    std::string tasks;
+    // One in a hundred is slow, so that there are finished tasks behind it. None runs far past the place of a stop.
+    for (int i = 0; i < 2000; ++i) {
+      tasks += i % 100 == 0 ? "sleep 0.1; " : "";
+      tasks += "read most < most; [ $RPCENV_TASK -le $most ] || sleep 100; echo $RPCENV_TASK\n";
+    }
+    folder.write("tasks", tasks);
+    const std::string command =
+        "exec rpcenv driver --tasks tasks --local-executors 2 --cores 2 --joblog log --resume >> results";
+    std::minstd_rand random(signal);
+    for (std::size_t round = 0, place = 0; round < 3; ++round) {
+      place += 300 + random() % 250;
+      folder.write("most", std::to_string(place + 250) + '\n');
+      Process driver(folder, command);
+      lines_of("log", place);
+      driver.signal(signal);
+      EXPECT_EQ(driver.wait().status, signal == SIGKILL ? 137 : 1);
+    }
+    folder.write("most", "2000\n");
+    EXPECT_EQ(run(folder, command).status, 0);
+    std::vector<int> counts(2000);
+    for (const std::string& line : lines_of("results", 1)) ++counts.at(std::stoi(line) - 1);
+    return counts;
+  }
+
+  /// The first task stays, the second and third end, and the fourth says that they have.
+  Process start_held_job(const std::string& second, const std::string& flags) const {
+    folder.write("tasks", "test -e go || sleep 100; echo one\n" + second +
+                              "\necho three; echo why >&2; exit 3\necho > ended; test -e go || sleep 100; echo four\n");
+    return {folder, "exec rpcenv driver --tasks tasks --local-executors 1 --cores 2 " + flags};
+  }
+};
+
+TEST_F(JobLog, HasTheColumnsOfGnuParallel) {
+  run_tasks("# note\necho 'a\tb'\nexit 3\nkill -9 $$\nsleep 100\n",
+            "--local-executors 1 --joblog log --task-timeout 1s");
+  const std::regex varying(R"(\tlocal-\d+-1\t\d{10}\.\d{3}\t {4}[ \d]\d\.\d{3}\t)");
+  EXPECT_EQ(
+      std::regex_replace(folder.read("log"), varying, " "),
+      std::string(header) +
+          "1 0\t4\t0\t0\techo 'a\tb'\n2 0\t0\t3\t0\texit 3\n3 0\t0\t0\t9\tkill -9 $$\n4 0\t0\t-1\t9\tsleep 100\n");
+}
+
+TEST_F(JobLog, ThreeInterruptionsLeaveEachResultExactlyOnce) {
+  EXPECT_THAT(counts_after(SIGINT), testing::Each(1));
+  EXPECT_EQ(lines_of("log", 1).size(), 2001);
+}
+
+TEST_F(JobLog, ThreeKillsLeaveNoResultMissing) { EXPECT_THAT(counts_after(SIGKILL), testing::Each(testing::Ge(1))); }
+
+TEST_F(JobLog, AnInterruptedJobPrintsWhatIsFinishedAndTheResumedOneTheRest) {
+  Process driver = start_held_job("echo two", "--joblog log");
+  lines_of("ended", 1);
+  EXPECT_EQ(folder.read("log"), header);
+  driver.signal(SIGTERM);
+  const auto first = driver.wait();
+  EXPECT_EQ(first.output, "two\nthree\n");
+  EXPECT_TRUE(has_all(first.errors, {"line 3 failed", "interrupted after 2 of 4 tasks, and 1 failed", "--resume"}));
+
+  folder.write("go", "");
+  const auto second = resume(folder.read("tasks"));
+  EXPECT_EQ(std::tuple(second.output, second.status), std::tuple("one\nfour\n", 1));
+  EXPECT_TRUE(has_all(second.errors, {"2 tasks ran", "1 failed (see --resume-failed)"}));
+}
+
+TEST_F(JobLog, WithoutOneTheOutputStaysAPrefixAndTheLossIsTold) {
+  Process driver = start_held_job("echo two", "");
+  lines_of("ended", 1);
+  driver.signal(SIGINT);
+  const auto result = driver.wait();
+  EXPECT_EQ(result.output, "");
+  EXPECT_TRUE(has_all(result.errors, {"why\n", "line 3 failed, exit status 3", "discarded 2 results", "--joblog"}));
+}
+
+TEST_F(JobLog, WhatAStuckReaderDidNotTakeIsNotLoggedAndFailuresAreStillTold) {
+  run(folder, "mkfifo full");
+  Process driver = start_held_job("seq 100000", "--joblog log 1<>full");
+  lines_of("ended", 1);
+  driver.signal(SIGTERM);
+  EXPECT_TRUE(has_all(driver.wait().errors, {"line 3 failed", "discarded 2 results", "will run again"}));
+  EXPECT_EQ(folder.read("log"), header);
+}
+
+TEST_F(JobLog, AnInterruptedJobWaitsForAReaderThatIsLate) {
+  run(folder, "mkfifo late");
+  Process driver = start_held_job("seq 100000", "--joblog log 1<>late");
+  lines_of("ended", 1);
+  driver.signal(SIGTERM);
+  ASSERT_TRUE(eventually([&] { return has_all(driver.errors(), {"interrupt again"}); }));
+  EXPECT_EQ(run(folder, "wc -l < late").output, "100001\n");
+  EXPECT_EQ(lines_of("log", 3).size(), 3);
+}
+
+TEST_F(JobLog, AnOutputThatCannotBeWrittenIsNotLogged) {
+  const auto result = run_tasks("true\necho lost\n", "--local-executors 1 --joblog log > /dev/full");
+  EXPECT_EQ(result.status, 1);
+  EXPECT_TRUE(has_all(result.errors, {"standard output", "No space left"}));
+  EXPECT_EQ(lines_of("log", 1).size(), 2);
+}
+
+TEST_F(JobLog, ThatOfEachReleaseIsResumed) {
+  int releases = 0;
+  for (const auto& release : std::filesystem::directory_iterator(RPCENV_SOURCE_DIR "/tests/releases")) {
+    if (release.path().filename() == "0.1.0") continue;  // It has none.
+    ++releases;
+    const std::string tasks = read_file(release.path() / "tasks.txt");
+    folder.write("log", read_file(release.path() / "job.log"));
+    folder.write("mended", "");
+    EXPECT_EQ(resume(tasks).output, "five\n");
+    EXPECT_EQ(resume(tasks, "--resume-failed").output, "two\nfour\n");
+    const auto last = resume(tasks, "--resume-failed");
+    EXPECT_EQ(std::tuple(last.output, last.status), std::tuple("", 0));
+  }
+  EXPECT_GT(releases, 0);
+}
+
+TEST_F(JobLog, GnuParallelAndTheDriverResumeEachOther) {
+  const std::string first = "echo 'a\t{}' \"ü\"\ntest -e mended && echo b\n";
+  const std::string parallel = "HOME=$PWD parallel --will-cite -k --joblog log < tasks ";
+  resume(first);
+  folder.write("tasks", first + "echo c\n");
+  EXPECT_EQ(run(folder, parallel + "--resume").output, "c\n");
+  folder.write("mended", "");
+  EXPECT_EQ(run(folder, parallel + "--resume-failed").output, "b\n");
+
+  folder.write("tasks", first);
+  run(folder, "rm log mended; " + parallel);
+  EXPECT_EQ(resume(first + "echo c\n").output, "c\n");
+  folder.write("mended", "");
+  EXPECT_EQ(resume(first + "echo c\n", "--resume-failed").output, "b\n");
+}
+
+TEST_F(JobLog, ALineThatIsCutAnywhereIsPassedOver) {
+  const std::string whole = std::string(header) + entry(1, 0, "echo one") + '\n' + entry(2, 0, "echo two");
+  for (const std::size_t cut : {std::size_t{0}, std::size_t{1}, std::size_t{8}, std::size_t{9}, std::size_t{30}}) {
+    for (const std::size_t zeros : {0, 100}) {
+      folder.write("log", whole.substr(0, whole.size() - cut) + std::string(zeros, '\0'));
+      EXPECT_EQ(resume("echo one\necho two\necho three\n").output, cut == 0 ? "three\n" : "two\nthree\n") << cut;
+      const auto again = resume("echo one\necho two\necho three\n");
+      EXPECT_EQ(std::tuple(again.output, again.status), std::tuple("", 0)) << again.errors;
+    }
+  }
+  folder.write("log", "Seq\tHo");
+  EXPECT_EQ(resume("echo one\n").output, "one\n");
+  EXPECT_TRUE(folder.read("log").starts_with(header));
+}
+
+TEST_F(JobLog, IsReadHoweverItWasSaved) {
+  folder.write("log", "\xEF\xBB\xBF" + std::string(header.substr(0, header.size() - 1)) + "\r\n\r\n" +
+                          entry(2, 0, "echo b") + "\r\n\r\n");
+  EXPECT_EQ(resume("echo a\necho b\n").output, "a\n");
+}
+
+TEST_F(JobLog, OneThatDoesNotMatchIsRefusedByLineAndLeftAsItWas) {
+  const std::string start = std::string(header) + entry(1, 0, "echo a") + '\n';
+  for (const auto& [log, why] : std::map<std::string, std::string>{
+           {start + entry(2, 0, "echo c") + '\n', "line 3: it is of another job"},
+           {start + entry(2, 0, "echo c"), "line 3: it is of another job"},
+           {start + entry(3, 0, "echo b") + '\n', "line 3: it is of task 3, and the job has 2"},
+           {start + entry(0, 0, "echo b") + '\n', "line 3: it is of task 0"},
+           {start + "2\t:\t1.0\n" + entry(2, 0, "echo b") + '\n', "line 3: it does not have the 9 columns"},
+           {start + std::string(200'000, 'x'), "line 3"},
+           {std::string("\0\0binary", 8), "line 1: this is not the header"},
+           {"my notes", "line 1: this is not the header"}}) {
+    folder.write("log", log);
+    const auto result = resume("echo a\necho b\n");
+    EXPECT_EQ(std::tuple(result.output, result.status), std::tuple("", 1));
+    EXPECT_TRUE(has_all(result.errors, {"the job log log", why}));
+    EXPECT_TRUE(folder.read("log") == log);
+  }
+}
+
+TEST_F(JobLog, IsNeverOverwrittenOrShared) {
+  EXPECT_EQ(run_tasks("true\n", "--resume").status, 2);
+  EXPECT_EQ(run_tasks("true\n", "--resume-failed").status, 2);
+  EXPECT_EQ(run_tasks("true\n", "--joblog log --files missing").status, 1);
+  const Process driver = start_driver("true\n", "--joblog log");
+  first_line_of("address");
+  EXPECT_TRUE(has_all(resume("true\n").errors, {"in use by another driver"}));
+  const auto refused = resume("true\n", "");
+  EXPECT_EQ(refused.status, 1);
+  EXPECT_TRUE(has_all(refused.errors, {"log exists", "--resume"}));
+  EXPECT_EQ(folder.read("log"), header);
+}
+
+}  // namespace
+}  // namespace test

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "driver/spool.h"
+#include "driver/task_file.h"
+
+namespace program {
+
+/// What a driver is to do. Elsewhere a task is an index into `tasks`, which is its Seq less 1.
+struct Job {
+  struct File {
+    std::string name;
+    std::string path;
+  };
+
+  std::vector<Task> tasks;
+  std::vector<std::size_t> to_run = {};  ///< Rising. The job log has the rest.
+  std::vector<File> files = {};
+  std::string shell = {};  ///< Empty for /bin/sh.
+  std::optional<std::chrono::nanoseconds> task_timeout = {};
+  std::size_t retries = 0;
+  std::optional<std::size_t> max_failures = {};
+};
+
+/// One try at a task, from its launch on.
+struct Attempt {
+  struct Piece {
+    int descriptor;
+    Spool::Extent extent;
+  };
+
+  std::size_t task;
+  std::string executor;
+  std::size_t number;  ///< 1 for the first. Those that were lost do not count.
+  std::chrono::system_clock::time_point start_time = std::chrono::system_clock::now();
+  std::chrono::steady_clock::time_point began = std::chrono::steady_clock::now();
+  std::vector<Piece> output = {};
+
+  // Once it has ended.
+  std::chrono::nanoseconds runtime = {};
+  std::string failure = {};  ///< As in `StatusUpdate`.
+};
+
+}  // namespace program

@@ -1,0 +1,154 @@
+#include "driver/job_log.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <array>
+#include <charconv>
+#include <csignal>
+#include <filesystem>
+#include <optional>
+#include <stdexcept>
+
+#include <fmt/format.h>
+
+#include "os/text.h"
+
+namespace program {
+namespace {
+
+constexpr std::string_view header = "Seq\tHost\tStarttime\tJobRuntime\tSend\tReceive\tExitval\tSignal\tCommand";
+constexpr std::size_t max_line = max_command + 4096;
+
+struct Entry {
+  std::size_t seq;
+  int exit_value;
+  int signal;
+  std::string_view command;
+};
+
+template <typename Number>
+std::optional<Number> number_in(std::string_view text) {
+  Number number{};
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
+  return error == std::errc() && end == text.end() ? std::optional(number) : std::nullopt;
+}
+
+// The command is the last column, and may have tabs of its own.
+std::optional<Entry> parse(std::string_view line) {
+  std::array<std::string_view, 8> columns;
+  for (std::string_view& column : columns) {
+    const std::size_t tab = line.find('\t');
+    if (tab == std::string_view::npos) return std::nullopt;
+    column = line.substr(0, tab);
+    line.remove_prefix(tab + 1);
+  }
+  const auto seq = number_in<std::size_t>(columns[0]);
+  const auto exit_value = number_in<int>(columns[6]);
+  const auto signal = number_in<int>(columns[7]);
+  return seq && exit_value && signal ? std::optional(Entry{*seq, *exit_value, *signal, line}) : std::nullopt;
+}
+
+std::string_view as_editors_leave_it(std::string_view line) {
+  if (line.starts_with(byte_order_mark)) line.remove_prefix(byte_order_mark.size());
+  if (line.ends_with('\r')) line.remove_suffix(1);
+  return line;
+}
+
+// Exitval and Signal. GNU parallel gives -1 for a task that did not end by itself.
+std::pair<int, int> columns_for(std::string_view failure) {
+  const auto number_after = [&](std::string_view words) -> std::optional<int> {
+    if (!failure.starts_with(words)) return std::nullopt;
+    return number_in<int>(failure.substr(words.size(), failure.find(' ', words.size()) - words.size()));
+  };
+  if (failure.empty()) return {0, 0};
+  if (const auto status = number_after("exit status ")) return {*status, 0};
+  if (const auto signal = number_after("killed by signal ")) return {0, *signal};
+  return {-1, failure.starts_with("timed out") ? SIGKILL : 0};
+}
+
+}  // namespace
+
+JobLog::JobLog(const std::string& path, bool is_resumed, const std::vector<Task>& tasks)
+    : name_("the job log " + path), tasks_(tasks), states_(tasks.size()) {
+  const auto status = std::filesystem::status(path);
+  if (exists(status) && !is_regular_file(status)) throw std::runtime_error(name_ + " is not a regular file");
+  const int opened = ::open(path.c_str(), O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC | (is_resumed ? 0 : O_EXCL), 0666);
+  if (opened < 0 && errno == EEXIST)
+    throw std::runtime_error(name_ + " exists: pass --resume or --resume-failed to go on with it, or remove it");
+  file_ = Descriptor(checked(opened, "open " + name_));
+  // Some network file systems have no locks, and their logs are still of use.
+  if (::flock(file_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+    throw std::runtime_error(name_ + " is in use by another driver");
+  read();
+  if (!has_header_) write_all(file_, std::string(header) + '\n', name_);
+}
+
+void JobLog::read() {
+  std::string buffer(std::size_t{64} << 10U, '\0');
+  std::string line;
+  std::size_t number = 1;
+  off_t whole_lines_size = 0;
+  while (const ssize_t bytes = checked(::read(file_, buffer.data(), buffer.size()), "read " + name_)) {
+    for (const char c : std::string_view(buffer).substr(0, bytes)) {
+      if (c != '\n' && line.size() < max_line) {
+        line += c;
+        continue;
+      }
+      take_line(as_editors_leave_it(line), number++);
+      whole_lines_size += std::ssize(line) + 1;
+      line.clear();
+    }
+  }
+  if (line.empty()) return;
+  line.erase(line.find_last_not_of('\0') + 1);  // After a power cut, a file may end in zeros.
+  const bool is_whole = !is_cut_off(as_editors_leave_it(line));
+  if (is_whole) take_line(as_editors_leave_it(line), number);
+  checked(::ftruncate(file_, whole_lines_size + (is_whole ? std::ssize(line) : 0)), "mend " + name_);
+  if (is_whole) write_all(file_, "\n", name_);
+}
+
+bool JobLog::is_cut_off(std::string_view last_line) const {
+  if (header.starts_with(last_line)) return true;
+  if (!has_header_) return false;
+  const std::optional<Entry> entry = parse(last_line);
+  if (!entry) return true;
+  if (entry->seq == 0 || entry->seq > tasks_.size()) return false;
+  const std::string& command = tasks_[entry->seq - 1].command;
+  return command != entry->command && command.starts_with(entry->command);
+}
+
+void JobLog::take_line(std::string_view line, std::size_t number) {
+  const auto refuse = [&](const std::string& why) {
+    throw std::runtime_error(fmt::format("{}, line {}: {}", name_, number, why));
+  };
+  if (line == header) has_header_ = true;
+  if (line == header || line.empty()) return;
+  if (!has_header_) refuse("this is not the header of a job log");
+  const std::optional<Entry> entry = parse(line);
+  if (!entry) return refuse("it does not have the 9 columns of a job log, with tabs between them");
+  if (entry->seq == 0 || entry->seq > tasks_.size())
+    refuse(fmt::format("it is of task {}, and the job has {}", entry->seq, count_of(tasks_.size(), "task")));
+  const Task& task = tasks_[entry->seq - 1];
+  if (as_editors_leave_it(entry->command) != task.command) {
+    refuse(fmt::format("it is of another job: its task {} is '{}', and ours, on line {} of the tasks, is '{}'",
+                       entry->seq, shortened(entry->command), task.line, shortened(task.command)));
+  }
+  State& state = states_[entry->seq - 1];
+  state = std::max(state, entry->exit_value == 0 && entry->signal == 0 ? State::succeeded : State::failed);
+}
+
+void JobLog::append(const Attempt& attempt) const {
+  using Seconds = std::chrono::duration<double>;
+  std::size_t received = 0;
+  for (const Attempt::Piece& piece : attempt.output) received += piece.extent.size;
+  const auto [exit_value, signal] = columns_for(attempt.failure);
+  write_all(file_,
+            fmt::format("{}\t{}\t{:.3f}\t{:10.3f}\t0\t{}\t{}\t{}\t{}\n", attempt.task + 1, printable(attempt.executor),
+                        Seconds(attempt.start_time.time_since_epoch()).count(), Seconds(attempt.runtime).count(),
+                        received, exit_value, signal, tasks_[attempt.task].command),
+            name_);
+}
+
+}  // namespace program

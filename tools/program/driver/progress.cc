@@ -1,0 +1,70 @@
+#include "driver/progress.h"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+namespace program {
+namespace {
+
+using namespace std::chrono_literals;
+using Clock = Progress::Clock;
+using Seconds = std::chrono::duration<double>;
+
+// The gravest comes first, since a narrow terminal cuts the end.
+std::string note_on(const Progress& progress) {
+  std::string note = fmt::format("{}/{}", progress.ended(), progress.tasks);
+  if (progress.failed > 0) note += fmt::format(", {} failed", progress.failed);
+  if (progress.ended() > 0 && progress.ended() < progress.tasks && progress.executors > 0) {
+    const Seconds each = (Clock::now() - *progress.first_launch) / Seconds::rep(progress.ended());
+    const auto left = std::chrono::ceil<std::chrono::seconds>(each * (progress.tasks - progress.ended()));
+    note += fmt::format(", about {} left", span_of(left));
+  }
+  return note + ", on " + count_of(progress.executors, "executor");
+}
+
+}  // namespace
+
+std::string summary_of(const Progress& progress, std::string_view was) {
+  const std::string tasks = count_of(progress.tasks, "task");
+  std::string summary =
+      was.empty() ? fmt::format("{} ran on {} in {:.2f}s", tasks, count_of(progress.executors_seen, "executor"),
+                                Seconds(Clock::now() - progress.began).count())
+                  : fmt::format("{} after {} of {}", was, progress.ended(), tasks);
+  if (progress.failed > 0) summary += fmt::format(", and {} failed", progress.failed);
+  if (progress.left_processes > 0)
+    summary += fmt::format("; {} left processes behind, which were killed", progress.left_processes);
+  return summary;
+}
+
+rpcenv::EndpointStatus status_of(const Progress& progress, std::size_t unprinted) {
+  const auto figure = [](const char* name, std::size_t value, std::size_t goal = 0) {
+    return rpcenv::EndpointStatus::Figure{name, static_cast<double>(value), static_cast<double>(goal)};
+  };
+  const std::size_t waiting = progress.tasks - progress.ended() - progress.running;
+  std::string problem;
+  if (progress.executors == 0 && waiting > 0) {
+    problem = fmt::format("no executor {} to run {}", progress.executors_seen == 0 ? "has joined" : "is left",
+                          count_of(waiting, "task"));
+  }
+  if (progress.failed > 0)
+    problem += fmt::format("{}{} of {} failed", problem.empty() ? "" : ", and ", progress.failed,
+                           count_of(progress.tasks, "task"));
+  return {.figures = {figure("done", progress.done, progress.tasks), figure("failed", progress.failed),
+                      figure("running", progress.running), figure("waiting", waiting), figure("unprinted", unprinted),
+                      figure("executors", progress.executors)},
+          .problem = problem};
+}
+
+std::optional<std::chrono::milliseconds> ProgressDisplay::period() const {
+  return console_.shows_progress() || wants_lines_ ? std::optional(100ms) : std::nullopt;
+}
+
+void ProgressDisplay::show(const Progress& progress) {
+  if (console_.shows_progress()) return console_.show_progress(progress.ended(), progress.tasks, note_on(progress));
+  const Clock::duration age = Clock::now() - progress.began;
+  if (age < next_line_ || !console_.say_between_lines(note_on(progress))) return;
+  next_line_ = age + std::clamp<Clock::duration>(age / 10, 2s, 1min);
+}
+
+}  // namespace program
