@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Prometheus scrapes a live job, and Chromium watches an env get into trouble and go. Both would call out, so they run in
-# a network namespace of their own. Screenshots of the page are left in FOLDER.
+# Prometheus scrapes a live job, and Chromium watches a job and an env get into trouble. Both would call out, so they run
+# in a network namespace of their own. Screenshots of the page are left in FOLDER.
 # usage, as root: monitoring.sh BUILD_FOLDER FOLDER
 set -euo pipefail
 [[ ${3:-} == inside ]] || exec unshare --net "$0" "$1" "$2" inside
@@ -18,8 +18,9 @@ echo '{global: {scrape_interval: 1s}, scrape_configs: [{job_name: job, static_co
 start prometheus prometheus --config.file prometheus.yml --storage.tsdb.path data --web.listen-address 127.0.0.1:9090
 gives() { [[ $(promtool query instant http://127.0.0.1:9090 "$1" 2>&1) == *"=> $2 @"* ]]; }
 await gives 'rpcenv_endpoint_sends_total{endpoint="CoarseGrainedScheduler"}' 25
+await gives 'rpcenv_endpoint_figure{figure="done"}' 25
 await gives 'sum(rpcenv_endpoint_asks_total)' 2
 curl -sSf http://127.0.0.1:4040/metrics | promtool check metrics || fail 'promtool finds fault with the metrics'
 
-/usr/bin/python3 "$source/tests/tools/status_page.py" "$1/tests/troubled_env" "$2" || fail 'the page is wrong'
+/usr/bin/python3 -B "$source/tests/tools/status_page.py" "$1" "$2" || fail 'the page is wrong'
 echo 'monitoring: ok' >&2

@@ -1,74 +1,140 @@
-"""Watches the status page of troubled_env in Chromium. usage: status_page.py PATH/TO/troubled_env SCREENSHOT_FOLDER"""
+"""Watches a job and then troubled_env in Chromium. usage: status_page.py BUILD_FOLDER SCREENSHOT_FOLDER"""
 
-import os
-import shutil
+import contextlib
+import signal
 import subprocess
 import sys
 import urllib.request
+from pathlib import Path
 
-from selenium import webdriver
-from selenium.webdriver.chrome.service import Service
+from browser import Page
 from selenium.webdriver.common.by import By
-from selenium.webdriver.support.ui import WebDriverWait
 
 MARKUP = '<img src=x onerror="document.title=1">&amp;'
+BUILD = sys.argv[1]
 
 
-def watch(browser, env, folder):
-    def texts(selector):
-        return browser.execute_script("return [...document.querySelectorAll(arguments[0])].map(e => e.textContent)", selector)
+def start(stack, command, **streams):
+    process = stack.enter_context(subprocess.Popen(command, text=True, **streams))
+    stack.callback(process.kill)
+    return process
 
-    def wait(condition):
-        WebDriverWait(browser, 90).until(lambda _: condition())
 
+def check_metrics(url):
+    subprocess.run(["promtool", "check", "metrics"], input=urllib.request.urlopen(url + "metrics").read(), check=True)
+
+
+def watch_job(page, stack):
+    def troubles():
+        return " ".join(page.texts("#troubles > div"))
+
+    def figures():
+        return page.texts("#published .figures b")
+
+    def start_executor(name):
+        flags = ["--driver", Path("url").read_text().strip(), "--cores", "2", "--conf", f"spark.executor.id={name}"]
+        return start(stack, [f"{BUILD}/tools/rpcenv", "executor", *flags])
+
+    Path("job").write_text("until [ -e go ]; do sleep 0.1; done; [ $((RPCENV_TASK % 20)) != 7 ]\n" * 60 + "sleep 0.3\n" * 2000)
+    flags = ["--tasks", "job", "--address-file", "url", "--conf", "spark.rpc.status.port=4041", "--conf", "spark.rpc.livenessTimeout=15s"]
+    driver = start(stack, [f"{BUILD}/tools/rpcenv", "driver", *flags], stderr=subprocess.DEVNULL)
+    page.wait(Path("url").exists)
+    page.browser.get("http://127.0.0.1:4041/")
+    page.wait(lambda: "no executor has joined" in troubles())
+    page.run("window.alerts = []; new MutationObserver(() => alerts.push($('#alert').textContent))"
+             ".observe($('#alert'), {childList: true, subtree: true, characterData: true})")
+    assert page.texts("[role=alert], [aria-live]") == page.texts("#alert")
+
+    names = [f"worker-{number}.rack-17.eu-west.example.org" for number in (1, 2, 3)]
+    executors = [start_executor(name) for name in names]
+    page.wait(lambda: page.texts("#state") == ["healthy"] and figures()[:4] == ["0 of 2,060", "0", "6", "2,054"])
+    assert sorted(page.texts("#published td:nth-child(3)")) == sorted(names * 2)
+
+    # A name, and a figure that would change.
+    for cell in ["#peers tr:nth-child(2) td.name", "#published td:nth-child(5)"]:
+        selected = page.run("getSelection().selectAllChildren($(arguments[0])); return String(getSelection())", cell)
+        page.wait_for_refreshes(2)
+        assert selected and page.run("return String(getSelection())") == selected
+    page.run("getSelection().empty()")
+    places = "return [...document.querySelectorAll('#endpoints td, #peers td')].map(e => [e.offsetLeft, e.getBoundingClientRect().top])"
+    before = page.run(places)
+    page.wait_for_refreshes(2)
+    assert page.run(places) == before
+
+    Path("go").touch()
+    page.wait(lambda: "3 of 2060 tasks failed" in troubles() and figures()[1] == "3")
+    executors[1].send_signal(signal.SIGSTOP)
+    page.wait(lambda: "has missed a ping" in troubles())
+    assert page.texts("#peers td:nth-child(2)") == ["silent", "ok", "ok"]
+    executors[2].kill()
+    page.wait(lambda: "was lost" in troubles() and page.texts("#disconnects td:nth-child(2)") == ["peer_lost"])
+    page.check_looks("job")
+    check_metrics("http://127.0.0.1:4041/")
+
+    executors[0].kill()
+    page.wait(lambda: "no executor is left" in troubles() and len(page.texts("#disconnects tbody tr")) == 3)
+    alerts = " ".join(page.run("return alerts"))
+    assert (alerts.count("missed a ping"), alerts.count("was lost"), alerts.count("no executor is left")) == (1, 3, 1), alerts
+
+    driver.send_signal(signal.SIGSTOP)
+    page.wait(lambda: page.browser.title.startswith("(no answer)") and "does not answer" in troubles())
+    page.check_looks("frozen")
+    driver.send_signal(signal.SIGCONT)
+    page.wait(lambda: page.run("return !isSilent && !!points.at(-1).work"))
+    assert page.run("return points.some((point, i) => !point.work && points[i - 1]?.work)")
+
+
+def watch_troubled_env(page, stack):
     def go_on():
         print(file=env.stdin, flush=True)
 
+    def find(table, text):
+        box = page.browser.find_element(By.CSS_SELECTOR, f"#{table} input")
+        box.clear()
+        box.send_keys(text)
+        return page.texts(f"#{table} td.name")
+
+    env = start(stack, [f"{BUILD}/tests/troubled_env"], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
     url = env.stdout.readline().strip()
-    browser.get(url)
-    wait(lambda: texts("#state") == ["healthy"])
-    browser.save_screenshot(f"{folder}/idle.png")
+    page.browser.get(url)
+    page.wait(lambda: page.texts("#state") == ["healthy"])
+    page.check_looks("idle")
 
     go_on()
     seen = set()
-    wait(lambda: seen.update(texts("#endpoints table")) or len(seen) > 12)
-    assert texts("#charts .legend b")[0] not in ("0/s", "–")
+    page.wait(lambda: seen.update(page.texts("#endpoints table")) or len(seen) > 12)
+    assert page.texts("#charts .legend b")[0] not in ("0/s", "–")
 
     go_on()
-    wait(lambda: texts("#state") == ["3 problems"])
-    assert texts("#endpoints td:nth-child(1)")[:3] == ["stuck", "full", "ok"]
-    assert texts("#endpoints td:nth-child(2)")[:2] == ["BlockManagerMaster", "MapOutputTracker"]
-    assert texts("#peers td:nth-child(1)")[:2] == ["slow", "ok"]
-    browser.save_screenshot(f"{folder}/trouble.png")
+    page.wait(lambda: page.texts("#state") == ["3 problems"])
+    assert page.texts("#endpoints td:nth-child(2)")[:3] == ["stuck", "full", "ok"]
+    assert page.texts("#endpoints td.name")[:2] == ["BlockManagerMaster", "MapOutputTracker"]
+    assert page.texts("#peers td:nth-child(2)")[:2] == ["slow", "ok"]
+    assert page.texts("#calls td.name") == ["Bytes(keep)"]
+    page.check_looks("trouble")
+    assert find("endpoints", "  STUCK ") == ["BlockManagerMaster"]
+    assert len(find("endpoints", " ")) == 4
 
     go_on()
-    wait(lambda: "of 10,00" in texts("#peers .heading")[0])
-    assert len(texts("#peers tr")) == 101 and texts("#peers td:nth-child(1)")[0] == "slow"
-    browser.find_element(By.CSS_SELECTOR, "#peers input").send_keys("<img")
-    wait(lambda: texts("#peers td:nth-child(2)") == [MARKUP])
-    assert MARKUP in texts("#endpoints td:nth-child(2)")
-    assert not texts("img") and browser.title.endswith("rpcenv")
-    subprocess.run(["promtool", "check", "metrics"], input=urllib.request.urlopen(url + "metrics").read(), check=True)
-    loaded = browser.execute_script("return performance.getEntriesByType('resource').map(e => e.name)")
-    assert set(loaded) == {url + "status.json"}
+    page.wait(lambda: "of 10,00" in page.texts("#peers .heading")[0])
+    assert len(page.texts("#peers tbody tr")) == 100 and page.texts("#peers td:nth-child(2)")[0] == "slow"
+    page.wait(lambda: find("peers", "<img") == [MARKUP])
+    assert MARKUP in page.texts("#endpoints td.name") and page.texts("#published td, #published th") == [MARKUP] * 2
+    assert not page.texts("img") and page.browser.title.endswith("rpcenv")
+    check_metrics(url)
+    loaded = page.run("return performance.getEntriesByType('resource').map(e => e.name)")
+    assert set(loaded) - {url + "healthz"} == {url + "status.json"}
 
     env.kill()
-    wait(lambda: "has gone" in texts("#troubles")[0])
+    page.wait(lambda: "has gone" in page.texts("#troubles")[0])
 
 
 def main():
-    options = webdriver.ChromeOptions()
-    options.binary_location = shutil.which("chromium")
-    for flag in ["--headless", "--disable-gpu", "--disable-background-networking", "--window-size=1400,1080"]:
-        options.add_argument(flag)
-    if os.geteuid() == 0:
-        options.add_argument("--no-sandbox")
-    with webdriver.Chrome(service=Service(shutil.which("chromedriver")), options=options) as browser:
-        with subprocess.Popen([sys.argv[1]], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as env:
-            try:
-                watch(browser, env, sys.argv[2])
-            finally:
-                env.kill()
+    page = Page(sys.argv[2])
+    with page.browser:
+        for watch in [watch_job, watch_troubled_env]:
+            with contextlib.ExitStack() as stack:
+                watch(page, stack)
 
 
 main()

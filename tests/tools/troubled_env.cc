@@ -69,10 +69,13 @@ void play() {
   for (int i = 0; i < 600; ++i) outputs.send_sync(bytes("MapStatus", std::string(150'000, 'x')));
   Probe silent(executors.back());
   const auto unanswered = begin_ask(pass_to(driver, silent.start("Executor")), bytes("keep"), 10min);
+  const auto kept = begin_ask(refs.front(), bytes("keep"), 10min);
 
   await_line();
   Probe marked(driver);
-  marked.start(std::string(markup));
+  const std::string text(markup);
+  marked.endpoint->publish_status({.figures = {{text, 1}}, .columns = {text}, .rows = {{text}}, .problem = text});
+  marked.start(text);
   const Socket go(signal.number());
   await_line();
   std::_Exit(0);
