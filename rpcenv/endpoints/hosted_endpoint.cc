@@ -202,10 +202,10 @@ void HostedEndpoint::handle(Arrival& request, TimePoint arrived) {
   const std::string& handler_name = handler->meter->info().name;
   activity.rename(handler_name.c_str());
   Link& link = request.receipt.link();
-  const auto call = request.call == 0
-                        ? nullptr
-                        : std::make_shared<IncomingCall>(share(), link, request.call, request.deadline, reception,
-                                                         *handler->meter, arrived, activity.began());
+  const HandlerMeter::Turn turn = handler->meter->begin_turn(arrived, activity.began());
+  const auto call = request.call == 0 ? nullptr
+                                      : std::make_shared<IncomingCall>(share(), link, request.call, request.deadline,
+                                                                       reception, turn);
   // A deadline that is far off needs no look at the exact clock.
   const bool may_have_expired = request.deadline - activity.began() < std::chrono::seconds(1);
   if (call && (may_have_expired ? call->is_cancelled() : link.is_cancelled(request.call)))
@@ -218,14 +218,14 @@ void HostedEndpoint::handle(Arrival& request, TimePoint arrived) {
   if (call && asks_are_held_) call->set_mode(ReplyMode::assured);
   std::optional<TraceScope> trace;
   if (reception) trace.emplace(reception->trace);
-  run(*handler, request, call, reception, arrived, activity.began());
+  run(*handler, request, call, reception, turn);
   if (!call) return;
   call->set_mode(ReplyMode::droppable);
   call->outlive_handler();
 }
 
 void HostedEndpoint::run(Handler& handler, Arrival& request, const std::shared_ptr<IncomingCall>& call,
-                         const std::shared_ptr<Reception>& reception, TimePoint arrived, TimePoint tick) {
+                         const std::shared_ptr<Reception>& reception, const HandlerMeter::Turn& turn) {
   const Peer& sender = request.receipt.link().peer();
   std::exception_ptr thrown;
   try {
@@ -236,13 +236,13 @@ void HostedEndpoint::run(Handler& handler, Arrival& request, const std::shared_p
       // A stream may last for days, so a small request counts as a part of it, and not against the inbox.
       if (!request.opens_stream || request.receipt.cost() > stream_window)
         suspended->receipt = std::move(request.receipt);
-      if (!call) suspended->one_way.emplace(*handler.meter, sender, arrived, tick).open();
+      if (!call) suspended->one_way.emplace(turn, sender).open();
       return spawn(std::move(coroutine), call, reception, std::move(suspended));
     }
   } catch (...) {
     thrown = std::current_exception();
   }
-  if (!call) HandlerMeter::Call(*handler.meter, sender, arrived, tick).end(thrown != nullptr);
+  if (!call) HandlerMeter::Call(turn, sender).end(thrown != nullptr);
   if (request.opens_stream && !thrown) call->stream()->reader.start();
   if (thrown || reception) on_handler_end(thrown, call.get(), reception.get());
 }

@@ -97,7 +97,7 @@ class HostedEndpoint final : public CallOwner {
   Handler* admit(Arrival& request, TimePoint arrived, std::shared_ptr<Reception>& reception);
   RpcError no_handler(const Arrival& request);
   void run(Handler& handler, Arrival& request, const std::shared_ptr<IncomingCall>& call,
-           const std::shared_ptr<Reception>& reception, TimePoint arrived, TimePoint tick);
+           const std::shared_ptr<Reception>& reception, const HandlerMeter::Turn& turn);
   void spawn(Coroutine coroutine, std::shared_ptr<IncomingCall> call, std::shared_ptr<Reception> reception,
              std::shared_ptr<Suspended> suspended);
   void on_handler_end(const std::exception_ptr& thrown, IncomingCall* call, Reception* reception);

@@ -21,15 +21,15 @@ struct Reception;
 /// Any thread may call it.
 class IncomingCall {
  public:
-  /// `reception` may be null. The last three are for its `HandlerMeter::Call`.
+  /// `reception` may be null.
   IncomingCall(std::shared_ptr<HostedEndpoint> endpoint, Link& link, CallId id, TimePoint deadline,
-               std::shared_ptr<Reception> reception, HandlerMeter& meter, TimePoint arrived, TimePoint tick)
+               std::shared_ptr<Reception> reception, const HandlerMeter::Turn& turn)
       : endpoint_(std::move(endpoint)),
         link_(link.shared_from_this()),
         id_(id),
         deadline_(deadline),
         reception_(std::move(reception)),
-        metered_(meter, link.peer(), arrived, tick) {}
+        metered_(turn, link.peer()) {}
   IncomingCall(const IncomingCall&) = delete;
   IncomingCall& operator=(const IncomingCall&) = delete;
   ~IncomingCall();

@@ -24,12 +24,20 @@ class HandlerMeter {
   };
 
  public:
-  /// One request. Most end before their handler returns, and then cost no lock and, unless sampled, no clock.
+  /// A request whose turn has come, and that has been counted.
+  struct Turn {
+    HandlerMeter& meter;
+    TimePoint arrived;
+    std::uint32_t weight;  ///< How many it is timed for, unless it is opened.
+  };
+
+  /// One request until its end. Most end before their handler returns, and then cost no lock and, unless sampled, no
+  /// clock.
   class Call : public boost::intrusive::list_base_hook<boost::intrusive::link_mode<boost::intrusive::normal_link>> {
    public:
-    /// On the worker that runs the handler. `tick` is the coarse clock. `sender` must last until `end`.
-    Call(HandlerMeter& meter, const Peer& sender, TimePoint arrived, TimePoint tick)
-        : meter_(meter), sender_(sender), arrived_(arrived), weight_(meter.count_call(tick)) {}
+    /// `sender` must last until `end`.
+    Call(const Turn& turn, const Peer& sender)
+        : meter_(turn.meter), sender_(sender), arrived_(turn.arrived), weight_(turn.weight) {}
     Call(const Call&) = delete;
     Call& operator=(const Call&) = delete;
     ~Call() { close(); }
@@ -64,15 +72,15 @@ class HandlerMeter {
   /// Before any call: how many may run at once.
   void start(std::size_t workers) { slots_ = std::vector<Slot>(workers); }
   const HandlerInfo& info() const { return info_; }
+  /// On the worker that runs the handler. `tick` is the coarse clock.
+  Turn begin_turn(TimePoint arrived, TimePoint tick) {
+    Slot& slot = own_slot(slots_);
+    add_as_sole_writer(slot.calls, 1);
+    return {*this, arrived, slot.sampler.weigh(tick)};
+  }
   HandlerStats stats() const;
 
  private:
-  std::uint32_t count_call(TimePoint tick) {
-    Slot& slot = own_slot(slots_);
-    add_as_sole_writer(slot.calls, 1);
-    return slot.sampler.weigh(tick);
-  }
-
   const Runtime& runtime_;
   const HandlerInfo info_;
   std::vector<Slot> slots_;

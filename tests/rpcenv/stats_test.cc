@@ -32,6 +32,7 @@ TEST(Stats, CountWhatIsQueuedAndShowWhatRuns) {
   ASSERT_TRUE(eventually([&] { return endpoint().queued_messages == 3; }));
   EXPECT_EQ(endpoint().queued_bytes, 3 * (number(0).size() + 128));
   EXPECT_THAT(endpoint().running, ElementsAre(Field(&rpcenv::RunningHandler::what, "Bytes(block)")));
+  EXPECT_THAT(endpoint().handlers, testing::Contains(Field(&rpcenv::HandlerStats::calls, 1)));
   EXPECT_FALSE(endpoint().is_stuck || endpoint().is_full);
   const PeerStats server = pair.client.stats().peers.at(0);
   EXPECT_EQ(server.pending_asks, 1);
