@@ -66,6 +66,7 @@ def watch_job(page, stack):
     executors[1].send_signal(signal.SIGSTOP)
     page.wait(lambda: "has missed a ping" in troubles())
     assert page.texts("#peers td:nth-child(2)") == ["silent", "ok", "ok"]
+    assert page.texts("#peers td.name")[0] == f"executor {names[1]}"
     executors[2].kill()
     page.wait(lambda: "was lost" in troubles() and page.texts("#disconnects td:nth-child(2)") == ["peer_lost"])
     page.check_looks("job")

@@ -130,6 +130,8 @@ class Executor final : public rpcenv::IsolatedThreadSafeRpcEndpoint {
 int run_executor(const rpcenv::RpcAddress& driver, std::optional<int> cores, const CommonOptions& common) {
   const std::string process = boost::asio::ip::host_name() + ':' + std::to_string(::getpid());
   rpcenv::RpcConf conf = common.load(job_defaults("executor " + process, process));
+  // So that the driver's peers and its tasks go by one name.
+  if (conf.name == "executor " + process) conf.name = "executor " + as_utf8(shortened(conf.executor_id));
   conf.client_mode = true;
   conf.shutdown_timeout =
       std::min<rpcenv::RpcConf::Duration>(conf.shutdown_timeout, 200ms);  // Nothing is worth a flush.
