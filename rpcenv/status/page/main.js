@@ -21,7 +21,7 @@ function troublesOf({endpoints, peers, lastDisconnects}) {
       `at ${addressOf(p.peer)} has missed a ping: it was last heard ${time(p.lastHeardSeconds)} ago.`)),
     ...peers.filter(isSlow).map(p => trouble('slow ' + p.peer.id, 'stuck', p.peer.name,
       `at ${addressOf(p.peer)} has not answered an ask to ${p.oldestAskEndpoint} for ${time(p.oldestAskAgeSeconds)}.`)),
-    ...losses.map(d => trouble('lost ' + d.peer.id, 'full', d.peer.name, `was lost ${time(d.ageSeconds)} ago: ${d.why}`)),
+    ...losses.map(d => trouble('lost ' + d.peer.id, 'full', d.peer.name, `was lost ${time(d.ageSeconds)} ago: ${d.why.split(': ').at(-1)}.`)),
   ];
 }
 
