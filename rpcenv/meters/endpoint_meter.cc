@@ -12,22 +12,24 @@ std::uint64_t excess(std::uint64_t queued, std::uint64_t taken) { return std::ma
 
 }  // namespace
 
-EndpointMeter::Activity::Activity(EndpointMeter& meter, const char* what, HistogramCounter& times)
+inline EndpointMeter::Activity::Activity(EndpointMeter& meter, const char* what, HistogramCounter& times,
+                                         std::memory_order order)
     : meter_(meter), slot_(own_slot(meter.slots_)), times_(times), began_(meter.runtime_.coarse_now()) {
   rename(what);
-  slot_.busy_since = began_;
+  slot_.busy_since.store(began_, order);
   meter.expect_end(began_);
 }
 
 EndpointMeter::Activity::Activity(EndpointMeter& meter, const char* what)
-    : Activity(meter, what, meter.callback_time_) {
+    : Activity(meter, what, meter.callback_time_, std::memory_order_seq_cst) {
   add_as_sole_writer(slot_.callbacks, 1);
   weight_ = slot_.callback_sampler.weigh(began_);
   if (weight_ > 0) timed_from_ = meter.runtime_.now();
 }
 
+// It needs no fence: a watchdog that does not see it begin still sees its message as queued, and so looks again.
 EndpointMeter::Activity::Activity(EndpointMeter& meter, bool is_ask, std::size_t bytes, TimePoint arrived)
-    : Activity(meter, "checking a message", meter.handler_time_) {
+    : Activity(meter, "checking a message", meter.handler_time_, std::memory_order_release) {
   add_as_sole_writer(is_ask ? slot_.asks : slot_.sends, 1);
   add_as_sole_writer(slot_.bytes, bytes);
   weight_ = slot_.message_sampler.weigh(began_);

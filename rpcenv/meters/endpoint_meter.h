@@ -47,7 +47,7 @@ class EndpointMeter {
     void rename(const char* what) const { slot_.what.store(what, std::memory_order_release); }
 
    private:
-    Activity(EndpointMeter& meter, const char* what, HistogramCounter& times);
+    Activity(EndpointMeter& meter, const char* what, HistogramCounter& times, std::memory_order order);
 
     EndpointMeter& meter_;
     Slot& slot_;

@@ -16,7 +16,7 @@ Slot& own_slot(std::vector<Slot>& slots) {
 }
 
 inline void add_as_sole_writer(std::atomic<std::uint64_t>& counter, std::uint64_t amount) {
-  counter.store(counter.load(std::memory_order_relaxed) + amount, std::memory_order_relaxed);
+  counter.store(counter.load(std::memory_order_relaxed) + amount, std::memory_order_release);
 }
 
 template <typename Slot>
