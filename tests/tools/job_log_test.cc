@@ -168,9 +168,13 @@ TEST_F(JobLog, ALineThatIsCutAnywhereIsPassedOver) {
 }
 
 TEST_F(JobLog, IsReadHoweverItWasSaved) {
-  folder.write("log", "\xEF\xBB\xBF" + std::string(header.substr(0, header.size() - 1)) + "\r\n\r\n" +
-                          entry(2, 0, "echo b") + "\r\n\r\n");
-  EXPECT_EQ(resume("echo a\necho b\n").output, "a\n");
+  for (const std::string end : {"\r\n", "\r", "  \n", "\n \t\n"}) {
+    std::string log = "\xEF\xBB\xBF";
+    folder.write("log",
+                 log.append(header.substr(0, header.size() - 1)).append(end).append(entry(2, 0, "echo b")).append(end));
+    EXPECT_EQ(resume("echo a\necho b \n").output, "a\n");
+    EXPECT_EQ(resume("echo a\necho b \n").status, 0);
+  }
 }
 
 TEST_F(JobLog, OneThatDoesNotMatchIsRefusedByLineAndLeftAsItWas) {

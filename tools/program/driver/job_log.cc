@@ -10,6 +10,7 @@
 #include <filesystem>
 #include <optional>
 #include <stdexcept>
+#include <utility>
 
 #include <fmt/format.h>
 
@@ -50,10 +51,10 @@ std::optional<Entry> parse(std::string_view line) {
   return seq && exit_value && signal ? std::optional(Entry{*seq, *exit_value, *signal, line}) : std::nullopt;
 }
 
-std::string_view as_editors_leave_it(std::string_view line) {
+// Without what editors add or take away.
+std::string_view trimmed(std::string_view line) {
   if (line.starts_with(byte_order_mark)) line.remove_prefix(byte_order_mark.size());
-  if (line.ends_with('\r')) line.remove_suffix(1);
-  return line;
+  return line.substr(0, line.find_last_not_of(' ') + 1);
 }
 
 // Exitval and Signal. GNU parallel gives -1 for a task that did not end by itself.
@@ -90,21 +91,23 @@ void JobLog::read() {
   std::string line;
   std::size_t number = 1;
   off_t whole_lines_size = 0;
+  char previous = '\n';
   while (const ssize_t bytes = checked(::read(file_, buffer.data(), buffer.size()), "read " + name_)) {
     for (const char c : std::string_view(buffer).substr(0, bytes)) {
-      if (c != '\n' && line.size() < max_line) {
+      const bool ends_crlf = std::exchange(previous, c) == '\r' && c == '\n';
+      if (c != '\n' && c != '\r' && line.size() < max_line) {
         line += c;
         continue;
       }
-      take_line(as_editors_leave_it(line), number++);
+      if (!ends_crlf) take_line(trimmed(line), number++);
       whole_lines_size += std::ssize(line) + 1;
       line.clear();
     }
   }
   if (line.empty()) return;
   line.erase(line.find_last_not_of('\0') + 1);  // After a power cut, a file may end in zeros.
-  const bool is_whole = !is_cut_off(as_editors_leave_it(line));
-  if (is_whole) take_line(as_editors_leave_it(line), number);
+  const bool is_whole = !is_cut_off(trimmed(line));
+  if (is_whole) take_line(trimmed(line), number);
   checked(::ftruncate(file_, whole_lines_size + (is_whole ? std::ssize(line) : 0)), "mend " + name_);
   if (is_whole) write_all(file_, "\n", name_);
 }
@@ -115,7 +118,7 @@ bool JobLog::is_cut_off(std::string_view last_line) const {
   const std::optional<Entry> entry = parse(last_line);
   if (!entry) return true;
   if (entry->seq == 0 || entry->seq > tasks_.size()) return false;
-  const std::string& command = tasks_[entry->seq - 1].command;
+  const std::string_view command = trimmed(tasks_[entry->seq - 1].command);
   return command != entry->command && command.starts_with(entry->command);
 }
 
@@ -124,14 +127,14 @@ void JobLog::take_line(std::string_view line, std::size_t number) {
     throw std::runtime_error(fmt::format("{}, line {}: {}", name_, number, why));
   };
   if (line == header) has_header_ = true;
-  if (line == header || line.empty()) return;
+  if (line == header || line.find_first_not_of(" \t") == std::string_view::npos) return;
   if (!has_header_) refuse("this is not the header of a job log");
   const std::optional<Entry> entry = parse(line);
   if (!entry) return refuse("it does not have the 9 columns of a job log, with tabs between them");
   if (entry->seq == 0 || entry->seq > tasks_.size())
     refuse(fmt::format("it is of task {}, and the job has {}", entry->seq, count_of(tasks_.size(), "task")));
   const Task& task = tasks_[entry->seq - 1];
-  if (as_editors_leave_it(entry->command) != task.command) {
+  if (trimmed(entry->command) != trimmed(task.command)) {
     refuse(fmt::format("it is of another job: its task {} is '{}', and ours, on line {} of the tasks, is '{}'",
                        entry->seq, shortened(entry->command), task.line, shortened(task.command)));
   }
