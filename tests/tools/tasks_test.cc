@@ -164,8 +164,7 @@ TEST_F(Tasks, AShortageIsWaitedOutOrElseTheExecutorLeavesAndNoTaskFails) {
                 "--local-executors 1 --cores 2 2> said");
   EXPECT_EQ(std::tuple(waited.output, waited.status), std::tuple("third\n", 0)) << folder.read("said");
 
-  const auto stopped = run_tasks(times(5, "sleep 0.2; " + starve + '\n') + times(5, "true\n"),
-                                 "--local-executors 5 --cores 1 --joblog log");
+  const auto stopped = run_tasks(times(10, starve + '\n'), "--local-executors 5 --cores 1 --joblog log");
   EXPECT_EQ(stopped.status, 1);
   EXPECT_TRUE(
       has_all(stopped.errors, {"will run again", "Too many open files", "ulimit -n", "every executor has gone"}));
@@ -174,9 +173,9 @@ TEST_F(Tasks, AShortageIsWaitedOutOrElseTheExecutorLeavesAndNoTaskFails) {
 
 TEST_F(Tasks, ALimitThatStopsTheJobIsNamed) {
   folder.write("tasks", "seq 1000000\n");
-  const std::string driver = "; exec rpcenv driver --tasks tasks --local-executors 1 > /dev/null";
-  for (const std::string limit : {"ulimit -f 100", "ulimit -n 12", "ulimit -v 60000"}) {
-    const auto result = run(folder, limit + driver);
+  const std::string driver = "; exec rpcenv driver --tasks tasks --local-executors 1";
+  for (const std::string limit : {"ulimit -f 100", "ulimit -n 8", "ulimit -n 12", "ulimit -v 60000"}) {
+    const auto result = run(folder, ("exec > /dev/null; " + limit).append(driver));
     EXPECT_EQ(result.status, 1) << limit;
     EXPECT_TRUE(has_all(result.errors, {limit.substr(0, 9)}));
   }

@@ -153,7 +153,7 @@ int run_driver(const DriverOptions& options, const CommonOptions& common) {
 
   const auto on_executor_lost = [&](const std::string& id, const rpcenv::RpcError& why) {
     console.say("executor " + id + " has gone, and its tasks will run again: " + why.what());
-    children.kill(id);  // If it is only frozen, its tasks are not.
+    if (why.code() == rpcenv::ErrorCode::peer_lost) children.kill(id);  // If it is only frozen, its tasks are not.
   };
   const auto on_halt = [&](const std::string& why) { exit_waiter.decide(1, why); };
   const auto on_idle = [&children, &console, on_halt, advice = how_to_join(resolved, url, common.insecure),

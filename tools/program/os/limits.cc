@@ -42,7 +42,7 @@ std::string with_limit_named(std::string error) {
       {text_of(EFBIG), "the limit on the size of a file, ulimit -f"},
   }};
   for (const auto& [text, limit] : limits) {
-    if (error.ends_with(text)) return error.append(" (see ").append(limit).append(")");
+    if (error.find(text) != std::string::npos) return error.append(" (see ").append(limit).append(")");
   }
   return error;
 }
