@@ -43,6 +43,18 @@ done
 job ./old-secured ./new-secured
 job ./new-secured ./old-secured
 
+# An executor of 0.1.0 gives its tasks their numbers too, and is turned away from a job that needs another shell.
+# shellcheck disable=SC2016 # The task expands it.
+echo 'echo "$RPCENV_TASK"' >numbered
+for shell in sh bash; do
+  rm url
+  start "$shell" "$new" driver --tasks numbered --shell $shell --address-file url
+  await test -e url
+  "$old" executor --driver "$(<url)" 2>executor.log || true
+done
+await grep -qx 1 sh.out
+grep -q 'needs --shell bash' executor.log || fail 'an executor of 0.1.0 is not told why it is turned away'
+
 # Towards 0.1.0 headers are left out, and a stream fails at once.
 read -ra flags < <(pkg-config --cflags --libs rpcenv libglog)
 quietly g++ -std=c++20 -xc++ - -xnone "${flags[@]}" -o streamer <<'END'
