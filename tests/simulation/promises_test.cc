@@ -197,9 +197,6 @@ std::string trace_of(std::uint64_t seed) {
   return cluster.trace();
 }
 
-// A loan follows a message that took long to arrive, and waits behind our own output on a slow link.
-TEST(Simulation, APeerIsNotLostForALoanThatItHasNotHeardOf) { EXPECT_NO_THROW(trace_of(829)); }
-
 TEST(Simulation, DifferentSeedsGiveDifferentTraces) {
   std::set<std::string> traces;
   for (std::uint64_t seed = 1; seed <= 20; ++seed) traces.insert(trace_of(seed));

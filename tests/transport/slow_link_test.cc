@@ -136,6 +136,18 @@ TEST_F(SlowLink, APeerIsNotBlamedForCreditThatHasNotReachedIt) {
   EXPECT_EQ(near->inbox.size(), 1);
 }
 
+TEST_F(SlowLink, APeerIsNotBlamedForASecondLoanThatHasNotReachedIt) {
+  near->bytes_per_second = 20 * kib;
+  far->bytes_per_second = 500 * kib;
+  far->send(1000 * kib);
+  far->send(1000 * kib);
+  run_for(1500ms);
+  near->send(200 * kib);  // The first loan is in use, and the second will wait 10 s behind this.
+  run_for(20s);
+  expect_no_loss();
+  EXPECT_EQ(near->inbox.size(), 2);
+}
+
 TEST_F(SlowLink, APeerIsNotBlamedForOurCancelsWhichHoldUpNothing) {
   constexpr CallId asks = 60'000;
   for (CallId call = 1; call <= asks; ++call) near->send(8, call);
