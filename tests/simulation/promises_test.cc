@@ -19,7 +19,7 @@ class Scenario : private Run {
     talk_in_peace();
     constexpr std::array trials{&Scenario::small_passes_large, &Scenario::stop_frees_the_name,
                                 &Scenario::dead_peer_is_found, &Scenario::dead_letters_are_bounded,
-                                &Scenario::shutdown_flushes};
+                                &Scenario::shutdown_flushes,   &Scenario::slow_reader_holds_its_asks};
     (this->*trials.at(below(trials.size())))();
     ledger->throw_if_broken();
   }
@@ -139,6 +139,21 @@ class Scenario : private Run {
     come_to_rest();
   }
 
+  void slow_reader_holds_its_asks() {
+    cluster.set_link(env(0), env(1), {1ms, 1'000'000});
+    const std::size_t reply_size = one_in(2) ? 500'000 : 60'000;
+    for (std::size_t bytes = 0; bytes < 4'000'000; bytes += reply_size)
+      call({.kind = Entry::Kind::ask, .from = 1, .reply_size = reply_size});
+    run_for(100ms);
+    // One reply passes the limit. The figure also counts the batch that is being written, and the next.
+    const std::size_t bound = members[0].conf.max_replies_size + reply_size + 4 * window;
+    for (const rpcenv::PeerStats& peer : env(0).stats().peers) {
+      ledger->check(peer.unsent_reply_bytes <= bound, "replies: {} bytes wait for a slow reader",
+                    peer.unsent_reply_bytes);
+    }
+    come_to_rest();
+  }
+
   void stop_frees_the_name() {
     call({.from = 1, .work = 1min});
     flood({.from = 1, .size = 50'000});
@@ -161,14 +176,19 @@ class Scenario : private Run {
     ledger->check(!is_connected(1, 0), "dead peers are found: a silent one is not");
   }
 
+  // The peer cannot be dialled, and connects by itself half way through.
   void dead_letters_are_bounded() {
-    rpcenv::RpcEnv& sender = env(1);
+    rpcenv::RpcEnv& sender = env(0);
     sender.on_dead_letter([&sender](const rpcenv::DeadLetter& /*letter*/) { sender.sleep_sync(1h); });
-    const auto nowhere = make_ref(sender, "absent", rpcenv::PeerId{1}, rpcenv::RpcAddress("nowhere", 1));
+    rpcenv::RpcEnv& late = cluster.start({.name = "late", .client_mode = true});
+    const auto ref = make_ref(sender, "absent", late.self().id, rpcenv::RpcAddress("nowhere", 1));
     constexpr std::size_t size = 100'000;
     std::size_t taken = 0;
-    for (int step = 0; step < 30; ++step, run_for(1100ms)) taken += nowhere.try_send(make_body("", 0, size)) ? size : 0;
-    ledger->check(taken <= members[1].conf.max_outbox_size + 2 * size,
+    for (int step = 0; step < 30; ++step, run_for(1100ms)) {
+      if (step == 15) late.ping(*sender.address());
+      taken += ref.try_send(make_body("", 0, size)) ? size : 0;
+    }
+    ledger->check(taken <= members[0].conf.max_outbox_size + 2 * size,
                   "memory: {} bytes of dead letters wait for a slow callback", taken);
   }
 
