@@ -73,8 +73,7 @@ OutboxLane::Queue OutboxLane::clear() {
 
 std::size_t OutboxLane::take_want() {
   if (!is_short_of_credit() || std::exchange(wanted_, true)) return 0;
-  // All of the first message. With only the shortfall, a lane can be left with a loan that is too small to use, and
-  // that its peer takes for hoarded. Small messages share one loan.
+  // All of the first message. Small messages share one loan, so that each does not wait a round trip for its own.
   return std::max(queue_.front().cost(), std::min(queued_bytes_, window_));
 }
 
