@@ -16,7 +16,7 @@ StreamEnd& end_of(const StreamAccess& access) {
 // Only the asker's public class has the methods that call this.
 AskerEnd& asker_of(const StreamAccess& access) { return static_cast<AskerEnd&>(end_of(access)); }
 
-const BodyPtr& body_of(const AnyMessage& item) {
+const BodyPtr& item_body(const AnyMessage& item) {
   if (!item) throw RpcError(ErrorCode::invalid_argument, "an empty Message cannot be written");
   return item.body();
 }
@@ -36,11 +36,11 @@ void StreamAccess::start_read(CompletionPtr completion) const {
 BodyPtr StreamAccess::take() const { return end->take(); }
 
 void StreamAccess::write(const AnyMessage& item) const {
-  or_rpc_error("write to the stream", [&] { end_of(*this).write(body_of(item)); });
+  or_rpc_error("write to the stream", [&] { end_of(*this).write(item_body(item)); });
 }
 
 void StreamAccess::start_write(const AnyMessage& item, CompletionPtr completion) const {
-  end_of(*this).start(end->wait_to_write(body_of(item)), std::move(completion));
+  end_of(*this).start(end->wait_to_write(item_body(item)), std::move(completion));
 }
 
 void StreamAccess::cancel() const { end_of(*this).abort({ErrorCode::cancelled, "it was cancelled", Ran::maybe}); }

@@ -18,7 +18,7 @@ namespace detail {
 
 namespace {
 
-const BodyPtr& body_of(const AnyMessage& reply) {
+const BodyPtr& reply_body(const AnyMessage& reply) {
   if (!reply) throw RpcError(ErrorCode::invalid_argument, "an empty Message cannot be a reply");
   return reply.body();
 }
@@ -155,11 +155,11 @@ Duration IncomingCall::time_left() const {
 
 }  // namespace detail
 
-void AnyCallContext::answer(const AnyMessage& reply) const { call_->answer(detail::body_of(reply)); }
+void AnyCallContext::answer(const AnyMessage& reply) const { call_->answer(detail::reply_body(reply)); }
 
 void AnyCallContext::start_answer(const AnyMessage& reply, detail::CompletionPtr completion) const {
   call_->endpoint().home().start({detail::CallKind::reply, std::make_shared<detail::RouteToAsker>(call_),
-                                  detail::body_of(reply), 0, Duration::max()},
+                                  detail::reply_body(reply), 0, Duration::max()},
                                  std::move(completion));
 }
 

@@ -9,7 +9,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-[[noreturn]] void refuse(const fs::path& path, std::string_view why) {
+[[noreturn]] void refuse_path(const fs::path& path, std::string_view why) {
   throw RpcError(ErrorCode::invalid_argument, fmt::format("cannot serve {}: {}", quote(path.native()), why));
 }
 
@@ -24,7 +24,7 @@ std::string checked_base(std::string_view base, const fs::path& directory) {
   std::string normal = normal_base(base);
   const std::string first = normal.substr(0, normal.find('/'));
   if (first.empty() || first == "files" || first == "jars") {
-    refuse(directory, fmt::format("the base {} is empty, or lies in /files or /jars", quote(base)));
+    refuse_path(directory, fmt::format("the base {} is empty, or lies in /files or /jars", quote(base)));
   }
   return normal;
 }
@@ -33,8 +33,8 @@ std::string checked_base(std::string_view base, const fs::path& directory) {
 
 ServedFiles::Added ServedFiles::add(Paths& paths, const std::string& key, const fs::path& path) {
   state_.check_not_inherited();
-  if (!address_) refuse(path, "this env is in client mode, so it has no address");
-  if (path.empty()) refuse(path, "the path is empty");
+  if (!address_) refuse_path(path, "this env is in client mode, so it has no address");
+  if (path.empty()) refuse_path(path, "the path is empty");
   const std::lock_guard lock(mutex_);
   if (on_first_use_) on_first_use_();
   on_first_use_ = nullptr;
@@ -43,12 +43,12 @@ ServedFiles::Added ServedFiles::add(Paths& paths, const std::string& key, const 
 }
 
 std::string ServedFiles::add_under(const std::string& folder, const fs::path& file) {
-  if (!file.has_filename()) refuse(file, "it does not end in a file's name");
+  if (!file.has_filename()) refuse_path(file, "it does not end in a file's name");
   const Added added = add(files_, folder + file.filename().native(), file);
   std::error_code ignored;
   if (!added.is_new &&
       fs::weakly_canonical(added.served, ignored) != fs::weakly_canonical(fs::absolute(file), ignored)) {
-    refuse(file, fmt::format("{} is already served under that name", quote(added.served.native())));
+    refuse_path(file, fmt::format("{} is already served under that name", quote(added.served.native())));
   }
   return added.uri;
 }
@@ -56,7 +56,7 @@ std::string ServedFiles::add_under(const std::string& folder, const fs::path& fi
 std::string ServedFiles::add_directory(std::string_view base, const fs::path& directory) {
   const Added added = add(directories_, checked_base(base, directory), directory);
   if (!added.is_new)
-    refuse(directory, fmt::format("{} is already served under {}", quote(added.served.native()), quote(base)));
+    refuse_path(directory, fmt::format("{} is already served under {}", quote(added.served.native()), quote(base)));
   return added.uri;
 }
 

@@ -9,12 +9,12 @@
 namespace rpcenv::detail {
 namespace {
 
-[[noreturn]] void refuse(const std::string& why) {
+[[noreturn]] void refuse_status(const std::string& why) {
   throw RpcError(ErrorCode::invalid_argument, "cannot publish the status: " + why);
 }
 
 void check_count(std::size_t count, std::size_t limit, std::string_view what) {
-  if (count > limit) refuse(fmt::format("it has {} {}, and the limit is {}", count, what, limit));
+  if (count > limit) refuse_status(fmt::format("it has {} {}, and the limit is {}", count, what, limit));
 }
 
 void check_text(const std::string& text) {
@@ -30,12 +30,13 @@ void check(const EndpointStatus& status) {
   std::set<std::string> names;
   for (const auto& [name, value, goal] : status.figures) {
     check_text(name);
-    if (!std::isfinite(value) || !std::isfinite(goal)) refuse(fmt::format("the figure {} is not finite", quote(name)));
-    if (!names.insert(as_utf8(name)).second) refuse(fmt::format("two figures are named {}", quote(name)));
+    if (!std::isfinite(value) || !std::isfinite(goal))
+      refuse_status(fmt::format("the figure {} is not finite", quote(name)));
+    if (!names.insert(as_utf8(name)).second) refuse_status(fmt::format("two figures are named {}", quote(name)));
   }
   for (const auto& row : status.rows) {
     if (row.size() != status.columns.size())
-      refuse(fmt::format("a row has {} cells for {} columns", row.size(), status.columns.size()));
+      refuse_status(fmt::format("a row has {} cells for {} columns", row.size(), status.columns.size()));
     std::ranges::for_each(row, check_text);
   }
 }

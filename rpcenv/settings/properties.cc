@@ -59,7 +59,7 @@ std::optional<std::string> unescape(std::string_view text) {
   return plain;
 }
 
-[[noreturn]] void refuse(const std::string& why) { throw RpcError(ErrorCode::invalid_argument, why); }
+[[noreturn]] void refuse_text(const std::string& why) { throw RpcError(ErrorCode::invalid_argument, why); }
 
 }  // namespace
 
@@ -95,14 +95,14 @@ std::string Properties::value(const std::string& key, Unknown unknown) const {
 
 std::string Properties::expand(const std::string& key, Unknown unknown, std::size_t& steps_left) const {
   const auto plain = unescape(entries_.at(key).escaped_value);
-  if (!plain) refuse("\\u must be followed by four hexadecimal digits; write a backslash as \\\\");
+  if (!plain) refuse_text("\\u must be followed by four hexadecimal digits; write a backslash as \\\\");
   std::string expanded;
   std::string_view rest = trim(*plain);
   for (std::size_t open = rest.find("${"); open != std::string_view::npos; open = rest.find("${")) {
     const std::size_t close = rest.find('}', open);
     if (close == std::string_view::npos) break;
     if (steps_left-- == 0)
-      refuse(fmt::format("its ${{...}} references go round in a circle, or number over {}", max_references));
+      refuse_text(fmt::format("its ${{...}} references go round in a circle, or number over {}", max_references));
     const std::string name(rest.substr(open + 2, close - open - 2));
     const char* variable = name.starts_with("env:") ? std::getenv(&name[4]) : nullptr;  // NOLINT(concurrency-mt-unsafe)
     expanded += rest.substr(0, open);
@@ -110,13 +110,13 @@ std::string Properties::expand(const std::string& key, Unknown unknown, std::siz
     std::optional<std::string> value = variable == nullptr ? std::nullopt : std::optional<std::string>(variable);
     if (entries_.contains(name)) value = expand(name, unknown, steps_left);
     if (unknown == Unknown::refuse && (!value || value->empty())) {
-      refuse(fmt::format("{} is not set, or is empty", printable(reference)));
+      refuse_text(fmt::format("{} is not set, or is empty", printable(reference)));
     }
     expanded += value ? std::string_view(*value) : reference;
     rest.remove_prefix(close + 1);
   }
   if (expanded.size() + rest.size() > max_value_size)
-    refuse(fmt::format("the value has over {} bytes", max_value_size));
+    refuse_text(fmt::format("the value has over {} bytes", max_value_size));
   return expanded += rest;
 }
 

@@ -16,7 +16,7 @@ namespace rpcenv {
 namespace {
 
 using Seconds = std::chrono::duration<double>;
-using ErrorCounts = std::map<ErrorCode, std::uint64_t>;
+using CountsByCode = std::map<ErrorCode, std::uint64_t>;
 
 struct PeerText {
   std::string id, name, version, address, socket_address, security, subject;
@@ -122,7 +122,7 @@ void write(auto out, auto slot, const T& value) {
     write(out, slot, to_text(value));
   } else if constexpr (Is<T, ErrorCode>) {
     write(out, slot, std::string(to_string(value)));
-  } else if constexpr (Is<T, ErrorCounts::value_type>) {
+  } else if constexpr (Is<T, CountsByCode::value_type>) {
     write(out, slot, ErrorCount{value.first, value.second});
   } else if constexpr (std::ranges::range<T>) {
     auto list = out.init(slot, value.size()).template as<capnp::DynamicList>();
@@ -155,7 +155,7 @@ T read(const capnp::DynamicValue::Reader& in) {
     value = from_text(read<decltype(to_text(value))>(in));
   } else if constexpr (Is<T, ErrorCode>) {
     value = enumerator_named(read<std::string>(in), last_error_code);
-  } else if constexpr (Is<T, ErrorCounts>) {
+  } else if constexpr (Is<T, CountsByCode>) {
     for (const auto& [reason, count] : read<std::vector<ErrorCount>>(in)) value[reason] += count;
   } else if constexpr (std::ranges::range<T>) {
     for (const auto element : in.as<capnp::DynamicList>()) value.push_back(read<typename T::value_type>(element));

@@ -31,7 +31,7 @@ class Ping final : public Sequence {
 
 namespace {
 
-CallRequest request_of(const PingOperation& operation, const AskOptions& options) {
+CallRequest ping_request(const PingOperation& operation, const AskOptions& options) {
   CallRequest request = echo_request(operation.address, options);
   request.procedure = operation.ping;
   return request;
@@ -43,11 +43,11 @@ PingOperation::PingOperation(std::shared_ptr<Caller> user, RpcAddress to_ping)
     : caller(std::move(user)), address(std::move(to_ping)), ping(std::make_shared<Ping>()) {}
 
 void PingOperation::start(const AskOptions& options, CompletionPtr completion) const {
-  caller->start(request_of(*this, options), std::move(completion));
+  caller->start(ping_request(*this, options), std::move(completion));
 }
 
 PingResult PingOperation::await(const AskOptions& options) const {
-  return (*this)(caller->await(request_of(*this, options)));
+  return (*this)(caller->await(ping_request(*this, options)));
 }
 
 PingResult PingOperation::operator()(const BodyPtr& /*reply*/) const { return ping->result; }

@@ -11,7 +11,7 @@
 namespace rpcenv::detail {
 namespace {
 
-EndpointInfo read(wire::ListEndpoints::Endpoint::Reader endpoint) {
+EndpointInfo read_endpoint(wire::ListEndpoints::Endpoint::Reader endpoint) {
   EndpointInfo info{endpoint.getName()};
   for (const auto handler : endpoint.getHandlers()) {
     info.handlers.push_back({handler.getName(), handler.getIsAsk(), handler.getType(),
@@ -57,7 +57,7 @@ std::vector<EndpointInfo> list_endpoints(Caller& caller, const RpcAddress& addre
   const Message<wire::ListEndpoints::Reply> reply(
       caller.await(question({}, address, make_message<wire::ListEndpoints>(), options)));
   std::vector<EndpointInfo> endpoints;
-  for (const auto endpoint : reply->getEndpoints()) endpoints.push_back(read(endpoint));
+  for (const auto endpoint : reply->getEndpoints()) endpoints.push_back(read_endpoint(endpoint));
   return endpoints;
 }
 

@@ -17,7 +17,7 @@
 namespace rpcenv::detail {
 namespace {
 
-void write(const EndpointInfo& endpoint, wire::ListEndpoints::Endpoint::Builder out) {
+void write_endpoint(const EndpointInfo& endpoint, wire::ListEndpoints::Endpoint::Builder out) {
   out.setName(endpoint.name);
   auto handlers = out.initHandlers(endpoint.handlers.size());
   for (unsigned i = 0; const HandlerInfo& info : endpoint.handlers) {
@@ -114,7 +114,7 @@ class Verifier final : public ThreadSafeRpcEndpoint {
     const std::vector<EndpointInfo> endpoints = endpoints_.list();
     call.reply([&](wire::ListEndpoints::Reply::Builder reply) {
       auto list = reply.initEndpoints(endpoints.size());
-      for (unsigned i = 0; i < list.size(); ++i) write(endpoints[i], list[i]);
+      for (unsigned i = 0; i < list.size(); ++i) write_endpoint(endpoints[i], list[i]);
     });
   }
 

@@ -93,7 +93,7 @@ constinit Depot depot;
 constinit thread_local std::array<Shelf, size_classes> shelves{};
 constinit thread_local bool thread_is_ending = false;
 
-[[gnu::constructor]] void prepare_for_forks() {
+[[gnu::constructor]] void lock_depot_across_forks() {
   pthread_atfork([] { depot.lock(); }, [] { depot.unlock(); }, [] { depot.unlock(); });
 }
 

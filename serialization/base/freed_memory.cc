@@ -9,7 +9,7 @@
 namespace rpcenv {
 namespace {
 
-constexpr std::size_t counted_at = std::size_t{1} << 20U;
+constexpr std::size_t counting_step = std::size_t{1} << 20U;
 constexpr std::uint64_t burst = std::uint64_t{16} << 20U;
 
 constinit thread_local std::size_t uncounted = 0;
@@ -17,7 +17,7 @@ constinit std::atomic<std::uint64_t> total = 0;
 constinit std::mutex watches_mutex;
 constinit FreedMemoryWatch* first_watch = nullptr;
 
-[[gnu::constructor]] void prepare_for_forks() {
+[[gnu::constructor]] void drop_watches_at_fork() {
   pthread_atfork([] { watches_mutex.lock(); }, [] { watches_mutex.unlock(); },
                  [] {
                    first_watch = nullptr;
@@ -28,7 +28,7 @@ constinit FreedMemoryWatch* first_watch = nullptr;
 }  // namespace
 
 void note_freed(std::size_t bytes) noexcept {
-  if ((uncounted += bytes) < counted_at) return;
+  if ((uncounted += bytes) < counting_step) return;
   const std::size_t added = std::exchange(uncounted, 0);
   if (total.fetch_add(added) % burst + added < burst) return;
   const std::lock_guard lock(watches_mutex);

@@ -16,7 +16,7 @@ namespace {
 
 constexpr std::string_view scheme = "spark://";
 
-[[noreturn]] void refuse(const std::string& why) { throw RpcError(ErrorCode::invalid_argument, why); }
+[[noreturn]] void refuse_address(const std::string& why) { throw RpcError(ErrorCode::invalid_argument, why); }
 
 // The last dot is kept for the resolver, whose search list it turns off, but names the same host.
 std::string_view without_last_dot(std::string_view host) {
@@ -24,15 +24,15 @@ std::string_view without_last_dot(std::string_view host) {
 }
 
 std::string_view after_scheme(std::string_view url) {
-  if (!url.starts_with(scheme)) refuse("it does not start with spark://");
+  if (!url.starts_with(scheme)) refuse_address("it does not start with spark://");
   return url.substr(scheme.size());
 }
 
 RpcAddress parse_host_port(std::string_view text) {
   const std::size_t colon = text.rfind(':');
-  if (colon == std::string_view::npos || text.ends_with(']')) refuse("it has no port");
+  if (colon == std::string_view::npos || text.ends_with(']')) refuse_address("it has no port");
   std::string host(text.substr(0, colon));
-  if (!host.starts_with('[') && host.find(':') != std::string::npos) refuse("an IPv6 host needs brackets");
+  if (!host.starts_with('[') && host.find(':') != std::string::npos) refuse_address("an IPv6 host needs brackets");
   // A URL spells the '%' before a zone as "%25", though people often leave it bare.
   if (const std::size_t zone = host.find("%25"); zone != std::string::npos && zone + 4 < host.size()) {
     host.erase(zone + 1, 2);
@@ -40,7 +40,7 @@ RpcAddress parse_host_port(std::string_view text) {
   const std::string_view digits = text.substr(colon + 1);
   int port = 0;
   const auto [end, error] = std::from_chars(digits.begin(), digits.end(), port);
-  if (error != std::errc() || end != digits.end()) refuse(fmt::format("{} is not a port", quote(digits)));
+  if (error != std::errc() || end != digits.end()) refuse_address(fmt::format("{} is not a port", quote(digits)));
   return {host, port};
 }
 
@@ -48,7 +48,7 @@ RpcAddress parse_host_port(std::string_view text) {
 
 RpcAddress::RpcAddress(std::string_view host, int port)
     : host_(canonical_host(host)), port_(static_cast<std::uint16_t>(port)) {
-  if (port < 1 || port > 65535) refuse(fmt::format("a port is between 1 and 65535, not {}", port));
+  if (port < 1 || port > 65535) refuse_address(fmt::format("a port is between 1 and 65535, not {}", port));
 }
 
 RpcAddress RpcAddress::parse(std::string_view url) try {
@@ -76,7 +76,7 @@ RpcEndpointAddress::RpcEndpointAddress(RpcAddress address, std::string_view name
 }
 
 RpcEndpointAddress RpcEndpointAddress::any_of(const std::vector<RpcAddress>& addresses, std::string_view name) {
-  if (addresses.empty()) refuse("an endpoint needs at least one address");
+  if (addresses.empty()) refuse_address("an endpoint needs at least one address");
   RpcEndpointAddress all(addresses.front(), name);
   for (const RpcAddress& address : addresses) {
     if (std::ranges::find(all.addresses_, address) == all.addresses_.end()) all.addresses_.push_back(address);
@@ -87,9 +87,9 @@ RpcEndpointAddress RpcEndpointAddress::any_of(const std::vector<RpcAddress>& add
 RpcEndpointAddress RpcEndpointAddress::parse(std::string_view url) try {
   const std::string_view rest = after_scheme(url);
   const std::size_t at = rest.rfind('@');
-  if (at == std::string_view::npos) refuse("it has no endpoint name");
+  if (at == std::string_view::npos) refuse_address("it has no endpoint name");
   const auto name = percent_decode(rest.substr(0, at));
-  if (!name) refuse("a '%' in the name must be written %25");
+  if (!name) refuse_address("a '%' in the name must be written %25");
   std::vector<RpcAddress> addresses;
   for (std::size_t before = at; before != std::string_view::npos; before = rest.find(',', before + 1))
     addresses.push_back(parse_host_port(rest.substr(before + 1, rest.find(',', before + 1) - before - 1)));

@@ -17,23 +17,22 @@
 namespace rpcenv {
 namespace {
 
-constexpr std::size_t word_size = sizeof(capnp::word);
 constexpr unsigned char tls_alert = 0x15;
 constexpr unsigned char tls_handshake = 0x16;
 
-[[noreturn]] void refuse(const std::string& why) { throw RpcError(ErrorCode::bad_message, why); }
+[[noreturn]] void refuse_frame(const std::string& why) { throw RpcError(ErrorCode::bad_message, why); }
 
 // The bytes that a frame takes with its table, read from that table.
 std::size_t framed_size(const std::byte* table) {
   const auto* bytes = reinterpret_cast<const unsigned char*>(table);
   const std::size_t size = std::size_t{boost::endian::load_little_u32(bytes + 4)} * word_size;
-  if (boost::endian::load_little_u32(bytes) != 0) refuse("a frame has more than one segment");
-  if (size == 0 || size > max_frame_size) refuse(fmt::format("a frame claims {} bytes", size));
+  if (boost::endian::load_little_u32(bytes) != 0) refuse_frame("a frame has more than one segment");
+  if (size == 0 || size > max_frame_size) refuse_frame(fmt::format("a frame claims {} bytes", size));
   return word_size + size;
 }
 
 std::string_view name(capnp::Text::Reader text) {
-  if (text.size() > max_name_size) refuse(fmt::format("a name has {} bytes", text.size()));
+  if (text.size() > max_name_size) refuse_frame(fmt::format("a name has {} bytes", text.size()));
   return view(text);
 }
 
@@ -154,10 +153,10 @@ Frame parse(ByteView segment) try {
                                               segment.size() / word_size);
   capnp::SegmentArrayMessageReader message({&words, 1});
   const auto frame = message.getRoot<wire::Frame>();
-  if (frame.getBodySize() % word_size != 0) refuse("the size of a body is not a multiple of 8");
+  if (frame.getBodySize() % word_size != 0) refuse_frame("the size of a body is not a multiple of 8");
   return {read_kind(frame), frame.getBodySize()};
 } catch (const kj::Exception& error) {
-  refuse(fmt::format("a frame is not valid Cap'n Proto: {}", error.getDescription().cStr()));
+  refuse_frame(fmt::format("a frame is not valid Cap'n Proto: {}", error.getDescription().cStr()));
 }
 
 }  // namespace

@@ -14,6 +14,9 @@ namespace rpcenv {
 
 using ByteView = std::span<const std::byte>;
 
+/// Cap'n Proto counts and aligns in words.
+inline constexpr std::size_t word_size = 8;
+
 namespace detail {
 
 class BodyReader;

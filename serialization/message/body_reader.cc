@@ -9,9 +9,7 @@
 namespace rpcenv::detail {
 namespace {
 
-constexpr std::size_t word_size = sizeof(capnp::word);
-
-[[noreturn]] void refuse(std::string_view why) {
+[[noreturn]] void refuse_body(std::string_view why) {
   throw RpcError(ErrorCode::bad_message, fmt::format("the message is not valid Cap'n Proto: {}", why));
 }
 
@@ -40,7 +38,7 @@ class Check {
       case capnp::PointerType::LIST:
         return walk(pointer.getAs<capnp::AnyList>());
       case capnp::PointerType::CAPABILITY:
-        refuse("it holds a capability");
+        refuse_body("it holds a capability");
     }
   }
 
@@ -54,7 +52,7 @@ class Check {
   }
 
   void spend(std::size_t words) {
-    if (words > budget_) refuse("it claims far more content than it has bytes");
+    if (words > budget_) refuse_body("it claims far more content than it has bytes");
     budget_ -= words;
   }
 
@@ -70,7 +68,7 @@ BodyReader::BodyReader(const Body& body)
     root_ = getRoot<capnp::AnyStruct>();
     if (body.origin() == Body::Origin::network) Check(body.size() / word_size + spare_words).walk(root_);
   } catch (const kj::Exception& error) {
-    refuse(error.getDescription().cStr());
+    refuse_body(error.getDescription().cStr());
   }
 }
 
@@ -79,15 +77,15 @@ void BodyReader::find_segments(const Body& body) {
   const auto entry = [&](std::size_t index) -> std::size_t {
     return boost::endian::load_little_u32(reinterpret_cast<const unsigned char*>(head.data()) + 4 * index);
   };
-  if (head.size() < word_size) refuse("it has no segment table");
+  if (head.size() < word_size) refuse_body("it has no segment table");
   const std::size_t count = entry(0) + 1;
-  if (count > max_segments) refuse("it has too many segments");
+  if (count > max_segments) refuse_body("it has too many segments");
   std::size_t offset = (count / 2 + 1) * word_size;
-  if (offset > head.size()) refuse("its segment table is cut short");
+  if (offset > head.size()) refuse_body("its segment table is cut short");
 
   for (std::size_t index = 0; index < count - body.tail().size(); ++index) {
     const std::size_t size = entry(index + 1) * word_size;
-    if (size > head.size() - offset) refuse("a segment is cut short");
+    if (size > head.size() - offset) refuse_body("a segment is cut short");
     (index == 0 ? first_ : others_.emplace_back()) = as_words(head.subspan(offset, size));
     offset += size;
   }

@@ -14,7 +14,6 @@
 namespace rpcenv {
 namespace {
 
-constexpr std::size_t word_size = sizeof(capnp::word);
 // Up to this size a message is copied into one allocation that fits it exactly.
 constexpr std::size_t compact_size = 16384;
 // A Cap'n Proto list counts its elements in 29 bits.

@@ -24,6 +24,8 @@ using Call = rpcenv::RpcCallContext<rpcenv::Bytes>;
 using Request = rpcenv::Message<rpcenv::Bytes>;
 
 inline constexpr std::size_t mib = std::size_t{1} << 20U;
+/// How often a measurement is repeated for its median.
+inline constexpr int rounds = 5;
 
 struct Usage {
   double resident_mib;

@@ -13,7 +13,6 @@ namespace {
 
 using rpcenv::RpcEnv;
 
-constexpr int rounds = 5;
 constexpr int callers = 16;
 
 // Each thread blocks for one ask after another. Returns how many they make a second, between the two times.

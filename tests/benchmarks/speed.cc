@@ -19,8 +19,6 @@ namespace {
 
 using rpcenv::RpcEnv;
 
-constexpr int rounds = 5;
-
 struct Speed {
   double per_second;
   double p50_us;

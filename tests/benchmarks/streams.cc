@@ -9,8 +9,6 @@ namespace {
 
 using rpcenv::RpcEnv;
 
-constexpr int rounds = 5;
-
 double seconds_of(const std::function<void()>& work) {
   const Clock::time_point start = Clock::now();
   work();

@@ -10,7 +10,6 @@ namespace {
 
 using testing::ElementsAre;
 
-constexpr std::size_t mib = std::size_t{1} << 20U;
 constexpr std::size_t window = mib / 4;
 
 // Sends until the endpoint's inbox and the outbox are both full, and returns how many messages that took.

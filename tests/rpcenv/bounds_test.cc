@@ -13,8 +13,6 @@ namespace {
 namespace frames = rpcenv::frames;
 using boost::asio::use_future;
 
-constexpr std::size_t mib = std::size_t{1} << 20U;
-
 /// A dead-letter callback that waits at a gate.
 struct SlowCallback {
   void serve(RpcEnv& env) {

@@ -51,7 +51,7 @@ struct Speaker {
   Probe probe{env};
 };
 
-std::string bytes_of(rpcenv::PeerId id) { return {reinterpret_cast<const char*>(&id), sizeof id}; }
+std::string id_bytes(rpcenv::PeerId id) { return {reinterpret_cast<const char*>(&id), sizeof id}; }
 
 // All that one env says as it answers the questions, then asks them, and shuts down. It gets the highest id, so that it
 // is the one to send Join whoever hears it.
@@ -59,7 +59,7 @@ std::string record_conversation() {
   Speaker other;
   std::optional<Speaker> recorded(std::in_place);
   while (recorded->env.self().id < other.env.self().id) recorded.emplace();
-  const std::string id = bytes_of(recorded->env.self().id);
+  const std::string id = id_bytes(recorded->env.self().id);
   Proxy proxy(recorded->env.address()->port());
   proxy.record();
   other.question(proxy.address());

@@ -14,7 +14,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::size_t large = 8'000'003;
+constexpr std::size_t large_size = 8'000'003;
 
 std::string read_rest(rpcenv::FileChannel& channel) {
   std::string all;
@@ -42,7 +42,8 @@ class Files : public testing::Test {
 };
 
 TEST_F(Files, ArriveWholeAtAnySizeOnThePairsOneConnection) {
-  for (const std::size_t size : {std::size_t{0}, std::size_t{1}, std::size_t{524'288}, std::size_t{1'048'577}, large}) {
+  for (const std::size_t size :
+       {std::size_t{0}, std::size_t{1}, std::size_t{524'288}, std::size_t{1'048'577}, large_size}) {
     const std::string content = patterned_bytes(size);
     EXPECT_TRUE(fetch(server.add_file(folder.write(std::to_string(size), content))) == content) << size;
   }
@@ -53,10 +54,10 @@ TEST_F(Files, ArriveWholeAtAnySizeOnThePairsOneConnection) {
 
 TEST_F(Files, AndPingsWorkWithTokens) {
   using boost::asio::use_future;
-  const std::string content = patterned_bytes(large);
+  const std::string content = patterned_bytes(large_size);
   rpcenv::FileChannel channel =
       pair.client.open_channel(server.add_file(folder.write("file", content)), use_future).get();
-  EXPECT_EQ(channel.size(), large);
+  EXPECT_EQ(channel.size(), large_size);
   std::string all;
   std::string buffer(300'000, '\0');
   while (const std::size_t size = channel.read(std::as_writable_bytes(std::span(buffer)), use_future).get())
@@ -135,10 +136,10 @@ TEST_F(Files, ThatChangeMeanwhileAreAnErrorAndNeverShort) {
   const std::vector<std::function<void(const std::string&)>> changes = {
       [](const std::string& path) { fs::resize_file(path, 3'000'000); },
       [](const std::string& path) { std::ofstream(path, std::ios::app) << "more"; },
-      [&](const std::string& path) { fs::rename(folder.write("other", std::string(large, 'y')), path); },
+      [&](const std::string& path) { fs::rename(folder.write("other", std::string(large_size, 'y')), path); },
   };
   for (const auto& change : changes) {
-    const std::string path = folder.write("file", std::string(large, 'x'));
+    const std::string path = folder.write("file", std::string(large_size, 'x'));
     rpcenv::FileChannel channel = pair.client.open_channel(server.add_file(path));
     change(path);
     for (int again = 0; again < 2; ++again)
@@ -149,14 +150,14 @@ TEST_F(Files, ThatChangeMeanwhileAreAnErrorAndNeverShort) {
 
 TEST_F(Files, WhoseServerGoesAreAnError) {
   rpcenv::FileChannel channel =
-      pair.client.open_channel(server.add_file(folder.write("file", std::string(large, 'x'))));
+      pair.client.open_channel(server.add_file(folder.write("file", std::string(large_size, 'x'))));
   pair.server.shutdown();
   pair.server.await_termination();
   EXPECT_TRUE(has_all(error_of([&] { read_rest(channel); }).what(), {"cannot read", "/files/file"}));
 }
 
 TEST_F(Files, AStalledOrAbandonedReaderHoldsUpNoOther) {
-  const std::string content = patterned_bytes(large);
+  const std::string content = patterned_bytes(large_size);
   const std::string uri = server.add_file(folder.write("file", content));
   rpcenv::FileChannel stalled = pair.client.open_channel(uri);
   pair.client.open_channel(uri);

@@ -17,8 +17,6 @@ using boost::asio::use_future;
 using testing::ElementsAre;
 using Asks = std::vector<std::future<rpcenv::AnyMessage>>;
 
-constexpr std::size_t mib = std::size_t{1} << 20U;
-
 Message<Bytes> block_of(std::size_t size) { return bytes("", std::string(size, 'x')); }
 
 bool is_ready(const auto& future) { return future.wait_for(0s) == std::future_status::ready; }

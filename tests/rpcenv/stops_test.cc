@@ -12,8 +12,6 @@ namespace {
 
 using boost::asio::use_future;
 
-constexpr std::size_t mib = std::size_t{1} << 20U;
-
 TEST(Stops, ABacklogBlocksNeitherTheRefusalsForItsNameNorItsSuccessor) {
   for (const bool is_local : {false, true}) {
     Pair pair;

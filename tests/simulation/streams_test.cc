@@ -11,8 +11,8 @@ constexpr std::int64_t endless = 1'000'000'000;
 constexpr std::size_t first_window = 16 << 10;
 
 /// Registers a streamer in `env`.
-struct Service {
-  explicit Service(RpcEnv& env) : endpoint(std::make_shared<rpcenv::ThreadSafeRpcEndpoint>(env)) {}
+struct StreamService {
+  explicit StreamService(RpcEnv& env) : endpoint(std::make_shared<rpcenv::ThreadSafeRpcEndpoint>(env)) {}
 
   const std::shared_ptr<rpcenv::RpcEndpoint> endpoint;
   const Streamer streamer{*endpoint};
@@ -21,7 +21,7 @@ struct Service {
 
 class Streams : public Simulated {
  protected:
-  const Service service{server};
+  const StreamService service{server};
   const Streamer& streamer = service.streamer;
   const RpcEndpointRef ref = pass_to(client, service.own);
 };
@@ -95,7 +95,7 @@ class Trial {
   sim::Cluster cluster_{1, {.logs_warnings = false}};
   RpcEnv& server_ = cluster_.start({.name = "server", .host = "server"});
   RpcEnv& client_ = cluster_.start({.name = "client", .client_mode = true});
-  const Service service_{server_};
+  const StreamService service_{server_};
 };
 
 TEST(StreamFaults, AtEveryStepEachReaderGetsAPrefixAndAnErrorOrEverything) {

@@ -26,6 +26,8 @@ using rpcenv::RpcError;
 using Call = rpcenv::RpcCallContext<Bytes>;
 using Strings = std::vector<std::string>;
 
+inline constexpr std::size_t mib = std::size_t{1} << 20U;
+
 enum class Kind : std::uint8_t { plain, thread_safe, isolated, isolated_thread_safe };
 
 /// Makes an endpoint that records its callbacks and handles these:

@@ -13,7 +13,7 @@ namespace {
 using Rows = std::vector<std::vector<std::string>>;
 using std::to_string;
 
-std::string address_of(const rpcenv::Peer& peer) {
+std::string address_text(const rpcenv::Peer& peer) {
   const auto& address = peer.address() ? peer.address() : peer.socket_address();
   return address ? address->host_port() : "-";
 }
@@ -55,7 +55,7 @@ Rows peer_rows(std::vector<rpcenv::PeerStats> peers) {
              "LAST HEARD", "ASKS", "OLDEST ASK"}};
   for (const rpcenv::PeerStats& one : peers) {
     const char* state = one.has_missed_ping ? "SILENT" : one.endpoints_short_of_credit > 0 ? "FULL" : "ok";
-    rows.push_back({one.peer.name(), state, address_of(one.peer), std::string(to_string(one.peer.security())),
+    rows.push_back({one.peer.name(), state, address_text(one.peer), std::string(to_string(one.peer.security())),
                     time_of(one.round_trip), size_of(one.bytes_received), size_of(one.bytes_sent),
                     size_of(one.outbox_bytes + one.unsent_reply_bytes), time_of(one.credit_wait),
                     time_of(one.last_heard), to_string(one.pending_asks),
@@ -88,7 +88,7 @@ Rows open_call_rows(const std::vector<rpcenv::EndpointStats>& endpoints) {
     for (const rpcenv::HandlerStats& one : endpoint.handlers) {
       for (const auto& [sender, age] : one.oldest_open)
         rows.push_back(
-            {endpoint.name, one.handler.name, one.handler.kind(), sender.name(), address_of(sender), time_of(age)});
+            {endpoint.name, one.handler.name, one.handler.kind(), sender.name(), address_text(sender), time_of(age)});
     }
   }
   return rows;
@@ -97,7 +97,7 @@ Rows open_call_rows(const std::vector<rpcenv::EndpointStats>& endpoints) {
 Rows disconnect_rows(const std::vector<rpcenv::Disconnect>& disconnects) {
   Rows rows{{"DISCONNECTED", "ADDRESS", "AGO", "REASON", "WHY"}};
   for (const auto& [peer, age, code, why] : disconnects)
-    rows.push_back({peer.name(), address_of(peer), time_of(age), std::string(to_string(code)), why});
+    rows.push_back({peer.name(), address_text(peer), time_of(age), std::string(to_string(code)), why});
   return rows;
 }
 

@@ -37,7 +37,7 @@ std::optional<Number> number_in(std::string_view text) {
 }
 
 // The command is the last column, and may have tabs of its own.
-std::optional<Entry> parse(std::string_view line) {
+std::optional<Entry> parse_entry(std::string_view line) {
   std::array<std::string_view, 8> columns;
   for (std::string_view& column : columns) {
     const std::size_t tab = line.find('\t');
@@ -115,7 +115,7 @@ void JobLog::read() {
 bool JobLog::is_cut_off(std::string_view last_line) const {
   if (header.starts_with(last_line)) return true;
   if (!has_header_) return false;
-  const std::optional<Entry> entry = parse(last_line);
+  const std::optional<Entry> entry = parse_entry(last_line);
   if (!entry) return true;
   if (entry->seq == 0 || entry->seq > tasks_.size()) return false;
   const std::string_view command = trimmed(tasks_[entry->seq - 1].command);
@@ -129,7 +129,7 @@ void JobLog::take_line(std::string_view line, std::size_t number) {
   if (line == header) has_header_ = true;
   if (line == header || line.find_first_not_of(" \t") == std::string_view::npos) return;
   if (!has_header_) refuse("this is not the header of a job log");
-  const std::optional<Entry> entry = parse(line);
+  const std::optional<Entry> entry = parse_entry(line);
   if (!entry) return refuse("it does not have the 9 columns of a job log, with tabs between them");
   if (entry->seq == 0 || entry->seq > tasks_.size())
     refuse(fmt::format("it is of task {}, and the job has {}", entry->seq, count_of(tasks_.size(), "task")));
