@@ -2,12 +2,14 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <sys/syscall.h>
+#include <sched.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <array>
 #include <csignal>
 #include <cstring>
+#include <memory>
 #include <utility>
 
 #include "os/limits.h"
@@ -35,6 +37,15 @@ const std::vector<int>& ignored_signals() {
   }();
   return ignored;
 }
+
+// As vfork does, since a fork would copy the page tables for every task. ThreadSanitizer can follow only a fork.
+#ifdef __SANITIZE_THREAD__
+constexpr int share_memory = 0;
+#else
+constexpr int share_memory = CLONE_VM;
+#endif
+
+using Stack = std::array<std::byte, std::size_t{64} << 10U>;
 
 struct Launch {
   const Child::Command& command;
@@ -70,19 +81,20 @@ std::vector<std::string> own_environment() {
   return variables;
 }
 
-// Not posix_spawn, which has no step of ours between the new group and the program.
+// Not posix_spawn, which has no step of ours between the new group and the program. The pidfd comes with the process,
+// since one that was refused afterwards would leave a program that has begun and cannot be followed.
 Child::Child(const Command& command) {
   static const Descriptor null(checked(::open("/dev/null", O_RDWR | O_CLOEXEC), "open /dev/null"));
   Launch launch{command, pointers_to(command.arguments), pointers_to(command.environment), ignored_signals(), null};
-  const pid_t id = ::vfork();            // NOLINT(*-vfork): a fork would copy the page tables for every task
-  if (id == 0) ::_exit(become(launch));  // NOLINT(*.Vfork)
+  const auto stack = std::make_unique_for_overwrite<Stack>();
+  const auto main = [](void* launch) { return become(*static_cast<Launch*>(launch)); };
+  int ended = -1;
+  const pid_t id = ::clone(main, stack->end(), share_memory | CLONE_VFORK | CLONE_PIDFD | SIGCHLD, &launch, &ended);
   id_ = checked(id, "start a process");
-  ended_ = Descriptor(static_cast<int>(::syscall(SYS_pidfd_open, id_, 0)));
-  if (launch.error == 0 && ended_.get() >= 0) return;
-  const int error = launch.error != 0 ? launch.error : errno;
-  signal_group(SIGKILL);
+  ended_ = Descriptor(ended);
+  if (launch.error == 0) return;
   reap();
-  errno = error;
+  errno = launch.error;
   throw_errno("start " + command.program);
 }
 
