@@ -45,6 +45,11 @@ capnp_compile = [
   '@INPUT@',
 ]
 
+# Most of the time to compile a file goes into its headers, so sources are compiled in units. A unit is a generated file
+# that includes its inputs. Meson's own unity files have absolute paths, which ccache cannot share between checkouts.
+write_unit = ['sh', '-c', 'realpath --relative-to "$@" | sed "s|.*|#include <&>  // NOLINT(bugprone-suspicious-include)|"', 'sh']
+unit = {'command': [write_unit, meson.project_source_root(), '@INPUT@'], 'capture': true}
+
 library_sources = []
 subdir('serialization')
 subdir('dispatcher')

@@ -1,1 +1,1 @@
-library_sources += files('inbox.cc', 'message_loop.cc', 'message_loops.cc', 'worker.cc')
+dispatcher_sources = files('inbox.cc', 'message_loop.cc', 'message_loops.cc', 'worker.cc')

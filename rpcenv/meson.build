@@ -10,7 +10,7 @@ subdir('groups')
 subdir('files')
 
 library_sources += configure_file(input: 'version.cc.in', output: 'version.cc', configuration: {'VERSION': meson.project_version()})
-library_sources += files(
+rpcenv_top = files(
   'ask_options.cc',
   'build_check.cc',
   'env_core.cc',
@@ -20,6 +20,18 @@ library_sources += files(
   'rpc_env.cc',
   'rpc_stream.cc',
 )
+
+# Fewer units make a whole build quicker, and smaller ones the build after a change. Each takes about 30 s.
+library_units = {
+  'serialization': [serialization_base, serialization_message, serialization_frames, dispatcher_sources, rpcenv_settings],
+  'transport': [transport_credit, transport_streams, transport_session, transport_peers, transport_top],
+  'net': [transport_net, rpcenv_platform, rpcenv_status],
+  'calls': [rpcenv_meters, rpcenv_calls, rpcenv_streams, rpcenv_endpoints],
+  'env': [rpcenv_verifier, rpcenv_groups, rpcenv_files, rpcenv_top],
+}
+foreach name, sources : library_units
+  library_sources += custom_target(input: sources, output: name + '_unit.cc', kwargs: unit)
+endforeach
 
 public_includes = include_directories('include', '../serialization/include')
 private_includes = include_directories('..')

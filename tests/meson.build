@@ -9,6 +9,10 @@ executable('troubled_env', 'tools/troubled_env.cc', dependencies: support_dep, o
 
 host_program = executable('host_program', 'rpcenv/host_program.cc', dependencies: support_dep, override_options: test_options)
 
+# tools/lint checks with this that clang-tidy reports a fault in a file that a unit includes.
+planted_fault = custom_target(input: 'planted_fault.cc', output: 'planted_fault_unit.cc', kwargs: unit)
+static_library('planted_fault', planted_fault, include_directories: private_includes)
+
 suites = {
   'serialization': files(
     'serialization/address_test.cc',
@@ -69,16 +73,17 @@ suites = {
     'tools/tasks_test.cc',
   ),
 }
-test_programs = [rpcenv_program, host_program, examples]
+test_programs = [rpcenv_program, host_program]
 suite_programs = []
 foreach name, sources : suites
   suite = executable(
     name + '_tests',
-    sources,
+    custom_target(input: sources, output: name + '_unit.cc', kwargs: unit),
     dependencies: [support_dep, rapidcheck],
     override_options: test_options,
   )
-  test(name, suite, depends: test_programs, env: {'RC_PARAMS': 'seed=1'}, timeout: 1200)
+  test(name, suite, depends: [test_programs, examples], env: {'RC_PARAMS': 'seed=1'}, timeout: 1200)
   suite_programs += suite
 endforeach
 alias_target('suites', suite_programs, test_programs)
+alias_target('examples', examples)

@@ -4,7 +4,7 @@ subdir('session')
 subdir('peers')
 subdir('net')
 
-library_sources += files(
+transport_top = files(
   'context.cc',
   'link.cc',
   'transport.cc',

@@ -1,4 +1,4 @@
-library_sources += files(
+rpcenv_calls = files(
   'call_owner.cc',
   'call_request.cc',
   'callback_inbox.cc',

@@ -1,4 +1,4 @@
-library_sources += files(
+rpcenv_endpoints = files(
   'arrival_router.cc',
   'coroutines.cc',
   'dead_letters.cc',

@@ -1,4 +1,4 @@
-library_sources += files(
+rpcenv_files = files(
   'download.cc',
   'file_channel.cc',
   'file_opening.cc',

@@ -1,4 +1,4 @@
-library_sources += files(
+rpcenv_groups = files(
   'ask_all.cc',
   'fail_over.cc',
 )

@@ -1,4 +1,4 @@
-library_sources += files(
+rpcenv_meters = files(
   'disconnect_log.cc',
   'endpoint_meter.cc',
   'handler_meter.cc',

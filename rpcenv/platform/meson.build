@@ -1,4 +1,4 @@
-library_sources += files(
+rpcenv_platform = files(
   'platform.cc',
   'side_thread.cc',
 )

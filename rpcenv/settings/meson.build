@@ -1,4 +1,4 @@
-library_sources += files(
+rpcenv_settings = files(
   'cpu_share.cc',
   'general_ssl.cc',
   'load.cc',

@@ -16,7 +16,7 @@ sim_sources = files(
 
 sim_library = library(
   'rpcenv-sim',
-  sim_sources,
+  custom_target(input: sim_sources, output: 'sim_unit.cc', kwargs: unit),
   include_directories: private_includes,
   dependencies: [rpcenv_dep, fmt],
   version: meson.project_version(),

@@ -15,7 +15,7 @@ library_sources += [
     ],
   ),
 ]
-library_sources += files(
+rpcenv_status = files(
   'prometheus.cc',
   'snapshot.cc',
   'stats_codec.cc',

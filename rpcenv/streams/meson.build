@@ -1,4 +1,4 @@
-library_sources += files(
+rpcenv_streams = files(
   'asker_end.cc',
   'handler_end.cc',
   'stream_end.cc',

@@ -1,4 +1,4 @@
-library_sources += files(
+serialization_base = files(
   'block_pool.cc',
   'freed_memory.cc',
   'io_role.cc',

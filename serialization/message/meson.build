@@ -1,4 +1,4 @@
-library_sources += files(
+serialization_message = files(
   'body.cc',
   'body_reader.cc',
   'message.cc',

@@ -12,4 +12,4 @@ benchmark_sources = files(
   'streams.cc',
   'stress.cc',
 )
-executable('benchmarks', benchmark_sources, dependencies: support_dep)
+executable('benchmarks', custom_target(input: benchmark_sources, output: 'benchmarks_unit.cc', kwargs: unit), dependencies: support_dep)

@@ -9,8 +9,7 @@ support_base = declare_dependency(
   ],
   dependencies: [sim_dep, gtest, gmock, fmt, glog],
 )
-support = static_library(
-  'support',
+support_sources = files(
   'certificates.cc',
   'errors.cc',
   'folder.cc',
@@ -23,6 +22,10 @@ support = static_library(
   'sockets.cc',
   'streamer.cc',
   'wire.cc',
+)
+support = static_library(
+  'support',
+  custom_target(input: support_sources, output: 'support_unit.cc', kwargs: unit),
   test_capnp,
   dependencies: support_base,
   override_options: test_options,

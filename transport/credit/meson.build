@@ -1,4 +1,4 @@
-library_sources += files(
+transport_credit = files(
   'lane_budget.cc',
   'outbox_lane.cc',
   'shared_budget.cc',

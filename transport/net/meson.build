@@ -1,8 +1,7 @@
-library_sources += files(
+transport_net = files(
   'connection.cc',
   'io_context.cc',
   'io_threads.cc',
-  'round_trip.cc',
   'socket.cc',
   'socket_network.cc',
   'tls_context.cc',
@@ -10,3 +9,5 @@ library_sources += files(
   'transport_client.cc',
   'transport_server.cc',
 )
+# In no unit: its <linux/tcp.h> clashes with Asio's <netinet/tcp.h>.
+library_sources += files('round_trip.cc')

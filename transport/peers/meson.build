@@ -1,4 +1,4 @@
-library_sources += files(
+transport_peers = files(
   'dial_schedule.cc',
   'local_link.cc',
   'peer_table.cc',

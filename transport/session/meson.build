@@ -1,4 +1,4 @@
-library_sources += files(
+transport_session = files(
   'hello.cc',
   'intake.cc',
   'item_queue.cc',

@@ -1,4 +1,4 @@
-library_sources += files(
+transport_streams = files(
   'item_reader.cc',
   'item_writer.cc',
   'stream.cc',

@@ -1,6 +1,6 @@
 program_sources += custom_target(input: 'imports.capnp', output: ['imports.capnp.h', 'imports.capnp.c++'], command: capnp_compile)
 program_sources += custom_target(input: 'output.capnp', output: ['output.capnp.h', 'output.capnp.c++'], command: capnp_compile)
-program_sources += files(
+program_client = files(
   'call.cc',
   'client.cc',
   'get.cc',

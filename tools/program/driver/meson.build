@@ -1,4 +1,4 @@
-program_sources += files(
+program_driver = files(
   'driver.cc',
   'job_end.cc',
   'job_log.cc',

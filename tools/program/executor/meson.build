@@ -1,4 +1,4 @@
-program_sources += files(
+program_executor = files(
   'executor.cc',
   'guardian.cc',
   'shell.cc',

@@ -1,4 +1,4 @@
-program_sources += files(
+program_os = files(
   'child.cc',
   'console.cc',
   'exit_waiter.cc',
