@@ -14,9 +14,11 @@ as_root() {
   if ((EUID == 0)); then "$@"; else sudo "$@"; fi
 }
 
+is_debian_12() { grep -qsx 'VERSION_CODENAME=bookworm' /etc/os-release; }
+
 # Installs those of the given Debian 12 packages that are missing. Elsewhere it only names them.
 need() {
-  if ! grep -qsx 'VERSION_CODENAME=bookworm' /etc/os-release; then
+  if ! is_debian_12; then
     echo "This is not Debian 12, so nothing is installed. You need the equivalents of: $*" >&2
     return
   fi
