@@ -1,3 +1,5 @@
+#include <map>
+
 #include "tests/tools/job.h"
 
 namespace test {
@@ -7,10 +9,20 @@ class Docs : public Job {
  protected:
   static std::string source(const std::string& path) { return read_file(RPCENV_SOURCE_DIR "/" + path); }
 
-  static std::string first_block(const std::string& page, const std::string& language) {
+  /// The page's blocks of code in one language.
+  static std::vector<std::string> blocks(const std::string& page, const std::string& language) {
     const std::string text = source(page);
-    const std::size_t start = text.find("```" + language + '\n') + language.size() + 4;
-    return text.substr(start, text.find("```", start) - start);
+    const std::string fence = "```" + language + '\n';
+    std::vector<std::string> found;
+    for (std::size_t start = 0; (start = text.find(fence, start)) != std::string::npos;) {
+      start += fence.size();
+      found.push_back(text.substr(start, text.find("```", start) - start));
+    }
+    return found;
+  }
+
+  static std::string first_block(const std::string& page, const std::string& language) {
+    return blocks(page, language).at(0);
   }
 };
 
@@ -83,6 +95,38 @@ TEST_F(Docs, CommandsDoWhatTheySay) {
   EXPECT_EQ(run(folder, first_block("docs/security.md", "sh")).output, "secured\n");
   const std::string looked_at = run(folder, first_block("docs/operations.md", "sh")).output;
   EXPECT_TRUE(has_all(looked_at, {"driver at 127.0.0.1:", "ENDPOINT", "PEER", "RegisterExecutor"}));
+}
+
+TEST_F(Docs, TheCommandThatResumesAJobGivesEachResultOnce) {
+  const std::string command = blocks("docs/program.md", "sh").at(1);
+  for (const std::string tasks : {"echo one\n", "echo one\necho two\n"}) {
+    folder.write("tasks.txt", tasks);
+    EXPECT_EQ(run(folder, command).status, 0);
+  }
+  EXPECT_EQ(folder.read("results"), "one\ntwo\n");
+}
+
+// When this fails for a new block, have a test run it, and name that test here.
+TEST_F(Docs, EveryBlockOfShellCommandsIsRunByATest) {
+  std::map<std::string, std::vector<std::string>> runners = {
+      {"README.md", {".ci/run", "deploying.sh"}},
+      {"docs/deploying.md", {"slurm.sh", "deploying.sh", "deploying.sh"}},
+      {"docs/install.md", {"install.sh", "install.sh"}},
+      {"docs/operations.md", {"docs_test.cc"}},
+      {"docs/program.md", {"docs_test.cc", "docs_test.cc"}},
+      {"docs/security.md", {"docs_test.cc"}},
+      {"docs/testing.md", {"install.sh"}},
+  };
+  for (const auto& file : std::filesystem::directory_iterator(RPCENV_SOURCE_DIR "/docs")) {
+    if (file.path().extension() == ".md") runners.try_emplace("docs/" + file.path().filename().string());
+  }
+  for (const auto& [page, tests] : runners) {
+    std::size_t count = 0;
+    for (const char* language : {"sh", "bash", "shell", "console"}) count += blocks(page, language).size();
+    EXPECT_EQ(count, tests.size()) << page;
+  }
+  EXPECT_EQ(run(folder, "sed 's/ *#.*//' <<'END'\n" + first_block("README.md", "sh") + "END").output,
+            "tools/demo\ntools/test\n");
 }
 
 }  // namespace

@@ -6,7 +6,6 @@ name=install
 # shellcheck source=tests/tools/scenario.sh
 source "$(dirname "$0")/scenario.sh"
 
-block() { sed -n "/^\`\`\`$1\$/,/^\`\`\`\$/p" "$source/docs/${2:-install}.md" | sed '1d;$d'; }
 check_app() { [[ $("$1") == 'task 1 of app-1' ]] || fail "$1 in $PWD gives the wrong output"; }
 
 new_consumer() {
@@ -15,17 +14,18 @@ new_consumer() {
   cp "$source"/tools/examples/registry.{cc,capnp} .
 }
 
-# install_from FOLDER static|shared. The options and the folder's depth are those of tools/test, so ccache has the objects.
-install_from() {
-  quietly meson setup "$1/build/release" "$1" --prefix "$work/first-$2" --libdir lib -Dtests=disabled -Dwerror=true -Ddefault_library="$2"
-  quietly ninja -C "$1/build/release" -j "$(nproc)" install
-  mv "$work/first-$2" "$work/$2"
-}
+# install_from FOLDER static|shared. With the options of tools/test added, ccache has every object from that build.
+install_from() (
+  cd "$1"
+  commands=$(block docs/install.md sh | sed "/^meson setup/s/\$/ -Dwerror=true -Ddefault_library=$2/")
+  CCACHE_DIR=$(ccache --get-config cache_dir) HOME=$work/home quietly bash -ec "$commands"
+  mv "$work/home/.local" "$work/$2"
+)
 
 git clone -q "file://$source" clone
 install_from clone shared
-quietly meson dist -C clone/build/release --no-tests
-tar -xf clone/build/release/meson-dist/rpcenv-*.tar.xz --one-top-level=archive --strip-components=1
+quietly meson dist -C clone/build/install --no-tests
+tar -xf clone/build/install/meson-dist/rpcenv-*.tar.xz --one-top-level=archive --strip-components=1
 install_from archive static
 
 # With no options, and no RapidCheck to be found.
@@ -46,26 +46,26 @@ for kind in shared static; do
   [[ $(echo 'echo ran' | "$prefix/bin/rpcenv" driver --tasks - --local-executors 1 2>/dev/null) == ran ]] || fail "the $kind program runs no job"
 
   new_consumer "plain-$kind"
-  PKG_CONFIG_PATH=$prefix/lib/pkgconfig quietly bash -ec "$(block bash)"
+  PKG_CONFIG_PATH=$prefix/lib/pkgconfig quietly bash -ec "$(block docs/install.md bash)"
   LD_LIBRARY_PATH=$prefix/lib check_app ./app
 
   new_consumer "cmake-$kind"
-  block cmake >CMakeLists.txt
+  block docs/install.md cmake >CMakeLists.txt
   quietly cmake -B build -G Ninja -DCMAKE_PREFIX_PATH="$prefix"
   quietly cmake --build build
   check_app build/app
 
   new_consumer "query-$kind"
-  block capnp streams >query.capnp
-  block cpp streams >query.cc
-  PKG_CONFIG_PATH=$prefix/lib/pkgconfig quietly bash -ec "$(block bash | sed s/registry/query/g)"
+  block docs/streams.md capnp >query.capnp
+  block docs/streams.md cpp >query.cc
+  PKG_CONFIG_PATH=$prefix/lib/pkgconfig quietly bash -ec "$(block docs/install.md bash | sed s/registry/query/g)"
   [[ $(LD_LIBRARY_PATH=$prefix/lib ./app | xargs) == '1000 rows 403 not yours' ]] || fail 'the query gives the wrong output'
 
   new_consumer "sim-$kind"
   cp "$source"/tools/examples/failover{.h,_test.cc} .
-  PKG_CONFIG_PATH=$prefix/lib/pkgconfig quietly bash -ec "$(block bash testing)"
+  PKG_CONFIG_PATH=$prefix/lib/pkgconfig quietly bash -ec "$(block docs/testing.md bash)"
   LD_LIBRARY_PATH=$prefix/lib quietly ./failover_test
-  printf '%s\n' 'cmake_minimum_required(VERSION 3.18)' 'project(test CXX)' "$(block cmake testing)" >CMakeLists.txt
+  printf '%s\n' 'cmake_minimum_required(VERSION 3.18)' 'project(test CXX)' "$(block docs/testing.md cmake)" >CMakeLists.txt
   quietly cmake -B build -G Ninja -DCMAKE_PREFIX_PATH="$prefix"
   quietly cmake --build build
   quietly build/failover_test
@@ -75,7 +75,7 @@ done
 new_consumer elsewhere
 mkdir app
 mv registry.cc app
-block cmake | sed 's|registry.capnp|../registry.capnp|' >app/CMakeLists.txt
+block docs/install.md cmake | sed 's|registry.capnp|../registry.capnp|' >app/CMakeLists.txt
 quietly cmake -S app -B build -G Ninja -DCMAKE_PREFIX_PATH="$prefix"
 quietly cmake --build build
 check_app build/app
@@ -87,11 +87,11 @@ for packages in "$(pkg-config --variable=pc_path pkg-config)" /nonexistent; do
 done
 
 new_consumer meson
-block meson >meson.build
+block docs/install.md meson >meson.build
 mkdir subprojects
-block ini | sed "s|URL_OF_YOUR_CLONE|file://$source|" >subprojects/rpcenv.wrap
+block docs/install.md ini | sed "s|URL_OF_YOUR_CLONE|file://$source|" >subprojects/rpcenv.wrap
 quietly meson setup build --force-fallback-for=rpcenv -Ddebug=false
-quietly ninja -C build -j "$(nproc)"
+quietly ninja -C build -j "$(nproc)" app
 check_app build/app
 [[ $(meson introspect build --targets | grep -o '"type": "executable"' | wc -l) == 1 ]] || fail 'the subproject builds programs'
 

@@ -32,3 +32,9 @@ await() {
 
 has_lines() { [[ -f $1 && $(wc -l <"$1") -ge $2 ]]; }
 has_ended() { ! grep -qs '^State:\s*[^Z[:space:]]' "/proc/$1/status"; }
+
+# block PAGE LANGUAGE [N] prints the page's Nth block of code in that language, by default the first.
+block() {
+  awk -v fence="\`\`\`$2" -v wanted="${3:-1}" '/^```/ { is_inside = $0 == fence && ++seen == wanted; next } is_inside' "$source/$1" |
+    grep '' || fail "$1 has no block number ${3:-1} in $2"
+}

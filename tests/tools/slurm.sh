@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs tools/rpcenv.sbatch on a Slurm of two nodes, in namespaces of its own, since its daemons listen everywhere.
+# Runs tools/rpcenv.sbatch on Slurm, in namespaces of its own, since its daemons listen everywhere.
 # usage, as root: slurm.sh PATH/TO/rpcenv
 set -euo pipefail
 [[ ${2:-} == inside ]] || exec unshare --net --uts --mount "$0" "$1" inside
@@ -20,7 +20,8 @@ ip link add near type veth peer name far
 ip address add 10.77.1.1/24 dev near
 for link in near far; do ip link set $link up; done
 
-mkdir state n1 n2
+nodes=(n1 n2 w1 w2 w3 w4)
+mkdir state "${nodes[@]}"
 chmod 755 .
 export SLURM_CONF=$PWD/slurm.conf
 cat >"$SLURM_CONF" <<END
@@ -37,15 +38,25 @@ TaskPlugin=task/none
 MpiDefault=none
 NodeName=n1 NodeHostname=localhost NodeAddr=127.0.0.1 Port=17001 CPUs=1
 NodeName=n2 NodeHostname=localhost NodeAddr=127.0.0.1 Port=17002 CPUs=1
-PartitionName=all Nodes=ALL Default=YES State=UP
+PartitionName=narrow Nodes=n1,n2 Default=YES State=UP
+SlurmdParameters=config_overrides
+$(for i in 1 2 3 4; do echo "NodeName=w$i NodeHostname=localhost NodeAddr=127.0.0.1 Port=1701$i CPUs=16"; done)
+PartitionName=wide Nodes=w[1-4] State=UP
 END
 mungekey --keyfile munge.key
 start munge munged -F -f --key-file munge.key --socket "$PWD/munge.sock" --pid-file munge.pid --seed-file munge.seed
 await test -S munge.sock
 start controller slurmctld -D
-for node in n1 n2; do start $node slurmd -D -N $node; done
-nodes_are_idle() { [[ $(sinfo -h -t idle -o %D 2>/dev/null) == 2 ]]; }
+for node in "${nodes[@]}"; do start "$node" slurmd -D -N "$node"; done
+nodes_are_idle() { [[ $(sinfo -h -t idle -o %D 2>/dev/null) == "${#nodes[@]}" ]]; }
 await nodes_are_idle
+
+# The command of docs/deploying.md. No task ends before all 64 slots have one.
+cp "$script" .
+touch begun
+for task in {1..64}; do echo "echo >> begun; until [ \$(wc -l < begun) = 64 ]; do sleep 0.5; done; echo $task"; done >tasks.txt
+SBATCH_PARTITION=wide SBATCH_WAIT=1 quietly timeout 120 bash -ec "$(block docs/deploying.md sh)"
+seq 64 | cmp - results.txt || fail 'the documented job gives the wrong output'
 
 # Neither task ends before the other has begun, and a node has one slot.
 for task in 1 2; do
