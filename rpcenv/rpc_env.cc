@@ -52,6 +52,7 @@ RpcEndpointRef detail::LookUp::operator()(BodyPtr reply) const {
 RpcEnv::RpcEnv(const RpcConf& conf)
     : core_(detail::EnvCore::start(conf, or_rpc_error("start the env", detail::make_real_platform))), is_owner_(true) {}
 
+// NOLINTNEXTLINE(bugprone-exception-escape): the conditions rule out the cases in which those calls throw
 RpcEnv::~RpcEnv() {
   if (!is_owner_ || core_->state().is_inherited()) return;
   core_->shutdown();
