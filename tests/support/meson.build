@@ -11,6 +11,7 @@ support_base = declare_dependency(
 )
 support_sources = files(
   'certificates.cc',
+  'descriptor_shortage.cc',
   'errors.cc',
   'folder.cc',
   'forked.cc',

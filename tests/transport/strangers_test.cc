@@ -1,5 +1,4 @@
 // What a real port meets: other programs, silence, other releases, and peers that break the rules.
-#include <sys/resource.h>
 #include <sys/socket.h>
 
 #include <list>
@@ -7,6 +6,7 @@
 #include <gmock/gmock.h>
 
 #include "serialization/frames/failure.h"
+#include "tests/support/descriptor_shortage.h"
 #include "tests/support/log.h"
 #include "tests/support/probe.h"
 #include "tests/support/wire.h"
@@ -70,14 +70,11 @@ TEST(Strangers, AListenerShortOfDescriptorsServesItsPeersAndRecovers) {
   const RpcEndpointRef ref = pair.look_up();
   ask_text(ref, "echo");
   const kj::AutoCloseFd knocker(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  rlimit usual{};
-  ASSERT_EQ(::getrlimit(RLIMIT_NOFILE, &usual), 0);
-  const rlimit none{3, usual.rlim_max};
-  ASSERT_EQ(::setrlimit(RLIMIT_NOFILE, &none), 0);
+  std::optional<DescriptorShortage> shortage(std::in_place);
   connect_to_loopback(knocker, pair.port());
   EXPECT_TRUE(eventually([&] { return !log.text().empty(); }));
   EXPECT_EQ(ask_text(ref, "echo", "served"), "served");
-  ASSERT_EQ(::setrlimit(RLIMIT_NOFILE, &usual), 0);
+  shortage.reset();
   EXPECT_EQ(latecomer.ping(*pair.server.address()).peer.name(), "server");
   EXPECT_TRUE(has_all(log.text(), {"cannot accept", "Too many open files"}));
 }

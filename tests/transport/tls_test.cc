@@ -1,9 +1,8 @@
 // TLS with no socket.
-#include <sys/resource.h>
-
 #include <gmock/gmock.h>
 
 #include "tests/support/certificates.h"
+#include "tests/support/descriptor_shortage.h"
 #include "tests/support/errors.h"
 #include "transport/net/tls_stream.h"
 
@@ -108,12 +107,9 @@ TEST(TlsContext, ARenewalSurvivesAFailedLoadAndAChangeOfDirectory) {
   fs::current_path(start);
 
   install("renewed");
-  rlimit usual{};
-  ASSERT_EQ(::getrlimit(RLIMIT_NOFILE, &usual), 0);
-  const rlimit none{3, usual.rlim_max};
-  ASSERT_EQ(::setrlimit(RLIMIT_NOFILE, &none), 0);
+  std::optional<DescriptorShortage> shortage(std::in_place);
   const std::string meanwhile = Ends(context, "localhost").client.verified_subject();
-  ASSERT_EQ(::setrlimit(RLIMIT_NOFILE, &usual), 0);
+  shortage.reset();
   EXPECT_EQ(meanwhile, "CN=node");
   EXPECT_THAT(warnings, testing::ElementsAre(testing::HasSubstr("Too many open files")));
   EXPECT_EQ(Ends(context, "localhost").client.verified_subject(), "CN=renewed");
