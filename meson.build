@@ -1,7 +1,7 @@
 project(
   'rpcenv',
   'cpp',
-  version: '0.2.0',
+  version: '0.3.0',
   license: 'Apache-2.0',
   meson_version: '>= 1.0.0',
   default_options: ['cpp_std=c++20', 'warning_level=2', 'buildtype=release', 'default_library=static', 'pkgconfig.relocatable=true'],
