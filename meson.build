@@ -16,6 +16,12 @@ cpp = meson.get_compiler('cpp')
 if get_option('b_sanitize') == 'thread'
   add_project_arguments(cpp.get_supported_arguments('-Wno-tsan'), language: 'cpp')
 endif
+# The code knows of a sanitizer by g++'s macro for it.
+foreach sanitizer : ['address', 'thread']
+  if cpp.get_id() == 'clang' and get_option('b_sanitize').contains(sanitizer)
+    add_project_arguments('-D__SANITIZE_@0@__'.format(sanitizer.to_upper()), language: 'cpp')
+  endif
+endforeach
 
 threads = dependency('threads')
 # Not as a system dependency: that would put -isystem /usr/include in the pkg-config file, which breaks <cstdlib>.

@@ -21,7 +21,7 @@ rpcenv_top = files(
   'rpc_stream.cc',
 )
 
-# Fewer units make a whole build quicker, and smaller ones the build after a change. Each takes about 30 s.
+# Fewer units make a whole build quicker, and smaller ones the build after a change.
 library_units = {
   'serialization': [serialization_base, serialization_message, serialization_frames, dispatcher_sources, rpcenv_settings],
   'transport': [transport_credit, transport_streams, transport_session, transport_peers, transport_top],

@@ -52,3 +52,11 @@ configure_release() {
   need "${build_packages[@]}" "${test_packages[@]}"
   configure release -Dtests=enabled -Dwerror=true
 }
+
+# configure_sanitized NAME SANITIZERS OPTIMIZATION [COMPILER FLAGS]. clang takes half of g++'s time to build with them.
+# Version 14 cannot compile a coroutine with the function sanitizer.
+configure_sanitized() {
+  need "${build_packages[@]}" "${test_packages[@]}" clang-14 libclang-rt-14-dev lld-14
+  CXX='ccache clang++-14' CXX_LD=lld-14 configure "$1" -Dtests=enabled -Dwerror=true -Db_sanitize="$2" -Doptimization="$3" \
+    -Db_lundef=false -Dcpp_args="-g1 -fno-sanitize=function ${4:-}"
+}

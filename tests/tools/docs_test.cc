@@ -26,7 +26,9 @@ class Docs : public Job {
   }
 };
 
-TEST_F(Docs, ExamplesAreTheOnesThatAreCompiledAndRun) {
+class Examples : public Docs {};
+
+TEST_F(Examples, ThoseShownAreTheOnesThatAreCompiledAndRun) {
   EXPECT_EQ(first_block("README.md", "cpp"), source("tools/examples/hello.cc"));
   EXPECT_EQ(first_block("docs/guide.md", "capnp"), source("tools/examples/registry.capnp"));
   EXPECT_EQ(first_block("docs/guide.md", "cpp"), source("tools/examples/registry.cc"));
@@ -34,13 +36,13 @@ TEST_F(Docs, ExamplesAreTheOnesThatAreCompiledAndRun) {
   EXPECT_EQ(run(folder, RPCENV_PROGRAM_DIR "/examples/registry").output, "task 1 of app-1\n");
 }
 
-TEST_F(Docs, TheCoroutineServiceCooksCancelsAndWatches) {
+TEST_F(Examples, TheCoroutineServiceCooksCancelsAndWatches) {
   const auto result = run(folder, RPCENV_PROGRAM_DIR "/examples/coroutine_service");
   EXPECT_EQ(result.output, "toast, order 1\nno stew: cancelled\nclosed: endpoint_stopped\n");
   EXPECT_EQ(result.status, 0) << result.errors;
 }
 
-TEST_F(Docs, TheQueryAndTheProtobufExampleAreShownAsTheyRun) {
+TEST_F(Examples, TheQueryAndTheProtobufExampleAreShownAsTheyRun) {
   EXPECT_EQ(first_block("docs/streams.md", "capnp"), source("tools/examples/query.capnp"));
   EXPECT_EQ(first_block("docs/streams.md", "cpp"), source("tools/examples/query.cc"));
   EXPECT_EQ(run(folder, RPCENV_PROGRAM_DIR "/examples/query").output, "1000 rows\n403 not yours\n");
@@ -48,7 +50,7 @@ TEST_F(Docs, TheQueryAndTheProtobufExampleAreShownAsTheyRun) {
   EXPECT_EQ(run(folder, RPCENV_PROGRAM_DIR "/examples/protobuf").output, "8\n");
 }
 
-TEST_F(Docs, ThePermissionsLetOnlyTheOperatorReachTheAdminEndpoint) {
+TEST_F(Examples, ThePermissionsLetOnlyTheOperatorReachTheAdminEndpoint) {
   EXPECT_TRUE(has_all(source("tools/examples/permissions.cc"), {first_block("docs/security.md", "cpp")}));
   const std::string commands = first_block("docs/security.md", "sh");
   run(folder,
@@ -65,13 +67,13 @@ TEST_F(Docs, ThePermissionsLetOnlyTheOperatorReachTheAdminEndpoint) {
   EXPECT_EQ(service.wait().status, 0);
 }
 
-TEST_F(Docs, TheFailOverTestPasses) {
+TEST_F(Examples, TheFailOverTestPasses) {
   EXPECT_EQ(first_block("docs/testing.md", "cpp"), source("tools/examples/failover_test.cc"));
   const auto result = run(folder, "RPCENV_SEEDS= " RPCENV_PROGRAM_DIR "/examples/failover_test");
   EXPECT_EQ(result.output, "the workers always find their master\n") << result.errors;
 }
 
-TEST_F(Docs, TheServiceEndsGracefullyOnSigterm) {
+TEST_F(Examples, TheServiceEndsGracefullyOnSigterm) {
   EXPECT_TRUE(has_all(source("docs/guide.md"), {source("tools/examples/graceful_stop.cc")}));
   Process service(folder, "exec " RPCENV_PROGRAM_DIR "/examples/graceful_stop");
   ASSERT_TRUE(eventually([&] { return service.output().ends_with('\n'); }));
@@ -80,7 +82,7 @@ TEST_F(Docs, TheServiceEndsGracefullyOnSigterm) {
   EXPECT_TRUE(result.status == 0 && result.output.ends_with("\nsaved\n"));
 }
 
-TEST_F(Docs, TheWordCountAgreesWithTheShell) {
+TEST_F(Examples, TheWordCountAgreesWithTheShell) {
   const std::string expected = run(folder, "cat " RPCENV_SOURCE_DIR
                                            "/*/*/*.cc > text; "
                                            "tr -cs A-Za-z '\\n' < text | grep . | LC_ALL=C sort | uniq -c")
