@@ -22,6 +22,16 @@ install_from() (
   mv "$work/home/.local" "$work/$2"
 )
 
+# ccache cannot have a subproject's objects, so they are compiled beside the rest.
+new_consumer meson
+block docs/install.md meson >meson.build
+mkdir subprojects
+block docs/install.md ini | sed "s|URL_OF_YOUR_CLONE|file://$source|" >subprojects/rpcenv.wrap
+quietly meson setup build --force-fallback-for=rpcenv -Ddebug=false
+cd "$work"
+start subproject ninja -C meson/build -j 1 app
+subproject_build=$!
+
 git clone -q "file://$source" clone
 install_from clone shared
 quietly meson dist -C clone/build/install --no-tests
@@ -86,19 +96,15 @@ for packages in "$(pkg-config --variable=pc_path pkg-config)" /nonexistent; do
   grep -iE 'rpcenv|pkg' "$work/last.log" && fail 'find_package(rpcenv QUIET) is not quiet'
 done
 
-new_consumer meson
-block docs/install.md meson >meson.build
-mkdir subprojects
-block docs/install.md ini | sed "s|URL_OF_YOUR_CLONE|file://$source|" >subprojects/rpcenv.wrap
-quietly meson setup build --force-fallback-for=rpcenv -Ddebug=false
-quietly ninja -C build -j "$(nproc)" app
+cd "$work/meson"
+wait "$subproject_build" || fail "the subproject does not build: $(cat "$work/subproject.out")"
 check_app build/app
 [[ $(meson introspect build --targets | grep -o '"type": "executable"' | wc -l) == 1 ]] || fail 'the subproject builds programs'
 
 cd "$work/plain-static"
 read -ra flags < <(PKG_CONFIG_PATH=$prefix/lib/pkgconfig pkg-config --cflags rpcenv)
 compile=(g++ -std=c++20 -Wall -Wextra -Werror -fsyntax-only "${flags[@]}" -xc++)
-find "$prefix/include" -name '*.h' -printf '#include <%P>\n' | while read -r line; do quietly "${compile[@]}" - <<<"$line"; done
+find "$prefix/include" -name '*.h' -printf '%P\n' | quietly xargs -P "$(nproc)" -I HEADER "${compile[@]}" -include HEADER /dev/null
 
 "${compile[@]}" - 2>errors <<'END' && fail 'a wrong reply type compiles'
 #include <rpcenv/rpcenv.h>
