@@ -98,13 +98,14 @@ class Trial {
   const StreamService service_{server_};
 };
 
-TEST(StreamFaults, AtEveryStepEachReaderGetsAPrefixAndAnErrorOrEverything) {
-  for (int fault = 0; fault < static_cast<int>(Trial::Fault::count); ++fault) {
-    int step = 0;
-    for (; !Trial().run(static_cast<Trial::Fault>(fault), step); ++step)
-      ASSERT_FALSE(HasFailure()) << "fault " << fault << " at step " << step;
-    EXPECT_GT(step, 50);
-  }
+class StreamFault : public testing::TestWithParam<int> {};
+INSTANTIATE_TEST_SUITE_P(Each, StreamFault, testing::Range(0, static_cast<int>(Trial::Fault::count)));
+
+TEST_P(StreamFault, AtEveryStepEachReaderGetsAPrefixAndAnErrorOrEverything) {
+  int step = 0;
+  for (; !Trial().run(static_cast<Trial::Fault>(GetParam()), step); ++step)
+    ASSERT_FALSE(HasFailure()) << "at step " << step;
+  EXPECT_GT(step, 50);
 }
 
 TEST(StreamFaults, ManyAtOnceUnderRandomOnesHaveNoGapAndDoNotStall) {
