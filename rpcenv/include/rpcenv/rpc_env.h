@@ -43,7 +43,7 @@ class RpcEnv {
   RpcEnv(const RpcEnv&) = delete;
   RpcEnv& operator=(const RpcEnv&) = delete;
   /// Shuts down and waits for the end. In a handler or callback it does not wait.
-  ~RpcEnv();
+  ~RpcEnv();  // NOLINT(bugprone-exception-escape)
 
   /// The address that it advertises. Absent in client mode.
   const std::optional<RpcAddress>& address() const noexcept;
