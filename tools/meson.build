@@ -11,11 +11,14 @@ endforeach
 library_from_program = library_from_program / get_option('libdir')
 
 subdir('program')
+program_dep = declare_dependency(include_directories: program_includes, dependencies: [rpcenv_dep, capnp_json, capnpc, fmt, glog])
 rpcenv_program = executable(
   'rpcenv',
-  program_sources,
-  include_directories: program_includes,
-  dependencies: [rpcenv_dep, capnp_json, capnpc, cli11, fmt, glog],
+  'program/main.cc',
+  link_with: static_library('program', program_sources, dependencies: program_dep),
+  dependencies: [program_dep, cli11],
+  # It only parses the command line, and CLI11 is slow to optimise.
+  override_options: ['optimization=1'],
   install: true,
   install_rpath: get_option('default_library') == 'static' ? '' : library_from_program,
 )

@@ -8,11 +8,9 @@ subdir('client')
 subdir('executor')
 subdir('driver')
 
-program_units = {
-  'job': [program_os, program_common, program_executor, program_driver],
-  'commands': [program_bench, program_client, files('main.cc')],
-}
-foreach name, sources : program_units
-  # The program's includes start from this folder, so that it cannot reach the library's private headers.
-  program_sources += custom_target(input: sources, output: name + '_unit.cc', kwargs: unit + {'command': [write_unit, '@CURRENT_SOURCE_DIR@', '@INPUT@']})
-endforeach
+# The program's includes start from this folder, so that it cannot reach the library's private headers.
+program_sources += custom_target(
+  input: [program_os, program_common, program_bench, program_client, program_executor, program_driver],
+  output: 'program_unit.cc',
+  kwargs: unit + {'command': [write_unit, '@CURRENT_SOURCE_DIR@', '@INPUT@']},
+)
