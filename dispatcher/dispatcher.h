@@ -25,7 +25,6 @@ template <typename Endpoint>
 class Dispatcher {
  public:
   using EndpointPtr = std::shared_ptr<Endpoint>;
-  enum class Posted : std::uint8_t { taken, no_such_name, stopped };
 
   /// Lets `loop` run the endpoint's inbox, beginning with OnStart. The name and the number must be free.
   /// If it throws, it may be called again.
@@ -49,18 +48,6 @@ class Dispatcher {
     by_registration_.erase(registration);
   }
 
-  /// Calls `make(endpoint, messages)` and posts what it has put there. Unless they are taken, they stay in `messages`.
-  /// `last` is the caller's, for this name alone. It remembers the endpoint, which spares the next call this object's
-  /// lock.
-  template <std::invocable<Endpoint&, MessageQueue&> Make>
-  Posted post(std::string_view name, std::weak_ptr<void>& last, MessageQueue& messages, Make make) const {
-    EndpointPtr endpoint = std::static_pointer_cast<Endpoint>(last.lock());
-    if (!endpoint || !endpoint->inbox().is_open()) last = endpoint = find(name);
-    if (!endpoint) return Posted::no_such_name;
-    make(*endpoint, messages);
-    return endpoint->inbox().post(messages) ? Posted::taken : Posted::stopped;
-  }
-
   /// Lets `post_to` post to every endpoint that has a name. It must not call this object.
   template <std::invocable<Endpoint&> Post>
   void post_to_all(Post post_to) const {
@@ -73,6 +60,14 @@ class Dispatcher {
     const std::shared_lock lock(mutex_);
     const auto found = by_name_.find(name);
     return found == by_name_.end() ? nullptr : found->second;
+  }
+
+  /// The same. `last` is the caller's, for this name alone. It remembers the endpoint, which spares the next call this
+  /// object's lock.
+  EndpointPtr find(std::string_view name, std::weak_ptr<void>& last) const {
+    EndpointPtr endpoint = std::static_pointer_cast<Endpoint>(last.lock());
+    if (!endpoint || !endpoint->inbox().is_open()) last = endpoint = find(name);
+    return endpoint;
   }
 
   bool contains(std::uint64_t registration) const {

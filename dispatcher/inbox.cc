@@ -1,5 +1,7 @@
 #include "dispatcher/inbox.h"
 
+#include <algorithm>
+
 #include "dispatcher/message_loop.h"
 #include "dispatcher/worker.h"
 
@@ -21,6 +23,7 @@ Inbox::Inbox(Concurrency concurrency)
     : concurrency_(concurrency),
       on_start_(std::make_unique<OnStart>(*this)),
       on_backlog_done_(std::make_unique<OnBacklogDone>(*this)),
+      on_given_up_(std::make_unique<OnGivenUp>(*this)),
       on_stop_(std::make_unique<OnStop>(*this)) {}
 
 void Inbox::start(std::shared_ptr<MessageLoop> loop, std::shared_ptr<Recipient> recipient) {
@@ -46,15 +49,19 @@ void Inbox::resume(std::uint64_t sender) {
   schedule_and_unlock(lock);
 }
 
-bool Inbox::advance(State next, std::unique_ptr<InboxMessage>& marker) {
+void Inbox::stop() {
+  const std::lock_guard lock(mutex_);
+  state_ = std::max(state_.load(), State::stopped);
+}
+
+void Inbox::advance(State next, std::unique_ptr<InboxMessage>& marker) {
   MessageQueue unrun;
   std::unique_lock lock(mutex_);
-  if (state_ >= next) return false;
-  state_ = next;
+  if (!marker || state_ == State::closed) return;
+  state_ = std::max(state_.load(), next);
   queue_.push(std::move(marker));
   if (next == State::closed && !loop_) unrun.append(queue_);
   schedule_and_unlock(lock);
-  return true;
 }
 
 std::shared_ptr<MessageLoop> Inbox::loop() const {
@@ -64,9 +71,12 @@ std::shared_ptr<MessageLoop> Inbox::loop() const {
 
 bool Inbox::has_runnable() const {
   if (!loop_ || running_alone_) return false;
-  if (!resumed_.empty() || (state_ != State::open && !held_.empty())) return true;
-  return !queue_.empty() && (workers_ == 0 || !runs_alone(queue_.front()));
+  if (!resumed_.empty() || (!may_hold() && !held_.empty())) return true;
+  return !queue_.empty() && (workers_ == 0 || !runs_alone(queue_.front()) || may_pass_front());
 }
+
+// Before `give_up`, only OnBacklogDone can be waiting for a running handler.
+bool Inbox::may_pass_front() const { return may_hold() && queue_.second() != nullptr && !runs_alone(*queue_.second()); }
 
 void Inbox::schedule_and_unlock(std::unique_lock<std::mutex>& lock) {
   const bool edge = !scheduled_ && has_runnable();
@@ -82,14 +92,14 @@ void Inbox::process(Worker& worker) {
   scheduled_ = false;
   for (bool my_turn = true; my_turn && has_runnable();) {
     MessageQueue taken;
-    const bool may_hold = take(taken);
+    const bool may_be_held = take(taken);
     if (taken.empty()) continue;
     running_alone_ = runs_alone(taken.front());
     const bool more_behind = !queue_.empty() || !resumed_.empty();
     ++workers_;
     schedule_and_unlock(lock);
 
-    my_turn = run(taken, may_hold, more_behind, worker);
+    my_turn = run(taken, may_be_held, more_behind, worker);
 
     lock.lock();
     --workers_;
@@ -104,28 +114,31 @@ void Inbox::process(Worker& worker) {
 
 // Takes what to run next, which may be nothing. Returns whether those messages may yet turn out to be held.
 bool Inbox::take(MessageQueue& taken) {
-  const bool is_open = this->is_open();
-  if (!is_open) resumed_.clear();
-  if (is_open ? !resumed_.empty() : !held_.empty()) {
-    if (auto message = is_open ? held_.next_of(resumed_, *this) : held_.next_of_any()) taken.push(std::move(message));
+  const bool holds = may_hold();
+  if (!holds) resumed_.clear();
+  if (holds ? !resumed_.empty() : !held_.empty()) {
+    if (auto message = holds ? held_.next_of(resumed_, *this) : held_.next_of_any()) taken.push(std::move(message));
     return false;
   }
   if (!has_runnable()) return false;
   if (is_serial()) {
     taken.append(queue_);
-    return is_open;
+    return holds;
   }
   // A concurrent inbox gives out one message at a time, since any of them may block.
-  if (auto message = queue_.pop(); !is_open || !held_.take_if_held(message, *this)) taken.push(std::move(message));
+  MessageQueue passed;
+  if (workers_ > 0 && queue_.front().runs_alone()) passed.push(queue_.pop());
+  if (auto message = queue_.pop(); !holds || !held_.take_if_held(message, *this)) taken.push(std::move(message));
+  queue_.prepend(passed);
   return false;
 }
 
-bool Inbox::run(MessageQueue& taken, bool may_hold, bool more_behind, Worker& worker) {
+bool Inbox::run(MessageQueue& taken, bool may_be_held, bool more_behind, Worker& worker) {
   while (!taken.empty()) {
     try {
       auto message = taken.pop();
       taken.look_ahead();
-      if (may_hold && held_.take_if_held(message, *this)) continue;
+      if (may_be_held && held_.take_if_held(message, *this)) continue;
       if (!loop_->discards() || message->runs_alone()) message->run(more_behind || !taken.empty());
     } catch (...) {
       recipient_->report(std::current_exception());

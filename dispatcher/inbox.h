@@ -34,9 +34,13 @@ class Inbox : public std::enable_shared_from_this<Inbox> {
   /// The held messages of `sender` get another chance.
   void resume(std::uint64_t sender);
 
-  /// Takes no more messages, and runs OnBacklogDone behind those that it has, held ones too. False if it was stopped
-  /// before.
-  bool stop() { return advance(State::stopped, on_backlog_done_); }
+  /// Runs OnBacklogDone behind the messages that it has. In a concurrent inbox, later ones pass it while it waits for
+  /// a running handler, since that handler may be waiting for them.
+  void mark_backlog() { advance(State::open, on_backlog_done_); }
+  /// Takes no more messages.
+  void stop();
+  /// The same. It also holds none any more, and runs OnGivenUp behind them.
+  void give_up() { advance(State::given_up, on_given_up_); }
   /// Takes nothing more, and runs OnStop last. An inbox that never started destroys what it holds instead.
   void close() { advance(State::closed, on_stop_); }
 
@@ -50,22 +54,25 @@ class Inbox : public std::enable_shared_from_this<Inbox> {
   std::shared_ptr<MessageLoop> loop() const;
 
  private:
-  // In this order, though `stopped` may be skipped.
-  enum class State : std::uint8_t { open, stopped, closed };
+  // In this order, though any may be skipped.
+  enum class State : std::uint8_t { open, stopped, given_up, closed };
 
   template <void (Recipient::*step)()>
   class Step;
   using OnStart = Step<&Recipient::on_start>;
   using OnBacklogDone = Step<&Recipient::on_backlog_done>;
+  using OnGivenUp = Step<&Recipient::on_given_up>;
   using OnStop = Step<&Recipient::on_stop>;
 
   bool post_until(State refusing, MessageQueue& messages);
-  bool advance(State next, std::unique_ptr<InboxMessage>& marker);
+  void advance(State next, std::unique_ptr<InboxMessage>& marker);
+  bool may_hold() const { return state_ < State::given_up; }
   bool runs_alone(const InboxMessage& message) const { return is_serial() || message.runs_alone(); }
   bool has_runnable() const;
+  bool may_pass_front() const;
   void schedule_and_unlock(std::unique_lock<std::mutex>& lock);
   bool take(MessageQueue& taken);
-  bool run(MessageQueue& taken, bool may_hold, bool more_behind, Worker& worker);
+  bool run(MessageQueue& taken, bool may_be_held, bool more_behind, Worker& worker);
 
   const Concurrency concurrency_;
   Promptness promptness_;
@@ -75,9 +82,11 @@ class Inbox : public std::enable_shared_from_this<Inbox> {
   std::list<std::uint64_t> resumed_;
   std::shared_ptr<MessageLoop> loop_;
   std::shared_ptr<Recipient> recipient_;  // Held from the start until the last message has run.
-                                          // Made with the inbox, so that a stop needs no memory.
+
+  // Made with the inbox, so that a stop needs no memory.
   std::unique_ptr<InboxMessage> on_start_;
   std::unique_ptr<InboxMessage> on_backlog_done_;
+  std::unique_ptr<InboxMessage> on_given_up_;
   std::unique_ptr<InboxMessage> on_stop_;
   std::atomic<State> state_ = State::open;  // Written under the mutex.
   bool scheduled_ = false;

@@ -14,15 +14,17 @@ namespace rpcenv {
 
 class Inbox;
 
-/// Whoever an inbox's messages are for. The first three run alone, each once, in this order.
+/// Whoever an inbox's messages are for. The first four run alone, each at most once, in this order.
 class Recipient {
  public:
   virtual ~Recipient() = default;
 
   /// Before any message.
   virtual void on_start() {}
-  /// The inbox has been stopped, and the messages that it had then have run. Skipped if it is closed without a stop.
+  /// The messages that were in the inbox at `mark_backlog` have run, except those that are held.
   virtual void on_backlog_done() {}
+  /// The messages that were in the inbox at `give_up` have all run.
+  virtual void on_given_up() {}
   /// After everything else.
   virtual void on_stop() {}
   /// Gets what a message threw, in that message's place.
@@ -72,6 +74,8 @@ class MessageQueue {
 
   bool empty() const { return first_ == nullptr; }
   const InboxMessage& front() const { return *first_; }
+  /// Null if there is only one.
+  const InboxMessage* second() const { return first_->next_; }
 
   void push(std::unique_ptr<InboxMessage> message) {
     InboxMessage* added = message.release();

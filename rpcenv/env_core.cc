@@ -78,7 +78,7 @@ EnvCore::EnvCore(RpcConf resolved, std::shared_ptr<Platform> platform)
       warnings_(conf_.name, *platform_),
       slow_warnings_(conf_.name, *platform_),
       loops_(platform_->runtime(), static_cast<std::size_t>(*conf_.dispatcher_threads), conf_.poll_time),
-      dead_letters_(loops_.shared(), warnings_),
+      dead_letters_(state_, loops_.shared(), warnings_),
       transport_(make_transport()),
       caller_(conf_, state_, *platform_, transport_, loops_, warnings_,
               [this](std::string_view name) {
@@ -122,52 +122,36 @@ void EnvCore::give_back_memory() {
   trim_memory();
 }
 
-void EnvCore::shutdown() {
-  if (!unless_inherited(state_).begin_shutdown()) return;
-  endpoints_.stop_all(EndpointTable::Owner::user);
-  persist([this] { caller_.fail_remote_asks(); });
-  housekeeper_.begin_shutdown();
+void EnvCore::shutdown(Duration limit) {
+  if (unless_inherited(shutdown_).begin(limit)) housekeeper_.begin_shutdown();
 }
 
 void EnvCore::crash() {
   state_.crash();
   loops_.discard_messages();
-  shutdown();
+  shutdown(Duration::zero());
   caller_.fail_timers();
   caller_.fail_all();
 }
 
-// Endpoints stop before connections close, so that their last messages go out, and they take no peer for lost.
 void EnvCore::terminate() {
-  // A handler that is blocked in a call of its own would otherwise hold up the end until that call's deadline.
-  const Duration patience = std::max<Duration>(conf_.shutdown_timeout, std::chrono::milliseconds(50));
-  while (!endpoints_.await_all(EndpointTable::Owner::user, after(caller_.now(), patience))) {
-    persist([this] {
-      caller_.fail_all();
-      endpoints_.fail_calls_through_other_envs();
-    });
-  }
-  persist([this] {
-    caller_.fail_asks();
-    caller_.fail_timers();
-  });
+  shutdown_.stop_endpoints();
   caller_.stop_timer();
   watchdog_.stop();
-  transport_.stop(state_.has_crashed() ? Duration::zero() : conf_.shutdown_timeout);
+  shutdown_.flush();
   status_server_.reset();
-  endpoints_.stop_all(EndpointTable::Owner::library);
-  endpoints_.await_all(EndpointTable::Owner::library, never);
+  persist([this] { endpoints_.stop_verifier(); });
   caller_.completions().close();
   dead_letters_.close();
   loops_.stop();
   flush_log();
 }
 
-void EnvCore::await_termination() {
+bool EnvCore::await_termination(Duration limit) {
   if (unless_inherited(loops_).owns_this_thread()) {
     throw RpcError(ErrorCode::would_deadlock, "await_termination would wait for the thread that it is called on");
   }
-  housekeeper_.await_end();
+  return housekeeper_.await_end(after(caller_.now(), limit));
 }
 
 }  // namespace rpcenv::detail

@@ -9,6 +9,7 @@
 #include "rpcenv/endpoints/endpoint_table.h"
 #include "rpcenv/files/served_files.h"
 #include "rpcenv/housekeeper.h"
+#include "rpcenv/shutdown.h"
 #include "rpcenv/status/snapshot.h"
 #include "rpcenv/status/status_server.h"
 
@@ -41,8 +42,10 @@ class EnvCore : public std::enable_shared_from_this<EnvCore> {
   DeadLetters& dead_letters() { return unless_inherited(dead_letters_); }
   EnvStats stats() const { return take_snapshot(unless_inherited(stats_sources_)); }
 
-  void shutdown();
-  void await_termination();
+  /// It gives up after `limit`.
+  void shutdown(Duration limit = Duration::max());
+  /// False if it has not ended within `limit`.
+  bool await_termination(Duration limit = Duration::max());
   /// For a simulation: a shutdown in which nothing is flushed, and no handler or callback starts any more.
   void crash();
 
@@ -76,6 +79,7 @@ class EnvCore : public std::enable_shared_from_this<EnvCore> {
   ServedFiles files_;
   std::optional<StatusServer> status_server_;
   std::optional<RpcAddress> status_address_;
+  Shutdown shutdown_{state_, caller_, endpoints_, transport_};
   Housekeeper housekeeper_{*platform_};
 };
 

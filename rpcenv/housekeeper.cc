@@ -26,11 +26,13 @@ void Housekeeper::begin_shutdown() {
   changed_.notify_all();
 }
 
-void Housekeeper::await_end() {
+bool Housekeeper::await_end(TimePoint limit) {
   std::unique_lock lock(mutex_);
-  changed_.wait(lock, [this] { return has_ended_; }, {[] { return "the end of an env"; }});
+  if (!changed_.wait_until(lock, limit, [this] { return has_ended_; }, {[] { return "the end of an env"; }}))
+    return false;
   const std::unique_ptr<Thread> joined = std::move(thread_);
   lock.unlock();
+  return true;
 }
 
 void Housekeeper::run(const Chores& chores) {

@@ -30,8 +30,8 @@ class Housekeeper {
   /// Throws if the system refuses the thread.
   void start(Chores chores);
   void begin_shutdown();
-  /// Until `shut_down` has returned.
-  void await_end();
+  /// False if `shut_down` has not returned by `limit`.
+  bool await_end(TimePoint limit);
 
  private:
   void run(const Chores& chores);

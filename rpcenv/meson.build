@@ -19,6 +19,7 @@ rpcenv_top = files(
   'rpc_endpoint_ref.cc',
   'rpc_env.cc',
   'rpc_stream.cc',
+  'shutdown.cc',
 )
 
 # Fewer units make a whole build quicker, and smaller ones the build after a change.

@@ -74,7 +74,7 @@ void RpcEndpoint::watch(const RpcEndpointRef& ref, std::function<void(const RpcE
   HostedEndpoint* hosted = hosted_.get();
   const auto watched = detail::RefState::present(ref);
   auto tell = [hosted, watched, on_gone = std::move(on_gone)](const std::exception_ptr& error) {
-    if (hosted->is_unwinding() || hosted->host().state.is_stopping()) return;
+    if (hosted->work().is_stopping() || hosted->host().state.is_stopping()) return;
     const RpcError why = error ? RpcError::from(error) : RpcError(ErrorCode::endpoint_stopped, "it has stopped");
     on_gone(RpcError(why.code(), std::string(why.reason())).within("watching " + detail::describe(*watched)));
   };
@@ -89,15 +89,10 @@ void EndpointExecutor::submit(detail::WorkPtr work) const {
   HostedEndpoint& endpoint = target_->endpoint;
   endpoint.host().state.check_not_inherited();
   if (may_run_at_once_ && detail::HandlerScope::endpoint() == &endpoint) {
-    const detail::Trace trace = target_->trace;  // The work may destroy this executor.
-    const detail::TraceScope scope(trace);
+    const detail::ContextScope scope(target_->context);
     return work->run();
   }
-  if (!target_->trace) return endpoint.post(std::move(work));
-  endpoint.post(detail::make_work([trace = target_->trace, work = std::move(work)] {
-    const detail::TraceScope scope(trace);
-    work->run();
-  }));
+  endpoint.post(std::move(work), target_->context);
 }
 
 boost::asio::execution_context& EndpointExecutor::context() const {

@@ -103,7 +103,11 @@ void RpcEnv::await_sleep(const AskOptions& length) {
 
 void RpcEnv::shutdown() { core_->shutdown(); }
 
+void RpcEnv::shutdown_within(const AskOptions& limit) { core_->shutdown(*limit.timeout()); }
+
 void RpcEnv::await_termination() { core_->await_termination(); }
+
+bool RpcEnv::await_termination_within(const AskOptions& limit) { return core_->await_termination(*limit.timeout()); }
 
 void RpcEnv::on_dead_letter(std::function<void(const DeadLetter&)> callback) {
   core_->dead_letters().set_callback(std::move(callback));

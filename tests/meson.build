@@ -32,6 +32,7 @@ suites = {
   ),
   'simulation': files(
     'simulation/cluster_test.cc',
+    'simulation/ends_test.cc',
     'simulation/faults_test.cc',
     'simulation/hops_test.cc',
     'simulation/ledger.cc',

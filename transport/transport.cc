@@ -1,7 +1,6 @@
 #include "transport/transport.h"
 
 #include "serialization/base/refusals.h"
-#include "serialization/base/text.h"
 
 namespace rpcenv {
 
@@ -14,19 +13,24 @@ Transport::Transport(const std::shared_ptr<Runtime>& runtime, std::unique_ptr<Ne
       alarm_(network_->make_alarm([this] { table_.tick(); })),
       drained_changed_(*runtime) {}
 
-void Transport::stop(Duration limit) {
+void Transport::leave() {
+  network_->stop_listening();
+  persist([this] { table_.say_leaving(); });
+}
+
+void Transport::drain() {
+  persist([this] { table_.drain(); });
+}
+
+bool Transport::await_drained(TimePoint limit) {
+  std::unique_lock lock(mutex_);
+  return drained_changed_.wait_until(lock, limit, [this] { return drained_; });
+}
+
+void Transport::stop(std::string_view cause) {
   if (std::exchange(stopped_, true)) return;
   network_->stop_listening();
-  persist([this] { table_.drain(); });
-  {
-    std::unique_lock lock(mutex_);
-    drained_changed_.wait_until(lock, after(context_->now(), limit), [this] { return drained_; });
-  }
-  persist([&] {
-    table_.abort(
-        {ErrorCode::env_stopped,
-         fmt::format("this env has shut down, after flushing for {} (spark.rpc.shutdownTimeout)", describe(limit))});
-  });
+  persist([&] { table_.abort({ErrorCode::env_stopped, "this env has shut down, and " + std::string(cause)}); });
   alarm_->stop();
   network_->stop();
 }

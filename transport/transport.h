@@ -18,11 +18,19 @@ class Transport final : private PeerTableOwner {
             std::shared_ptr<TransportListener> listener);
   Transport(const Transport&) = delete;
   Transport& operator=(const Transport&) = delete;
-  ~Transport() override { stop({}); }
+  ~Transport() override { stop("its start has failed"); }
 
   void start() { network_->start(table_); }
-  /// Flushes for at most `limit`, closes everything and ends the I/O threads. Not from one of them.
-  void stop(Duration limit);
+  // The steps of a shutdown, in order.
+
+  /// Stops listening, and asks each peer to send no more requests. This env's own still go out.
+  void leave();
+  /// Takes no more requests, and closes each connection once all for it is written.
+  void drain();
+  /// Whether they have all closed by `limit`.
+  bool await_drained(TimePoint limit);
+  /// Gives up what is left for that `cause`, closes everything and ends the I/O threads. Not from one of them.
+  void stop(std::string_view cause);
 
   const Peer& self() const { return table_.self(); }
   PeerTable& peers() { return table_; }

@@ -4,6 +4,7 @@
 #include <memory>
 #include <mutex>
 #include <unordered_map>
+#include <vector>
 
 namespace rpcenv {
 
@@ -29,6 +30,15 @@ class WeakRegistry {
     const std::lock_guard lock(mutex_);
     const auto found = entries_.find(key);
     return found == entries_.end() ? nullptr : found->second.lock();
+  }
+
+  std::vector<std::shared_ptr<T>> all() const {
+    std::vector<std::shared_ptr<T>> held;
+    const std::lock_guard lock(mutex_);
+    for (const auto& entry : entries_) {
+      if (auto found = entry.second.lock()) held.push_back(std::move(found));
+    }
+    return held;
   }
 
  private:

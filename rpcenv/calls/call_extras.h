@@ -25,7 +25,7 @@ struct CallExtras {
   }
 
   Headers headers;
-  /// These two come from `within`.
+  /// The rest come from `within`.
   TimePoint deadline = never;
   std::vector<std::shared_ptr<Cancellation>> cancellations;
 };

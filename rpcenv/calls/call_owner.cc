@@ -10,16 +10,6 @@ namespace {
 
 constinit std::atomic<std::uint64_t> last_id = 0;
 
-// What all the copies of a `StopDelay` share.
-struct CloseAtEnd {
-  explicit CloseAtEnd(std::shared_ptr<CallOwner> kept) : owner(std::move(kept)) {}
-  CloseAtEnd(const CloseAtEnd&) = delete;
-  CloseAtEnd& operator=(const CloseAtEnd&) = delete;
-  ~CloseAtEnd() { owner->inbox().close(); }
-
-  std::shared_ptr<CallOwner> owner;
-};
-
 }  // namespace
 
 CallOwner::CallOwner(Caller& home, Inbox::Concurrency concurrency, Watchdog& watchdog, Duration slow_time)
@@ -28,17 +18,21 @@ CallOwner::CallOwner(Caller& home, Inbox::Concurrency concurrency, Watchdog& wat
       inbox_(std::make_shared<Inbox>(concurrency)),
       meter_(home.runtime(), watchdog, slow_time) {}
 
-void CallOwner::begin_life() {
-  persist([this] { own_delay_ = StopDelay({std::make_shared<CloseAtEnd>(shared_from_this()), this}); });
+StopDelay CallOwner::delay_stop(bool is_accepted_work, bool is_progress) {
+  const bool is_cancelled = cancelled_ >= (is_accepted_work ? Cancels::all : Cancels::background);
+  return {shared_from_this(), is_cancelled ? AcceptedWork::Piece() : work_.begin(is_progress)};
 }
 
-StopDelay CallOwner::begin_unwinding() {
-  StopDelay last = std::exchange(own_delay_, {});
-  persist([this] {
-    home_.fail_calls_of(*this);
-    for (const auto& other : other_callers()) other->fail_calls_of(*this);
+void CallOwner::fail_calls(Cancels which) {
+  persist([&] {
+    home_.fail_calls_of(*this, which);
+    for (const auto& other : other_callers()) other->fail_calls_of(*this, which);
   });
-  return last;
+}
+
+void CallOwner::unwind(Cancels which) {
+  cancelled_ = which;
+  fail_calls(which);
 }
 
 void CallOwner::on_call_through(Caller& caller) {

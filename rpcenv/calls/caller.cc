@@ -7,6 +7,7 @@
 #include "rpcenv/calls/ref_state.h"
 #include "rpcenv/calls/waiter.h"
 #include "serialization/base/refusals.h"
+#include "serialization/frames/header_codec.h"
 #include "transport/streams/stream.h"
 
 namespace rpcenv::detail {
@@ -21,6 +22,13 @@ void fail_in_child(CompletionPtr completion) {
     completion->invoke(std::make_exception_ptr(EnvState::inherited_error()), nullptr);
   };
   target.place == Completion::Place::own_executor ? target.post(make_work(std::move(fail))) : fail();
+}
+
+// A call that is made within another works for that request, whichever thread makes it.
+RequestContext context_for(const AskOptions& options) {
+  RequestContext context = RequestContext::current();
+  if (const CallExtras* extras = CallExtras::of(options)) context.is_accepted_work |= !extras->cancellations.empty();
+  return context;
 }
 
 // Why a call that would have until `deadline` must not start at `time`.
@@ -76,12 +84,19 @@ Caller::Caller(const RpcConf& conf, const EnvState& state, Platform& platform, T
 bool Caller::try_send(const std::shared_ptr<const RefState>& route, const BodyPtr& body,
                       const AskOptions& options) try {
   state_.check_not_inherited();
+  if (state_.is_stopping() && refuses_send(*route, options))
+    return peers_.refuse(*route, {.body = body, .headers = encode_headers(options.headers())});
   if (needs_envelope(options)) return try_send_in_envelope({CallKind::send, route, body, 0, options});
   return peers_.send(route, {.body = body}, HandlerScope::take_flush());
 } catch (const RpcError& error) {
   std::rethrow_exception(failure_of(CallKind::send, *route, error));
 } catch (...) {
   rethrow_as_rpc_error("send");
+}
+
+// Sends to other envs go on until the flush, but one to this env is new work.
+bool Caller::refuses_send(const Route& route, const AskOptions& options) const {
+  return !state_.admits(context_for(options).is_accepted_work) && peers_.peer_of(route) == peers_.self();
 }
 
 bool Caller::needs_envelope(const AskOptions& options) const {
@@ -112,13 +127,12 @@ void Caller::start(CallRequest request, CompletionPtr completion) {
 
 CallId Caller::start(CallRequest&& request, CompletionPtr completion, Flush flush) try {
   state_.check_not_inherited();
-  // A periodic task goes on long after the request that began it, and so is no part of its trace.
-  if (!needs_envelope(request.options) || request.kind == CallKind::tick)
+  request.context = context_for(request.options);
+  if (!is_request(request.kind) || !needs_envelope(request.options))
     return launch(request, std::move(completion), flush);
-  const auto envelope = request.envelope =
-      is_request(request.kind) ? std::make_shared<Envelope>(*this, request) : nullptr;
-  const CallId id = launch(request, with_context(std::move(completion), envelope), flush);
-  if (envelope) envelope->pass_cancellation_to(id);
+  const auto envelope = request.envelope = std::make_shared<Envelope>(*this, request);
+  const CallId id = launch(request, with_envelope(std::move(completion), envelope), flush);
+  envelope->pass_cancellation_to(id);
   return id;
 } catch (...) {
   rethrow_as_rpc_error("start the call");
@@ -127,6 +141,15 @@ CallId Caller::start(CallRequest&& request, CompletionPtr completion, Flush flus
 CallId Caller::start_step(CallRequest request, Continuation next) {
   const HandlerScope nobody(nullptr, true);
   return launch(request, continue_with(std::move(next)), Flush::posted);
+}
+
+CallId Caller::start_timer(Duration length, std::function<void()> ring) {
+  CallRequest timer = timer_request(CallKind::sleep, length);
+  timer.context.is_accepted_work = true;
+  return start_step(std::move(timer),
+                    [ring = std::move(ring)](const std::exception_ptr& error, const BodyPtr& /*none*/) {
+                      if (!error) ring();
+                    });
 }
 
 CallId Caller::launch(CallRequest& request, CompletionPtr completion, Flush flush) {
@@ -144,11 +167,12 @@ CallId Caller::launch(CallRequest& request, CompletionPtr completion, Flush flus
                     request.route,
                     request.reply_type,
                     std::move(completion),
-                    is_owned ? maker->delay_stop() : StopDelay(),
+                    is_owned ? maker->delay_stop(request.context.is_accepted_work) : StopDelay(),
                     began,
                     timeout,
                     request.procedure,
-                    request.opens};
+                    request.opens,
+                    request.context};
   TimePoint deadline = request.has_deadline ? after(began, timeout) : never;
   if (const TimePoint inherited = request.envelope ? request.envelope->deadline() : never; inherited < deadline) {
     deadline = inherited;
@@ -195,17 +219,19 @@ void Caller::hand_over(CallRequest& request, CallId id, TimePoint time, TimePoin
     return procedure->start(*this, std::move(request), id);
   }
   if (is_timer(request.kind)) {
-    if (timers_have_ended_) throw RpcError(ErrorCode::env_stopped, "this env has shut down");
+    const bool is_outside = !request.context.is_accepted_work && HandlerScope::endpoint() == nullptr;
+    if (timers_have_ended_ || (is_outside && state_.is_stopping())) throw given_up(GiveUp::env_stopped, Ran::no);
     return;
   }
   if (request.kind == CallKind::reply) {
     // As with any later answer to an ask, nothing happens to one that is not the first.
-    if (!as_reply(*request.route).start(std::move(request.body), id)) on_admitted(id);
+    if (!as_reply(*request.route).start(id)) on_admitted(id);
     return;
   }
   const bool is_send = request.kind == CallKind::send;
   // Looked at once the call is pending, so that either this or the shutdown fails it.
-  if (!is_send && state_.is_stopping()) throw RpcError(ErrorCode::env_stopped, "this env has shut down");
+  if (!state_.admits(request.context.is_accepted_work) && (!is_send || peers_.peer_of(*request.route) == peers_.self()))
+    throw given_up(GiveUp::env_stopped, Ran::no);
   peers_.send(request.route,
               {.body = std::move(request.body),
                .headers = request.envelope ? request.envelope->headers() : nullptr,
@@ -222,6 +248,7 @@ BodyPtr Caller::await(CallRequest request) try {
   const CallKind kind = request.kind;
   const RoutePtr route = request.route;
   check_may_block(kind, *route);
+  request.context = context_for(request.options);
   const auto envelope = request.envelope =
       is_request(kind) && needs_envelope(request.options) ? std::make_shared<Envelope>(*this, request) : nullptr;
   const auto link = kind == CallKind::send ? nullptr : route->remembered();
@@ -331,18 +358,20 @@ void Caller::cancel(CallId call) {
   if (!state_.is_inherited()) give_up(call, GiveUp::cancelled);
 }
 
-void Caller::fail_calls_of(const CallOwner& endpoint) {
-  const auto ends_with_it = [](const OutgoingCall& call) {
-    return call.owner || call.kind == CallKind::reply || call.kind == CallKind::stream;
+void Caller::fail_calls_of(const CallOwner& endpoint, Cancels which) {
+  const auto ends_with_it = [which](const OutgoingCall& call) {
+    return (call.owner || call.kind == CallKind::reply || call.kind == CallKind::stream) &&
+           (which == Cancels::all || !call.context.is_accepted_work);
   };
   give_up(pending_.find_group(endpoint.id(), ends_with_it), GiveUp::owner_stopped);
 }
 
-void Caller::fail_remote_asks() {
-  const auto is_remote_ask = [self = peers_.self().id](const OutgoingCall& call) {
-    return call.awaits_reply() && call.route->peer != self;
+void Caller::fail_background_calls() {
+  const auto ends_at_once = [self = peers_.self().id](const OutgoingCall& call) {
+    if (call.context.is_accepted_work) return false;
+    return is_timer(call.kind) ? !call.owner : call.awaits_reply() && call.route->peer != self;
   };
-  give_up(pending_.find_all(is_remote_ask), GiveUp::env_stopped);
+  give_up(pending_.find_all(ends_at_once), GiveUp::env_stopped);
 }
 
 void Caller::fail_asks() { give_up(pending_.find_all(std::mem_fn(&OutgoingCall::awaits_reply)), GiveUp::env_stopped); }
@@ -396,11 +425,11 @@ void Caller::give_up(CallId id, GiveUp cause) {
 PeerTable::Withdrawal Caller::withdraw(const OutgoingCall& call, CallId id, GiveUp cause) {
   if (is_timer(call.kind)) return {Stage::outbox, {}};
   if (call.kind != CallKind::reply) return peers_.withdraw(*call.route, id);
-  const RpcError for_asker =
-      cause == GiveUp::cancelled
-          ? RpcError(ErrorCode::no_reply, "its handler gave up waiting for room for the reply", Ran::yes)
-          : RpcError(ErrorCode::endpoint_stopped, "the endpoint stopped while the reply waited for room", Ran::yes);
-  return {as_reply(*call.route).withdraw(for_asker) ? Stage::outbox : Stage::reply, {}};
+  // A stop has no time to wait for room, but the reply is in memory already and need not be lost.
+  std::optional<RpcError> for_asker;
+  if (cause == GiveUp::cancelled)
+    for_asker.emplace(ErrorCode::no_reply, "its handler gave up waiting for room for the reply", Ran::yes);
+  return {as_reply(*call.route).withdraw(for_asker) && for_asker ? Stage::outbox : Stage::reply, {}};
 }
 
 }  // namespace rpcenv::detail

@@ -53,8 +53,10 @@ class Caller {
   void start(CallRequest request, CompletionPtr completion);
   /// Every failure goes to `completion`. Returns 0 if that has happened already.
   CallId start(CallRequest&& request, CompletionPtr completion, Flush flush);
-  /// Starts a call of the library's own. No interceptor sees it, and it belongs to no endpoint or trace.
+  /// Starts a call of the library's own. No interceptor sees it, and it belongs to no endpoint.
   CallId start_step(CallRequest request, Continuation next);
+  /// The same for a timer, which goes on while a shutdown finishes its work. `ring` is not called if it is cancelled.
+  CallId start_timer(Duration length, std::function<void()> ring);
   /// Blocks for the reply, and throws every failure.
   BodyPtr await(CallRequest request);
   /// Throws `would_deadlock` if nothing could answer the calling thread along `route`.
@@ -78,10 +80,11 @@ class Caller {
   void cancel(CallId call);
   /// For the stop of `endpoint`: the calls whose callbacks it would run, the streams that it has opened, and its
   /// replies that wait for room.
-  void fail_calls_of(const CallOwner& endpoint);
+  void fail_calls_of(const CallOwner& endpoint, Cancels which);
 
-  /// For a shutdown. Only `fail_all` and `fail_all_of` also fail the sends and replies that wait for room.
-  void fail_remote_asks();
+  /// For a shutdown. The first is for the sleeps, and the asks to other envs, that work for no request.
+  /// Only `fail_all` and `fail_all_of` also end the sends and replies that wait for room.
+  void fail_background_calls();
   void fail_asks();
   /// Later ones fail too.
   void fail_timers();
@@ -102,6 +105,7 @@ class Caller {
   Duration timeout_of(const CallRequest& request) const;
   bool needs_envelope(const AskOptions& options) const;
   bool try_send_in_envelope(const CallRequest& request);
+  bool refuses_send(const Route& route, const AskOptions& options) const;
   CallId launch(CallRequest& request, CompletionPtr completion, Flush flush);
   void hand_over(CallRequest& request, CallId id, TimePoint time, TimePoint deadline, Flush flush);
   void on_reply(const Peer& sender, OutgoingCall&& call, BodyPtr reply, Completions::Batch& batch);

@@ -47,6 +47,7 @@ void Completions::Batch::complete(OutgoingCall&& call, std::exception_ptr error,
   auto finish = [call = std::move(call), error = std::move(error), reply = std::move(reply)]() mutable {
     if (reply) error = check_reply(call.kind, *call.route, *reply);
     if (error) reply.reset();
+    const ContextScope scope(std::move(call.context));
     call.completion->invoke(std::move(error), std::move(reply));
   };
   if (completion.place == Completion::Place::own_executor) {

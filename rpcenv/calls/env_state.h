@@ -12,9 +12,24 @@ namespace rpcenv::detail {
 /// touch nothing. Any thread may call it.
 class EnvState {
  public:
-  /// False the second time.
-  bool begin_shutdown() { return !is_stopping_.exchange(true); }
-  bool is_stopping() const { return is_stopping_.load(); }
+  /// The steps of a shutdown, in order.
+  enum class Phase : std::uint8_t {
+    running,
+    finishing,    ///< It takes no new work, and the calls of the work that it has accepted go on.
+    stopping,     ///< Its endpoints are stopped, and all new asks fail.
+    out_of_time,  ///< Their backlogs are refused.
+  };
+
+  /// False unless it was in an earlier one.
+  bool enter(Phase phase) {
+    Phase before = phase_.load();
+    while (before < phase && !phase_.compare_exchange_weak(before, phase)) continue;
+    return before < phase;
+  }
+  Phase phase() const { return phase_.load(); }
+  bool is_stopping() const { return phase() != Phase::running; }
+  /// Whether new work of this kind may begin.
+  bool admits(bool is_accepted_work) const { return phase() <= (is_accepted_work ? Phase::finishing : Phase::running); }
 
   /// Only in a simulation. No code of a user's starts any more, apart from destructors.
   void crash() { has_crashed_ = true; }
@@ -32,7 +47,7 @@ class EnvState {
 
   static inline constinit std::atomic<std::uint32_t> forks_so_far_ = 0;
   const std::uint32_t forks_ = count_forks();
-  std::atomic<bool> is_stopping_ = false;
+  std::atomic<Phase> phase_ = Phase::running;
   std::atomic<bool> has_crashed_ = false;
 };
 

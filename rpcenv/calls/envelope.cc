@@ -14,23 +14,21 @@ InterceptedCall::Kind public_kind(CallKind kind) {
   return kind == CallKind::stream ? InterceptedCall::Kind::stream : InterceptedCall::Kind::ask;
 }
 
-class CompletionInContext final : public Completion {
+class CompletionInEnvelope final : public Completion {
  public:
-  CompletionInContext(CompletionPtr inner, std::shared_ptr<Envelope> envelope)
+  CompletionInEnvelope(CompletionPtr inner, std::shared_ptr<Envelope> envelope)
       : Completion(inner->place), inner_(std::move(inner)), envelope_(std::move(envelope)) {
     canceller = inner_->canceller;
-    if (const Trace* trace = TraceScope::current(); trace != nullptr && place != Place::at_once) trace_ = *trace;
   }
 
   void invoke(std::exception_ptr error, BodyPtr reply) override {
-    if (envelope_ && envelope_->interception().awaits_outcome()) {
+    if (envelope_->interception().awaits_outcome()) {
       Interception& interception = envelope_->interception();
       persist([&] {
         place == Place::at_once ? interception.end_elsewhere(error_in(error), reply)
                                 : interception.end(error_in(error), reply);
       });
     }
-    const TraceScope scope(trace_);
     inner_->invoke(std::move(error), std::move(reply));
   }
   void post(WorkPtr work) override { inner_->post(std::move(work)); }
@@ -39,7 +37,6 @@ class CompletionInContext final : public Completion {
  private:
   const CompletionPtr inner_;
   const std::shared_ptr<Envelope> envelope_;
-  Trace trace_;
 };
 
 }  // namespace
@@ -51,8 +48,8 @@ Envelope::Envelope(Caller& caller, const CallRequest& request) : caller_(caller)
     deadline_ = extras->deadline;
     for (const auto& cancellation : extras->cancellations) cancellations_.emplace_back(cancellation, 0);
   }
-  if (const Trace* trace = TraceScope::current(); trace != nullptr && !call.headers.contains("traceparent"))
-    call.headers.insert((*trace)->begin(), (*trace)->end());
+  if (const Headers* trace = RequestContext::current_trace(); trace != nullptr && !call.headers.contains("traceparent"))
+    call.headers.insert(trace->begin(), trace->end());
   if (!caller.conf().interceptors.empty()) {
     call.kind = public_kind(request.kind);
     call.endpoint = request.route->lane;
@@ -84,8 +81,8 @@ bool Envelope::is_cancelled() const {
   return std::ranges::any_of(cancellations_, [](const auto& entry) { return entry.first->has_fired(); });
 }
 
-CompletionPtr with_context(CompletionPtr completion, std::shared_ptr<Envelope> envelope) {
-  return std::make_unique<CompletionInContext>(std::move(completion), std::move(envelope));
+CompletionPtr with_envelope(CompletionPtr completion, std::shared_ptr<Envelope> envelope) {
+  return std::make_unique<CompletionInEnvelope>(std::move(completion), std::move(envelope));
 }
 
 std::optional<RpcError> error_in(const std::exception_ptr& error) {

@@ -9,7 +9,7 @@
 #include "rpcenv/calls/call_extras.h"
 #include "rpcenv/calls/call_request.h"
 #include "rpcenv/calls/interception.h"
-#include "rpcenv/calls/trace_scope.h"
+#include "rpcenv/calls/request_context.h"
 
 namespace rpcenv::detail {
 
@@ -18,7 +18,7 @@ namespace rpcenv::detail {
 class Envelope {
  public:
   static bool is_needed(const AskOptions& options, bool has_interceptors) {
-    return has_interceptors || CallExtras::of(options) != nullptr || TraceScope::current() != nullptr;
+    return has_interceptors || CallExtras::of(options) != nullptr || RequestContext::current_trace() != nullptr;
   }
 
   /// Runs the interceptors, so on the thread that makes the call.
@@ -46,8 +46,8 @@ class Envelope {
   std::vector<std::pair<std::shared_ptr<Cancellation>, std::uint64_t>> cancellations_;  // With our listener's number.
 };
 
-/// `completion`, but it first tells the interceptors of `envelope`, which may be null, and runs in the present trace.
-CompletionPtr with_context(CompletionPtr completion, std::shared_ptr<Envelope> envelope);
+/// `completion`, but it first tells the interceptors of `envelope`.
+CompletionPtr with_envelope(CompletionPtr completion, std::shared_ptr<Envelope> envelope);
 
 /// Absent if `error` is null.
 std::optional<RpcError> error_in(const std::exception_ptr& error);

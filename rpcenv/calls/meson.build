@@ -1,4 +1,5 @@
 rpcenv_calls = files(
+  'accepted_work.cc',
   'call_owner.cc',
   'call_request.cc',
   'callback_inbox.cc',

@@ -9,6 +9,7 @@
 
 #include "rpcenv/calls/call_owner.h"
 #include "rpcenv/calls/pending_calls.h"
+#include "rpcenv/calls/request_context.h"
 #include "transport/peers/peer_table.h"
 
 namespace rpcenv::detail {
@@ -45,6 +46,7 @@ struct OutgoingCall {
   Duration timeout;
   std::shared_ptr<Procedure> procedure;
   Stream* opens;
+  RequestContext context;
 };
 
 /// The route of a reply that waits for room, back to the env that asked.
@@ -56,9 +58,9 @@ class ReplyRoute : public Route {
   /// The endpoint that was asked.
   virtual const CallOwner& replier() const = 0;
   /// Starts the wait, whose end the transport reports under `ticket`. False if the ask has its answer already.
-  virtual bool start(BodyPtr reply, CallId ticket) const = 0;
-  /// Gives the asker `error` in place of the reply. False if that no longer waits.
-  virtual bool withdraw(const RpcError& error) const = 0;
+  virtual bool start(CallId ticket) const = 0;
+  /// Gives the asker `error` in place of the reply or, with no error, the reply at once. False if that no longer waits.
+  virtual bool withdraw(const std::optional<RpcError>& error) const = 0;
 };
 
 /// Such as "'scheduler' at 10.0.0.7:7077".

@@ -11,13 +11,13 @@ namespace {
 
 class RequestMessage final : public InboxMessage {
  public:
-  RequestMessage(HostedEndpoint& endpoint, Arrival&& request, TimePoint arrived)
-      : endpoint_(endpoint), request_(std::move(request)), arrived_(arrived) {}
+  RequestMessage(HostedEndpoint& endpoint, bool is_progress, Arrival&& request, TimePoint arrived)
+      : endpoint_(endpoint), piece_(endpoint.work(), is_progress), request_(std::move(request)), arrived_(arrived) {}
 
   void run(bool more_waiting) override {
     const HandlerScope scope(&endpoint_, more_waiting);
     request_.receipt.mark_started();
-    endpoint_.handle(request_, arrived_);
+    endpoint_.handle(request_, arrived_, piece_.is_progress());
   }
   std::uint64_t sender() const override { return static_cast<std::uint64_t>(request_.receipt.link().peer().id); }
   bool must_wait(Inbox& inbox) const override {
@@ -33,6 +33,7 @@ class RequestMessage final : public InboxMessage {
 
  private:
   HostedEndpoint& endpoint_;
+  AcceptedWork::Piece piece_;  // It ends after the receipt, whose refund may bring the next request.
   Arrival request_;
   TimePoint arrived_;
 };
@@ -50,38 +51,46 @@ void ArrivalRouter::on_arrivals(Link& link, std::span<Arrival> arrivals) {
   }
 }
 
-// They are for one endpoint, and cost one lock and at most one wake-up.
+// They are for one endpoint.
 void ArrivalRouter::on_requests(const Peer& sender, std::span<Arrival> requests) {
-  using Posted = Dispatcher<HostedEndpoint>::Posted;
   const std::string& name = requests.front().receipt.lane();
-  MessageQueue messages;
-  const Posted posted = dispatcher_.post(
-      name, requests.front().receipt.recipient(), messages, [&](HostedEndpoint& endpoint, MessageQueue& made) {
-        endpoint.events().before_message_from(sender);
-        const TimePoint time = caller_.now();
-        std::size_t bytes = 0;
-        for (Arrival& request : requests) {
-          bytes += request.receipt.cost();
-          request.receipt.mark_queued();
-          persist([&] { made.push(std::make_unique<RequestMessage>(endpoint, std::move(request), time)); });
-        }
-        endpoint.meter().on_queued(requests.size(), bytes, time);
-      });
-  if (posted == Posted::no_such_name) {
-    const RpcError why = no_endpoint(sender, name);
+  const auto endpoint = dispatcher_.find(name, requests.front().receipt.recipient());
+  const bool is_stopping = caller_.state().is_stopping();
+  if (!endpoint) {
+    const RpcError why = is_stopping ? shutting_down(sender)
+                                     : RpcError(ErrorCode::not_found, "there is no endpoint named " + quote(name));
     for (Arrival& request : requests) dead_letters_.refuse(std::move(request), why);
+  } else if (is_stopping && sender.socket_address() && name != verifier_name) {
+    // These were under way when the shutdown began. An asker can go elsewhere, but a sender would never know.
+    for (Arrival& request : requests) {
+      request.call == 0 ? post(*endpoint, sender, {&request, 1})
+                        : dead_letters_.refuse(std::move(request), shutting_down(sender));
+    }
+  } else {
+    post(*endpoint, sender, requests);
   }
-  if (messages.empty()) return;
-  // They have lost a race with a stop. If that is a shutdown's, they end as they would have a moment later.
-  const RpcError why = caller_.state().is_stopping()
-                           ? no_endpoint(sender, name)
-                           : RpcError(ErrorCode::endpoint_stopped, "the endpoint has stopped");
-  while (!messages.empty()) dead_letters_.refuse(static_cast<RequestMessage&>(*messages.pop()).take(), why);
 }
 
-RpcError ArrivalRouter::no_endpoint(const Peer& sender, std::string_view name) const {
-  if (!caller_.state().is_stopping()) return {ErrorCode::not_found, "there is no endpoint named " + quote(name)};
-  return {sender.socket_address() ? ErrorCode::peer_stopped : ErrorCode::env_stopped, "its env is shutting down"};
+// They cost one lock and at most one wake-up.
+void ArrivalRouter::post(HostedEndpoint& endpoint, const Peer& sender, std::span<Arrival> requests) {
+  endpoint.events().before_message_from(sender);
+  const TimePoint time = caller_.now();
+  const bool is_progress = endpoint.work().begin_many(requests.size());
+  MessageQueue messages;
+  std::size_t bytes = 0;
+  for (Arrival& request : requests) {
+    bytes += request.receipt.cost();
+    request.receipt.mark_queued();
+    persist([&] { messages.push(std::make_unique<RequestMessage>(endpoint, is_progress, std::move(request), time)); });
+    if (request.receipt) const AcceptedWork::Piece refused_memory(endpoint.work(), false);
+  }
+  endpoint.meter().on_queued(requests.size(), bytes, time);
+  if (endpoint.inbox().post(messages)) return;
+  // They have lost a race with a stop.
+  const RpcError why = caller_.state().is_stopping()
+                           ? shutting_down(sender)
+                           : RpcError(ErrorCode::endpoint_stopped, "the endpoint has stopped");
+  while (!messages.empty()) dead_letters_.refuse(static_cast<RequestMessage&>(*messages.pop()).take(), why);
 }
 
 void ArrivalRouter::on_undelivered(std::string_view lane, Outgoing message, const RpcError& why, OutboxCharge charge) {

@@ -34,7 +34,7 @@ class ArrivalRouter final : public TransportListener {
 
  private:
   void on_requests(const Peer& sender, std::span<Arrival> requests);
-  RpcError no_endpoint(const Peer& sender, std::string_view name) const;
+  void post(HostedEndpoint& endpoint, const Peer& sender, std::span<Arrival> requests);
 
   const Dispatcher<HostedEndpoint>& dispatcher_;
   Caller& caller_;

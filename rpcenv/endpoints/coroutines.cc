@@ -7,15 +7,15 @@ namespace rpcenv::detail {
 
 namespace asio = boost::asio;
 
-void Coroutines::spawn(const EndpointExecutor& executor, Coroutine coroutine, OnEnd on_end) {
+void Coroutines::spawn(const EndpointExecutor& executor, Coroutine coroutine, bool is_handler, OnEnd on_end) {
   const auto signal = std::make_shared<asio::cancellation_signal>();
   std::unique_lock lock(mutex_);
-  const auto position = signals_.insert(signals_.end(), signal);
+  const auto position = running_.insert(running_.end(), {signal, is_handler});
   lock.unlock();
   auto finish = [this, position, signal, on_end = std::move(on_end)](const std::exception_ptr& thrown) mutable {
     {
       const std::lock_guard erasing(mutex_);
-      signals_.erase(position);
+      running_.erase(position);
     }
     std::exchange(on_end, nullptr)(thrown);
   };
@@ -23,12 +23,13 @@ void Coroutines::spawn(const EndpointExecutor& executor, Coroutine coroutine, On
                  asio::bind_cancellation_slot(signal->slot(), std::move(finish)));
 }
 
-void Coroutines::cancel_all() {
+void Coroutines::cancel(Cancels which) {
   std::unique_lock lock(mutex_);
-  const auto signals = signals_;
+  const auto running = running_;
   lock.unlock();
-  for (const auto& running : signals) {
-    if (const auto signal = running.lock()) signal->emit(asio::cancellation_type::terminal);
+  for (const auto& [weak, is_handler] : running) {
+    const auto signal = weak.lock();
+    if (signal && (which == Cancels::all || !is_handler)) signal->emit(asio::cancellation_type::terminal);
   }
 }
 

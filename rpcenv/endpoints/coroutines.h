@@ -10,6 +10,8 @@
 #include <rpcenv/detail/handler.h>
 #include <rpcenv/endpoint_executor.h>
 
+#include "rpcenv/calls/call_owner.h"
+
 namespace rpcenv::detail {
 
 /// The running coroutines of one endpoint, so that its stop can cancel them. For that endpoint's handlers only.
@@ -19,14 +21,19 @@ class Coroutines {
   using OnEnd = std::function<void(const std::exception_ptr&)>;
 
   /// Runs `coroutine` up to its first wait.
-  void spawn(const EndpointExecutor& executor, Coroutine coroutine, OnEnd on_end);
+  void spawn(const EndpointExecutor& executor, Coroutine coroutine, bool is_handler, OnEnd on_end);
   /// While no other handler runs.
-  void cancel_all();
+  void cancel(Cancels which);
 
  private:
+  struct Running {
+    // It lasts as long as its coroutine, which a crash may destroy before its end.
+    std::weak_ptr<boost::asio::cancellation_signal> signal;
+    bool is_handler;
+  };
+
   std::mutex mutex_;
-  // Each lasts as long as its coroutine, which a crash may destroy before its end.
-  std::list<std::weak_ptr<boost::asio::cancellation_signal>> signals_;
+  std::list<Running> running_;
 };
 
 }  // namespace rpcenv::detail

@@ -38,9 +38,9 @@ void DeadLetters::add(std::string_view endpoint, BodyPtr message, const BodyPtr&
       (*callback)(letter);
     }));
   }
-  // Messages that cross with a shutdown are to be expected.
-  const bool expected = reason.code() == ErrorCode::peer_stopped || reason.code() == ErrorCode::env_stopped;
-  expected ? warnings_.note_lazily(text) : warnings_.log_lazily(text);
+  if (!state_.is_stopping() && warnings_.log_lazily(text)) return;
+  lock.lock();
+  if (untold_++ == 0) first_untold_ = fmt::format("{}: {}", quote(endpoint), reason.what());
 }
 
 void DeadLetters::refuse(Arrival request, const RpcError& why) {
@@ -52,6 +52,10 @@ void DeadLetters::refuse(Arrival request, const RpcError& why) {
 void DeadLetters::close() {
   inbox_.close();
   set_callback(nullptr);
+  const std::lock_guard lock(mutex_);
+  if (untold_ == 0) return;
+  warnings_.log_always(fmt::format("dropped {} {} not logged above, the first to {}", untold_,
+                                   untold_ == 1 ? "message" : "messages", first_untold_));
 }
 
 }  // namespace rpcenv::detail

@@ -44,29 +44,34 @@ RpcEndpointRef EndpointTable::add(const std::string& name, std::shared_ptr<RpcEn
     dispatcher_.add(name, registration, hosted, loop);
   });
   budget->on_registered(here.inbox_limit);
-  ++unfinished_[static_cast<std::size_t>(owner)];
+  name == verifier_name ? void(has_verifier_ = true) : void(++unfinished_);
   if (owner == Owner::user) persist([&] { observer_(ref); });
   return ref;
 }
 
 void EndpointTable::stop(HostedEndpoint& endpoint) {
   const LockScope scope;
-  const std::lock_guard lock(mutex_);
-  stop_locked(endpoint);
+  std::unique_lock lock(mutex_);
+  if (!stop_locked(endpoint)) return;
+  lock.unlock();
+  persist([&] { endpoint.watch_progress(ProgressTimeout(endpoint.home().conf().shutdown_timeout)); });
 }
 
-void EndpointTable::stop_locked(HostedEndpoint& endpoint) {
-  const auto budget = endpoint.begin_stop();
-  if (!budget) return;
+bool EndpointTable::stop_locked(HostedEndpoint& endpoint) {
+  const auto budget = endpoint.take_budget();
+  if (!budget) return false;
   dispatcher_.stop(endpoint.name());
   budget->on_unregistered();
+  endpoint.begin_stop();
+  endpoint.work().close_inbox_when_done();
+  return true;
 }
 
 void EndpointTable::on_finished(const RpcEndpointRef& ref, Owner owner) {
   dispatcher_.remove(RefState::of(ref)->registration);
   if (owner == Owner::user) persist([&] { observer_(ref); });
   const std::lock_guard lock(mutex_);
-  --unfinished_[static_cast<std::size_t>(owner)];
+  ref.name() == verifier_name ? void(has_verifier_ = false) : void(--unfinished_);
   finished_.notify_all();
 }
 
@@ -84,7 +89,7 @@ std::vector<EndpointStats> EndpointTable::stats() const {
     stats.name = name;
     stats.own_threads = endpoint->own_threads();
     stats.is_full = usage.waiting_senders > 0;
-    stats.is_stopping = !budget;
+    stats.is_stopping = endpoint->work().is_stopping();
     stats.byte_limit = transport_.options.inbox_limit;
     stats.lent_bytes = usage.lent;
     stats.waiting_senders = usage.waiting_senders;
@@ -115,27 +120,62 @@ TimePoint EndpointTable::look_for_trouble(Warnings& warnings) {
   return next;
 }
 
-void EndpointTable::stop_all(Owner owner) {
+std::vector<std::shared_ptr<HostedEndpoint>> EndpointTable::all_but_verifier() const {
+  auto endpoints = dispatcher_.all();
+  std::erase_if(endpoints, [](const auto& endpoint) { return endpoint->name() == verifier_name; });
+  return endpoints;
+}
+
+void EndpointTable::begin_stop_all() {
   const LockScope scope;
   const std::lock_guard lock(mutex_);
   is_closed_ = true;
-  persist([&] {
-    for (const auto& endpoint : dispatcher_.all()) {
-      if (endpoint->owner() == owner) stop_locked(*endpoint);
-    }
-  });
+  for (const auto& endpoint : all_but_verifier()) endpoint->begin_stop();
 }
 
-void EndpointTable::fail_calls_through_other_envs() const {
-  for (const auto& endpoint : dispatcher_.all()) {
+// Work may pass from an endpoint that is yet to be read to one that has been, so the versions are read twice.
+Progress EndpointTable::progress() const {
+  const auto endpoints = all_but_verifier();
+  const auto sum_of_versions = [&] {
+    std::uint64_t sum = 0;
+    for (const auto& endpoint : endpoints) sum += endpoint->work().version();
+    return sum;
+  };
+  const std::uint64_t before = sum_of_versions();
+  Progress sum;
+  for (const auto& endpoint : endpoints) sum += endpoint->work().progress();
+  if (sum.left == 0 && sum_of_versions() != before) sum.left = 1;
+  return sum;
+}
+
+void EndpointTable::stop_all() {
+  const LockScope scope;
+  const std::lock_guard lock(mutex_);
+  for (const auto& endpoint : all_but_verifier()) stop_locked(*endpoint);
+}
+
+void EndpointTable::give_up_all() const {
+  for (const auto& endpoint : all_but_verifier()) {
+    endpoint->give_up();
     for (const auto& caller : endpoint->other_callers()) caller->fail_all_of(*endpoint);
   }
 }
 
-bool EndpointTable::await_all(Owner owner, TimePoint deadline) {
+bool EndpointTable::await_all(TimePoint deadline) {
   std::unique_lock lock(mutex_);
-  return finished_.wait_until(lock, deadline, [&] { return unfinished_[static_cast<std::size_t>(owner)] == 0; },
+  return finished_.wait_until(lock, deadline, [this] { return unfinished_ == 0; },
                               {[] { return "its endpoints to stop"; }});
+}
+
+void EndpointTable::stop_verifier() {
+  if (const auto verifier = find(verifier_name)) {
+    const LockScope scope;
+    const std::lock_guard lock(mutex_);
+    stop_locked(*verifier);
+    when_unlocked([verifier] { verifier->give_up(); });
+  }
+  std::unique_lock lock(mutex_);
+  finished_.wait(lock, [this] { return !has_verifier_; });
 }
 
 }  // namespace rpcenv::detail

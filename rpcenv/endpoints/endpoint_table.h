@@ -34,7 +34,7 @@ class EndpointTable {
   /// It runs on `loop` if there is one. Throws as `RpcEnv::setup_endpoint` does.
   RpcEndpointRef add(const std::string& name, std::shared_ptr<RpcEndpoint> endpoint, Owner owner,
                      std::shared_ptr<MessageLoop> loop = nullptr);
-  /// Does nothing unless it has its name.
+  /// Does nothing unless it has its name. The endpoint watches the progress of its own stop.
   void stop(HostedEndpoint& endpoint);
   /// From the endpoint's last message.
   void on_finished(const RpcEndpointRef& ref, Owner owner);
@@ -49,15 +49,23 @@ class EndpointTable {
   /// Warns once of each slow handler and stalled inbox, and returns when to look again.
   TimePoint look_for_trouble(Warnings& warnings);
 
-  /// Stops all of one owner's, and takes no more from anyone.
-  void stop_all(Owner owner);
-  /// Fails the calls that their handlers have made through the refs of other envs.
-  void fail_calls_through_other_envs() const;
+  // The steps of a shutdown, in order. They leave out the verifier, which tells watchers of the others' stops.
+
+  /// Takes no more endpoints, and begins the stop of each. They keep their names, so that they can call each other.
+  void begin_stop_all();
+  /// Of their accepted work. Nothing is left only if there was a moment at which none of them had any.
+  Progress progress() const;
+  void stop_all();
+  /// Cancels their accepted work, and fails the calls that they have made through the refs of other envs.
+  void give_up_all() const;
   /// False if some have not finished by `deadline`.
-  bool await_all(Owner owner, TimePoint deadline);
+  bool await_all(TimePoint deadline);
+  /// Stops the verifier, and waits for that.
+  void stop_verifier();
 
  private:
-  void stop_locked(HostedEndpoint& endpoint);
+  std::vector<std::shared_ptr<HostedEndpoint>> all_but_verifier() const;
+  bool stop_locked(HostedEndpoint& endpoint);
 
   Dispatcher<HostedEndpoint>& dispatcher_;
   MessageLoops& loops_;
@@ -67,7 +75,8 @@ class EndpointTable {
   std::mutex mutex_;
   Condition finished_;
   std::uint64_t last_registration_ = 0;
-  std::array<std::size_t, 2> unfinished_{};  // By owner.
+  std::size_t unfinished_ = 0;
+  bool has_verifier_ = false;  // It is not among those.
   bool is_closed_ = false;
 };
 

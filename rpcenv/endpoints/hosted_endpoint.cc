@@ -11,6 +11,7 @@
 #include "rpcenv/endpoints/incoming_call.h"
 #include "rpcenv/endpoints/reception.h"
 #include "rpcenv/endpoints/reserved_names.h"
+#include "rpcenv/streams/handler_end.h"
 #include "serialization/base/refusals.h"
 #include "transport/streams/window_pool.h"
 
@@ -38,10 +39,15 @@ HandlerKind kind_of(const Arrival& request) {
 
 }  // namespace
 
-/// What a coroutine keeps of the request that began it.
-struct HostedEndpoint::Suspended {
-  Receipt receipt;
-  std::optional<HandlerMeter::Call> one_way;  // An ask's is in its `IncomingCall`.
+/// What a handler needs of its request until it ends. The members after `is_progress` are only for a coroutine.
+struct HostedEndpoint::Handling {
+  std::shared_ptr<IncomingCall> call;
+  std::shared_ptr<Reception> reception;
+  bool is_progress;
+
+  StopDelay delay = {};
+  Arrival request = {};  // Its receipt ends before the delay, since the refund may bring the next request.
+  std::unique_ptr<HandlerMeter::Call> one_way = {};  // An ask's is in its `IncomingCall`.
 };
 
 HostedEndpoint::HostedEndpoint(std::shared_ptr<const EndpointHost> host, bool is_serial, std::size_t own_threads)
@@ -76,15 +82,18 @@ void HostedEndpoint::add_handler(const HandlerKey& key, std::unique_ptr<Handler>
   });
 }
 
-EndpointExecutor HostedEndpoint::executor(const Trace& trace) {
-  if (!trace) return {{shared_from_this(), &untraced_}, true};
+EndpointExecutor HostedEndpoint::executor(const RequestContext& context) {
+  if (!context.trace) return {{shared_from_this(), context.is_accepted_work ? &for_request_ : &for_background_}, true};
   const auto traced = std::make_shared<std::pair<ExecutorTarget, std::shared_ptr<HostedEndpoint>>>(
-      ExecutorTarget{*this, trace}, share());
+      ExecutorTarget{*this, context}, share());
   return {{traced, &traced->first}, true};
 }
 
-void HostedEndpoint::post(WorkPtr work) {
-  MessageQueue one(make_work_message(this, [work = std::move(work)] { work->run(); }));
+void HostedEndpoint::post(WorkPtr work, RequestContext context) {
+  MessageQueue one(make_work_message(this, [work = std::move(work), context = std::move(context)]() mutable {
+    const ContextScope scope(std::move(context));
+    work->run();
+  }));
   if (!inbox().post_work(one)) host_->caller.completions().discard(one);
 }
 
@@ -103,21 +112,49 @@ void HostedEndpoint::on_registered(std::shared_ptr<RpcEndpoint> endpoint, const 
   self_ = self;
   budget_ = std::move(budget);
   endpoint_ = std::move(endpoint);
+  until_backlog_done_ = work().begin();
   phase_ = Phase::registered;
 }
 
-std::shared_ptr<LaneBudget> HostedEndpoint::begin_stop() {
-  asks_are_held_ = false;
+void HostedEndpoint::begin_stop() {
+  if (!work().begin_stop()) return;
+  persist([this] { post(make_work([this] { call_on_stopping(); })); });
+  inbox().mark_backlog();
+}
+
+std::shared_ptr<LaneBudget> HostedEndpoint::take_budget() {
   events_.queue_all_deferred();
-  streams_.stop();
   const std::lock_guard lock(mutex_);
   return std::exchange(budget_, nullptr);
+}
+
+void HostedEndpoint::watch_progress(ProgressTimeout timeout) {
+  if (timeout.has_expired(home().now(), work().progress())) return give_up();
+  progress_timer_ = home().start_timer(home().conf().shutdown_timeout / 8,
+                                       [self = share(), timeout] { self->watch_progress(timeout); });
+  if (!self()) home().cancel(progress_timer_);
+}
+
+void HostedEndpoint::give_up() {
+  if (!work().give_up()) return;
+  inbox().give_up();
+  fail_calls(Cancels::all);
+}
+
+// Before the next request, so that the backlog does not hold it up.
+void HostedEndpoint::call_on_stopping() {
+  if (knows_of_stop_.exchange(true) || start_failure_ || host_->state.has_crashed()) return;
+  const ContextScope scope({.is_accepted_work = true});
+  try {
+    endpoint_->on_stopping();
+  } catch (...) {
+    report(std::current_exception());
+  }
 }
 
 void HostedEndpoint::on_start() {
   const HandlerScope scope(this, true);
   const EndpointMeter::Activity activity(meter(), "on_start");
-  begin_life();
   phase_ = Phase::starting;
   try {
     if (!host_->state.has_crashed()) endpoint_->on_start();
@@ -136,9 +173,16 @@ void HostedEndpoint::on_start() {
 void HostedEndpoint::on_backlog_done() {
   const HandlerScope scope(this, true);
   const EndpointMeter::Activity activity(meter(), "callback");
-  streams_.stop();  // The thread that began the stop may not have got that far, and its reason is to come first.
-  const StopDelay until_all_are_told = begin_unwinding();
-  persist([this] { coroutines_.cancel_all(); });
+  unwind(Cancels::background);
+  persist([this] { coroutines_.cancel(Cancels::background); });
+  until_backlog_done_ = {};
+}
+
+void HostedEndpoint::on_given_up() {
+  const HandlerScope scope(this, true);
+  const EndpointMeter::Activity activity(meter(), "callback");
+  unwind(Cancels::all);
+  persist([this] { coroutines_.cancel(Cancels::all); });
 }
 
 void HostedEndpoint::on_stop() {
@@ -147,6 +191,8 @@ void HostedEndpoint::on_stop() {
   std::unique_lock lock(mutex_);
   const RpcEndpointRef stopped = std::exchange(self_, {});
   lock.unlock();
+  home().cancel(progress_timer_);
+  unwind(Cancels::all);
   try {
     if (!host_->state.has_crashed()) endpoint_->on_stop();
   } catch (...) {
@@ -193,9 +239,21 @@ Handler* HostedEndpoint::admit(Arrival& request, TimePoint arrived, std::shared_
   return nullptr;
 }
 
-void HostedEndpoint::handle(Arrival& request, TimePoint arrived) {
+// An ask that is held for its asker's unread replies cannot be held any longer once the stop has given up.
+std::optional<RpcError> HostedEndpoint::refusal_while_stopping(const Arrival& request) {
+  Link& link = request.receipt.link();
+  if (host_->state.phase() == EnvState::Phase::out_of_time) return shutting_down(link.peer());
+  if (!work().has_given_up() || request.call == 0 || !asks_are_held_ || !link.hold(name_, [] {})) return std::nullopt;
+  return RpcError(ErrorCode::endpoint_stopped, "the endpoint stopped while the asker's earlier replies were unread");
+}
+
+void HostedEndpoint::handle(Arrival& request, TimePoint arrived, bool is_progress) {
   const EndpointMeter::Activity activity(meter(), request.call != 0, request.receipt.cost(), arrived);
   if (start_failure_) return host_->dead_letters.refuse(std::move(request), *start_failure_);
+  if (work().is_stopping()) {
+    call_on_stopping();
+    if (const auto why = refusal_while_stopping(request)) return host_->dead_letters.refuse(std::move(request), *why);
+  }
   std::shared_ptr<Reception> reception;
   Handler* handler = admit(request, arrived, reception);
   if (handler == nullptr) return;
@@ -210,67 +268,73 @@ void HostedEndpoint::handle(Arrival& request, TimePoint arrived) {
   const bool may_have_expired = request.deadline - activity.began() < std::chrono::seconds(1);
   if (call && (may_have_expired ? call->is_cancelled() : link.is_cancelled(request.call)))
     return call->fail({ErrorCode::timeout, "its deadline passed in the inbox"});
-  if (request.opens_stream && !call->accept_stream(handler->input_type())) return;
+  if (request.opens_stream && !call->accept_stream(handler->input_type(), is_progress)) return;
   if (Tracer* tracer = host_->warnings.tracer()) {
     tracer->on_request({link.peer(), name_, handler_name, call != nullptr, request.body->size()});
   }
   // The hold on a peer's asks, and the number of threads, bound the replies that handlers make before they return.
   if (call && asks_are_held_) call->set_mode(ReplyMode::assured);
-  std::optional<TraceScope> trace;
-  if (reception) trace.emplace(reception->trace);
-  run(*handler, request, call, reception, turn);
+  const ContextScope scope({reception ? reception->trace : nullptr, true});
+  Handling handling{call, std::move(reception), is_progress};
+  run(*handler, request, handling, turn);
   if (!call) return;
   call->set_mode(ReplyMode::droppable);
   call->outlive_handler();
 }
 
-void HostedEndpoint::run(Handler& handler, Arrival& request, const std::shared_ptr<IncomingCall>& call,
-                         const std::shared_ptr<Reception>& reception, const HandlerMeter::Turn& turn) {
+void HostedEndpoint::run(Handler& handler, Arrival& request, Handling& handling, const HandlerMeter::Turn& turn) {
   const Peer& sender = request.receipt.link().peer();
+  const bool is_one_way = request.call == 0;
   std::exception_ptr thrown;
   try {
+    // A one-way message is kept, to be a dead letter if its coroutine is abandoned.
     Coroutine coroutine =
-        handler.handle(std::move(request.body), sender, reception ? reception->headers : no_headers(), call);
+        handler.handle(is_one_way ? request.body : std::move(request.body), sender,
+                       handling.reception ? handling.reception->headers : no_headers(), handling.call);
     if (coroutine.valid()) {
-      auto suspended = std::make_shared<Suspended>();
+      const auto kept = std::make_shared<Handling>(
+          Handling{handling.call, handling.reception, handling.is_progress, delay_stop(true, handling.is_progress)});
+      if (is_one_way) (kept->one_way = std::make_unique<HandlerMeter::Call>(turn, sender))->open();
       // A stream may last for days, so a small request counts as a part of it, and not against the inbox.
-      if (!request.opens_stream || request.receipt.cost() > stream_window)
-        suspended->receipt = std::move(request.receipt);
-      if (!call) suspended->one_way.emplace(turn, sender).open();
-      return spawn(std::move(coroutine), call, reception, std::move(suspended));
+      if (!request.opens_stream || request.receipt.cost() > stream_window) kept->request = std::move(request);
+      return coroutines_.spawn(executor(RequestContext::current()), std::move(coroutine), true,
+                               [this, kept](const std::exception_ptr& error) { on_coroutine_end(error, *kept); });
     }
   } catch (...) {
     thrown = std::current_exception();
   }
-  if (!call) HandlerMeter::Call(turn, sender).end(thrown != nullptr);
-  if (request.opens_stream && !thrown) call->stream()->reader.start();
-  if (thrown || reception) on_handler_end(thrown, call.get(), reception.get());
+  if (is_one_way) HandlerMeter::Call(turn, sender).end(thrown != nullptr);
+  if (request.opens_stream && !thrown) handling.call->stream()->reader.start();
+  on_handler_end(thrown, handling);
 }
 
-void HostedEndpoint::on_handler_end(const std::exception_ptr& thrown, IncomingCall* call, Reception* reception) {
+void HostedEndpoint::on_handler_end(const std::exception_ptr& thrown, const Handling& handling) {
+  const std::shared_ptr<IncomingCall>& call = handling.call;
   const auto failure = thrown ? std::optional(handler_threw(thrown)) : std::nullopt;
   // What a cancel has ended is no fault of the endpoint's.
-  const bool is_fault = thrown && !(call != nullptr && call->has_passed_on_cancel() &&
-                                    RpcError::from(thrown).code() != ErrorCode::unknown);
-  if (call != nullptr && failure) call->fail(*failure);
-  if (call == nullptr && reception != nullptr) reception->interception.end(failure);
+  const bool is_fault =
+      thrown && !(call && call->has_passed_on_cancel() && RpcError::from(thrown).code() != ErrorCode::unknown);
+  if (call) failure ? call->fail(*failure) : IncomingCall::await_answer(call, handling.is_progress);
+  if (!call && handling.reception) handling.reception->interception.end(failure);
   if (is_fault) report(thrown);
 }
 
-void HostedEndpoint::spawn(Coroutine coroutine, std::shared_ptr<IncomingCall> call,
-                           std::shared_ptr<Reception> reception, std::shared_ptr<Suspended> suspended) {
+void HostedEndpoint::on_coroutine_end(const std::exception_ptr& thrown, Handling& handling) {
+  if (handling.one_way) handling.one_way->end(thrown != nullptr);
+  if (!thrown || !is_cancellation(thrown) || !work().is_stopping()) return on_handler_end(thrown, handling);
+  const RpcError stopped(ErrorCode::endpoint_stopped, "the endpoint stopped in the middle of it", Ran::yes);
+  if (handling.call) return handling.call->fail(stopped);
+  if (handling.reception) handling.reception->interception.end(stopped);
+  host_->dead_letters.refuse(std::move(handling.request), stopped);
+}
+
+void HostedEndpoint::spawn(Coroutine coroutine) {
   if (is_unwinding()) return;
-  const EndpointExecutor in_its_trace = executor(reception ? reception->trace : nullptr);
-  auto on_end = [this, delay = delay_stop(), call = std::move(call), reception = std::move(reception),
-                 suspended = std::move(suspended)](const std::exception_ptr& thrown) {
-    if (suspended && suspended->one_way) suspended->one_way->end(thrown != nullptr);
-    const bool was_stopped = thrown && is_cancellation(thrown) && (is_unwinding() || host_->state.is_stopping());
-    if (!was_stopped) return on_handler_end(thrown, call.get(), reception.get());
-    const RpcError stopped(ErrorCode::endpoint_stopped, "the endpoint stopped in the middle of it", Ran::yes);
-    if (call) return call->fail(stopped);
-    if (reception) reception->interception.end(stopped);
+  auto on_end = [this, delay = std::make_shared<StopDelay>(delay_stop(false))](const std::exception_ptr& thrown) {
+    const bool is_stopping = work().is_stopping() || host_->state.is_stopping();
+    if (thrown && !(is_stopping && is_cancellation(thrown))) report(thrown);
   };
-  coroutines_.spawn(in_its_trace, std::move(coroutine), std::move(on_end));
+  coroutines_.spawn(executor(), std::move(coroutine), false, std::move(on_end));
 }
 
 void HostedEndpoint::report(const std::exception_ptr& thrown) noexcept {

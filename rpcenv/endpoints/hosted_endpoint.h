@@ -11,11 +11,10 @@
 
 #include "rpcenv/calls/call_owner.h"
 #include "rpcenv/calls/env_state.h"
-#include "rpcenv/calls/trace_scope.h"
+#include "rpcenv/calls/request_context.h"
 #include "rpcenv/endpoints/coroutines.h"
 #include "rpcenv/endpoints/handler_table.h"
 #include "rpcenv/endpoints/peer_events.h"
-#include "rpcenv/streams/handler_end.h"
 #include "transport/context.h"
 
 namespace rpcenv::detail {
@@ -35,16 +34,21 @@ struct EndpointHost {
   Watchdog& watchdog;
 };
 
-/// Where an `EndpointExecutor` runs its work, and in which trace. A pointer to it keeps the endpoint alive.
+/// The refusal of a request from `sender` by an env that is shutting down.
+inline RpcError shutting_down(const Peer& sender) {
+  return {sender.socket_address() ? ErrorCode::peer_stopped : ErrorCode::env_stopped, "its env is shutting down"};
+}
+
+/// Where an `EndpointExecutor` runs its work, and in which context. A pointer to it keeps the endpoint alive.
 struct ExecutorTarget {
   HostedEndpoint& endpoint;
-  Trace trace = {};
+  RequestContext context = {};
 };
 
 /// The library's side of one `RpcEndpoint`: it runs the handlers, and sees the endpoint from its start to its stop.
 ///
-/// A stop frees the name, lets the backlog run, and then *unwinds*: the endpoint's asks fail and its coroutines are
-/// cancelled. `on_stop` runs once the last of those has ended.
+/// A stop calls `on_stopping`, cancels the background work once the backlog has run, and waits for the accepted work.
+/// If that makes no progress for `spark.rpc.shutdownTimeout`, it is cancelled too. `on_stop` runs once all has ended.
 class HostedEndpoint final : public CallOwner {
  public:
   /// The library's own endpoints have reserved names, are not listed, and stop last.
@@ -65,12 +69,9 @@ class HostedEndpoint final : public CallOwner {
   RpcEndpointRef self() const;
   /// The byte limit of its inbox. Null unless it has its name.
   std::shared_ptr<LaneBudget> budget() const;
-  /// Once it is registered: whether it has lost its name.
-  bool is_stopping() const { return !budget(); }
-  OpenStreams& streams() { return streams_; }
-  EndpointExecutor executor(const Trace& trace = nullptr);
+  EndpointExecutor executor(const RequestContext& context = {});
   void add_handler(const HandlerKey& key, std::unique_ptr<Handler> handler);
-  void post(WorkPtr work);
+  void post(WorkPtr work, RequestContext context = {});
   void before_reply_from(const Peer& peer) override { events_.before_message_from(peer); }
 
   // The endpoint table calls these, under its lock.
@@ -78,49 +79,61 @@ class HostedEndpoint final : public CallOwner {
   void check_unregistered() const;
   void on_registered(std::shared_ptr<RpcEndpoint> endpoint, const RpcEndpointRef& self, Owner owner,
                      std::shared_ptr<LaneBudget> budget);
-  /// Just before it loses its name. Returns the budget that it had, or null if it is stopping already.
-  std::shared_ptr<LaneBudget> begin_stop();
+  /// The first step of a stop, after which it still takes requests. It may be repeated.
+  void begin_stop();
+  /// Just before it loses its name. Returns the budget that it had, or null if it has lost that already.
+  std::shared_ptr<LaneBudget> take_budget();
+  /// After that, unless a shutdown watches the progress of all endpoints together.
+  void watch_progress(ProgressTimeout timeout);
+  /// Cancels the accepted work, apart from the backlog. With no lock held.
+  void give_up();
 
   // For its own inbox only.
-  void handle(Arrival& request, TimePoint arrived);
+  /// `is_progress` is that of its piece of the accepted work.
+  void handle(Arrival& request, TimePoint arrived, bool is_progress);
   void report(const std::exception_ptr& thrown) noexcept override;
-  void spawn(Coroutine coroutine) { spawn(std::move(coroutine), nullptr, nullptr, nullptr); }
+  void spawn(Coroutine coroutine);
   /// Null if `on_start` threw.
   RpcEndpoint* if_started() const { return start_failure_ ? nullptr : endpoint_.get(); }
 
  private:
   enum class Phase : std::uint8_t { made, registered, starting, started };
-  struct Suspended;
+  struct Handling;
 
   std::shared_ptr<HostedEndpoint> share() { return {shared_from_this(), this}; }
   HandlerTable& handlers_of(HandlerKind kind) { return handlers_[static_cast<std::size_t>(kind)]; }
   Handler* admit(Arrival& request, TimePoint arrived, std::shared_ptr<Reception>& reception);
   RpcError no_handler(const Arrival& request);
-  void run(Handler& handler, Arrival& request, const std::shared_ptr<IncomingCall>& call,
-           const std::shared_ptr<Reception>& reception, const HandlerMeter::Turn& turn);
-  void spawn(Coroutine coroutine, std::shared_ptr<IncomingCall> call, std::shared_ptr<Reception> reception,
-             std::shared_ptr<Suspended> suspended);
-  void on_handler_end(const std::exception_ptr& thrown, IncomingCall* call, Reception* reception);
+  std::optional<RpcError> refusal_while_stopping(const Arrival& request);
+  void run(Handler& handler, Arrival& request, Handling& handling, const HandlerMeter::Turn& turn);
+  void on_handler_end(const std::exception_ptr& thrown, const Handling& handling);
+  void on_coroutine_end(const std::exception_ptr& thrown, Handling& handling);
+  void call_on_stopping();
+
   void on_start() override;
   void on_backlog_done() override;
+  void on_given_up() override;
   void on_stop() override;
 
   const std::shared_ptr<const EndpointHost> host_;
   const std::size_t own_threads_;
   std::atomic<Phase> phase_ = Phase::made;
   std::atomic<std::uint64_t> failures_ = 0;
-  std::atomic<bool> asks_are_held_ = false;  // While their asker has too many replies unread.
+  std::atomic<bool> knows_of_stop_ = false;
+  std::atomic<CallId> progress_timer_ = 0;
   PeerEvents events_{*this};
-  OpenStreams streams_;
-  const ExecutorTarget untraced_{*this};
+  const ExecutorTarget for_background_{*this};
+  const ExecutorTarget for_request_{*this, {.is_accepted_work = true}};
 
   mutable std::mutex mutex_;
   RpcEndpointRef self_;
   std::shared_ptr<LaneBudget> budget_;
+  AcceptedWork::Piece until_backlog_done_;  // From registration.
 
   // These change only before registration, or in a message that runs alone.
   std::string name_;
   Owner owner_ = Owner::user;
+  bool asks_are_held_ = false;            // While their asker has too many replies unread.
   std::array<HandlerTable, 3> handlers_;  // By kind.
   std::shared_ptr<RpcEndpoint> endpoint_;
   std::optional<RpcError> start_failure_;

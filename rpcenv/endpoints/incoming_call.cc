@@ -25,14 +25,18 @@ const BodyPtr& reply_body(const AnyMessage& reply) {
 
 class RouteToAsker final : public ReplyRoute {
  public:
-  explicit RouteToAsker(std::shared_ptr<IncomingCall> call) : ReplyRoute(call->sender()), call_(std::move(call)) {}
+  RouteToAsker(std::shared_ptr<IncomingCall> call, BodyPtr reply)
+      : ReplyRoute(call->sender()), call_(std::move(call)), reply_(std::move(reply)) {}
 
   const CallOwner& replier() const override { return call_->endpoint(); }
-  bool start(BodyPtr reply, CallId ticket) const override { return call_->answer_when_room(reply, ticket); }
-  bool withdraw(const RpcError& error) const override { return call_->withdraw_answer(error); }
+  bool start(CallId ticket) const override { return call_->answer_when_room(reply_, ticket); }
+  bool withdraw(const std::optional<RpcError>& error) const override {
+    return call_->replace_answer(error ? encode_failure(*error) : reply_);
+  }
 
  private:
   const std::shared_ptr<IncomingCall> call_;
+  const BodyPtr reply_;
 };
 
 }  // namespace
@@ -46,10 +50,10 @@ IncomingCall::~IncomingCall() {
   persist([this] { fail({ErrorCode::no_reply, "its handler dropped the call context without an answer", Ran::yes}); });
 }
 
-bool IncomingCall::accept_stream(std::uint64_t input_type) try {
+bool IncomingCall::accept_stream(std::uint64_t input_type, bool is_progress) try {
   auto interception = reception_ ? std::shared_ptr<Interception>(reception_, &reception_->interception) : nullptr;
   stream_ = std::make_shared<HandlerEnd>(endpoint_->home().share(), *link_, id_, input_type, std::move(interception));
-  stream_->accept({endpoint_, &endpoint_->streams()});
+  stream_->accept({endpoint_, &endpoint_->work()}, is_progress);
   watch_deadline();
   return true;
 } catch (const RpcError& error) {
@@ -62,6 +66,27 @@ void IncomingCall::outlive_handler() {
   if (answered_) return;
   metered_.open();
   if (answered_) metered_.close();  // On another thread, which may have missed that.
+}
+
+void IncomingCall::await_answer(const std::shared_ptr<IncomingCall>& call, bool is_progress) {
+  if (call->wait_ == not_awaited || call->stream_) return;
+  AcceptedWork& work = call->endpoint_->work();
+  const std::uint64_t number = work.open(call, is_progress);
+  if (std::uint64_t none = 0; !call->wait_.compare_exchange_strong(none, number)) return work.close(number);
+  if (work.is_stopping()) call->on_stopping();
+}
+
+void IncomingCall::on_stopping() {
+  const std::uint64_t number = wait_;
+  if (number == 0 || number == not_awaited) return;
+  cancellation()->add([endpoint = endpoint_, number] { endpoint->work().close(number); });
+  watch_deadline();
+}
+
+// After the answer is queued, or a shutdown could close the connection before it.
+void IncomingCall::end_wait() {
+  const std::uint64_t number = wait_.exchange(not_awaited);
+  if (number != 0 && number != not_awaited) endpoint_->work().close(number);
 }
 
 // False if it has been answered.
@@ -81,6 +106,7 @@ void IncomingCall::answer(BodyPtr reply) {
   const BodyPtr shown = reception_ ? reply : nullptr;
   link_->reply(id_, std::move(reply), HandlerScope::take_flush(), mode_.load(std::memory_order_relaxed));
   if (shown) tell_interceptors(shown);
+  end_wait();
 }
 
 void IncomingCall::tell_interceptors(const BodyPtr& reply) const {
@@ -97,12 +123,13 @@ bool IncomingCall::answer_when_room(const BodyPtr& reply, CallId ticket) {
   if (!begin_answer(*reply)) return false;
   link_->reply_when_room(id_, reply, ticket, HandlerScope::take_flush());
   if (reception_) tell_interceptors(reply);
+  end_wait();
   return true;
 }
 
-bool IncomingCall::withdraw_answer(const RpcError& error) {
+bool IncomingCall::replace_answer(BodyPtr reply) {
   if (!link_->withdraw_reply(id_)) return false;
-  link_->reply(id_, encode_failure(error), Flush::posted);
+  link_->reply(id_, std::move(reply), Flush::posted, ReplyMode::assured);
   return true;
 }
 
@@ -137,12 +164,9 @@ void IncomingCall::on_cancel(std::function<void()> function) {
 // The asker cancels at its deadline too, unless it is frozen or cut off.
 void IncomingCall::watch_deadline() {
   if (deadline_ == never || has_timer_.exchange(true)) return;
-  auto expire = [cancellation = cancellation(), stream = stream_](const std::exception_ptr& error,
-                                                                  const BodyPtr& /*none*/) {
-    if (!error)
-      stream ? stream->abort({ErrorCode::timeout, "its deadline has passed", Ran::yes}) : cancellation->fire();
-  };
-  timer_ = endpoint_->home().start_step(timer_request(CallKind::sleep, time_left()), std::move(expire));
+  timer_ = endpoint_->home().start_timer(time_left(), [cancellation = cancellation(), stream = stream_] {
+    stream ? stream->abort({ErrorCode::timeout, "its deadline has passed", Ran::yes}) : cancellation->fire();
+  });
   if (answered_) endpoint_->home().cancel(timer_);
 }
 
@@ -158,9 +182,10 @@ Duration IncomingCall::time_left() const {
 void AnyCallContext::answer(const AnyMessage& reply) const { call_->answer(detail::reply_body(reply)); }
 
 void AnyCallContext::start_answer(const AnyMessage& reply, detail::CompletionPtr completion) const {
-  call_->endpoint().home().start({detail::CallKind::reply, std::make_shared<detail::RouteToAsker>(call_),
-                                  detail::reply_body(reply), 0, Duration::max()},
-                                 std::move(completion));
+  call_->endpoint().home().start(
+      {detail::CallKind::reply, std::make_shared<detail::RouteToAsker>(call_, detail::reply_body(reply)), nullptr, 0,
+       Duration::max()},
+      std::move(completion));
 }
 
 void AnyCallContext::send_failure(std::string_view text, std::int64_t application_code) const {

@@ -7,6 +7,7 @@
 
 #include <rpcenv/rpc_call_context.h>
 
+#include "rpcenv/calls/accepted_work.h"
 #include "rpcenv/meters/handler_meter.h"
 #include "transport/link.h"
 
@@ -19,7 +20,7 @@ struct Reception;
 
 /// One ask at the end that answers it. It is answered exactly once: at the latest when it is destroyed.
 /// Any thread may call it.
-class IncomingCall {
+class IncomingCall final : public AcceptedWork::OpenCall {
  public:
   /// `reception` may be null.
   IncomingCall(std::shared_ptr<HostedEndpoint> endpoint, Link& link, CallId id, TimePoint deadline,
@@ -38,20 +39,22 @@ class IncomingCall {
   static IncomingCall& of(const AnyCallContext& context) { return *context.call_; }
 
   /// Before its handler runs. False if it cannot be, and has failed.
-  bool accept_stream(std::uint64_t input_type);
+  bool accept_stream(std::uint64_t input_type, bool is_progress);
   /// Null unless it is a stream.
   const std::shared_ptr<HandlerEnd>& stream() const { return stream_; }
 
   void set_mode(ReplyMode mode) { mode_.store(mode, std::memory_order_relaxed); }
   /// Its handler has returned, or is a coroutine. From here until its answer, statistics list it as open.
   void outlive_handler();
+  /// Its handler has ended, coroutine and all. The endpoint's stop waits for its answer, while the asker does.
+  static void await_answer(const std::shared_ptr<IncomingCall>& call, bool is_progress);
   void answer(BodyPtr reply);
   void fail(const RpcError& error);
 
   /// Starts a reply that waits for room. False if the ask has its answer already.
   bool answer_when_room(const BodyPtr& reply, CallId ticket);
-  /// Puts `error` in the place of that reply. False if it no longer waits.
-  bool withdraw_answer(const RpcError& error);
+  /// Puts `reply`, which does not wait, in the place of that one. False if that no longer waits.
+  bool replace_answer(BodyPtr reply);
 
   HostedEndpoint& endpoint() const { return *endpoint_; }
   const Peer& sender() const { return link_->peer(); }
@@ -66,6 +69,11 @@ class IncomingCall {
   void on_cancel(std::function<void()> function);
 
  private:
+  static constexpr std::uint64_t not_awaited = UINT64_MAX;
+
+  void on_stopping() override;
+  void on_given_up() override { end_wait(); }
+  void end_wait();
   bool begin_answer(const Body& reply);
   void tell_interceptors(const BodyPtr& reply) const;
   void watch_deadline();
@@ -84,6 +92,7 @@ class IncomingCall {
   std::once_flag watching_;
   std::shared_ptr<Cancellation> cancellation_;
   std::atomic<CallId> timer_ = 0;
+  std::atomic<std::uint64_t> wait_ = 0;  // Its number among the endpoint's open calls.
 };
 
 }  // namespace rpcenv::detail

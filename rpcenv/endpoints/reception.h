@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "rpcenv/calls/interception.h"
-#include "rpcenv/calls/trace_scope.h"
+#include "rpcenv/calls/request_context.h"
 #include "transport/context.h"
 
 namespace rpcenv::detail {

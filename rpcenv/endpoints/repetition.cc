@@ -30,7 +30,7 @@ void Repetition::set_next_tick() {
 }
 
 void Repetition::on_tick() {
-  if (is_cancelled_ || endpoint_.is_stopping()) return;
+  if (is_cancelled_ || endpoint_.work().is_stopping()) return;
   try {
     if (Coroutine run = function_(); run.valid())
       return endpoint_.spawn(await_and_go_on(shared_from_this(), std::move(run)));

@@ -39,10 +39,7 @@ class Download::StallTimer : public std::enable_shared_from_this<StallTimer> {
   void set() {
     if (timeout_ == Duration::max()) return;
     const Duration until_look = std::min(timeout_ / 8, after(progress_, timeout_) - caller_->now());
-    timer_ = caller_->start_step(timer_request(CallKind::sleep, until_look),
-                                 [self = shared_from_this()](const std::exception_ptr& error, const BodyPtr& /*none*/) {
-                                   if (!error) self->look();
-                                 });
+    timer_ = caller_->start_timer(until_look, [self = shared_from_this()] { self->look(); });
     if (has_stopped_) stop();
   }
 

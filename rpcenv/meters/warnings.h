@@ -22,8 +22,10 @@ class Warnings {
   void log(std::string_view text) {
     log_lazily([text] { return std::string(text); });
   }
-  /// `text` is called only if the line is logged.
-  void log_lazily(const std::function<std::string()>& text);
+  /// `text` is called only if the line is logged. Returns whether it is.
+  bool log_lazily(const std::function<std::string()>& text);
+  /// Past the limit too, so only for what happens once.
+  void log_always(const std::string& text, std::uint64_t left_out = 0) const;
   /// Logs a line that is no warning, if glog's verbosity is 1 or more.
   void note_lazily(const std::function<std::string()>& text) const;
 

@@ -16,10 +16,9 @@ void AskerEnd::open(CallRequest request) {
 void AskerEnd::limit_opening(TimePoint limit) {
   opening_limit_ = limit;
   if (limit == never || !is_opening_) return;
-  timer_ = caller->start_step(timer_request(CallKind::sleep, limit - caller->now()),
-                              [self = share()](const std::exception_ptr& error, const BodyPtr& /*none*/) {
-                                if (!error && self->is_opening_) self->time_out();
-                              });
+  timer_ = caller->start_timer(limit - caller->now(), [self = share()] {
+    if (self->is_opening_) self->time_out();
+  });
   if (!is_opening_) stop_timer();
 }
 

@@ -5,30 +5,6 @@
 
 namespace rpcenv::detail {
 
-std::uint64_t OpenStreams::add(std::weak_ptr<Stream> stream) {
-  const std::lock_guard lock(mutex_);
-  if (has_stopped_) throw RpcError(ErrorCode::endpoint_stopped, "the endpoint has stopped");
-  return streams_.emplace(++last_number_, std::move(stream)).first->first;
-}
-
-void OpenStreams::remove(std::uint64_t number) {
-  const std::lock_guard lock(mutex_);
-  streams_.erase(number);
-}
-
-void OpenStreams::stop() {
-  const std::lock_guard lock(mutex_);
-  has_stopped_ = true;
-  when_unlocked([streams = streams_] {
-    for (const auto& entry : streams) {
-      persist([&] {
-        if (const auto stream = entry.second.lock())
-          stream->abort({ErrorCode::endpoint_stopped, "the endpoint stopped in the middle of it", Ran::yes});
-      });
-    }
-  });
-}
-
 HandlerEnd::HandlerEnd(std::shared_ptr<Caller> user, Link& link, CallId call, std::uint64_t input_type,
                        std::shared_ptr<Interception> interception)
     : StreamEnd(std::move(user), nullptr, input_type),
@@ -36,10 +12,12 @@ HandlerEnd::HandlerEnd(std::shared_ptr<Caller> user, Link& link, CallId call, st
       call_(call),
       interception_(std::move(interception)) {}
 
-void HandlerEnd::accept(std::shared_ptr<OpenStreams> of_endpoint) {
-  open_streams_ = std::move(of_endpoint);
+void HandlerEnd::accept(std::shared_ptr<AcceptedWork> work, bool is_progress) {
+  work_ = std::move(work);
   attach(*link_, {call_, false});
-  number_ = open_streams_->add(weak_from_this());
+  number_ = work_->open(share(), is_progress);
+  if (number_ == 0) throw RpcError(ErrorCode::endpoint_stopped, "the endpoint has stopped");
+  if (is_answered_) work_->close(number_);  // A stop has given it up meanwhile.
   link_->signal({{call_, false}, StreamSignal::accept});
   link_->watch(call_, [weak = weak_from_this()](const RpcError& why) {
     when_unlocked([weak, why = RpcError(why.code(), std::string(why.reason()), Ran::yes)] {
@@ -65,11 +43,16 @@ void HandlerEnd::answer_after_items(BodyPtr reply) {
 
 void HandlerEnd::send_answer(BodyPtr reply) {
   close();
-  open_streams_->remove(number_);
   link_->reply(call_, reply, Flush::posted, ReplyMode::assured);
+  is_answered_ = true;
+  work_->close(number_);
   if (!interception_) return;
   is_failure(*reply) ? interception_->end_elsewhere(decode_failure(*reply))
                      : interception_->end_elsewhere(std::nullopt, std::move(reply));
+}
+
+void HandlerEnd::on_given_up() {
+  abort({ErrorCode::endpoint_stopped, "the endpoint stopped in the middle of it", Ran::yes});
 }
 
 RpcError HandlerEnd::describe(const RpcError& why) const {

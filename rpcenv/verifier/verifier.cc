@@ -100,9 +100,10 @@ class Verifier final : public ThreadSafeRpcEndpoint {
 
   void look_up(const std::string& name, bool wait, const RpcCallContext<wire::LookUp>& call) {
     check_endpoint_name(name);
-    if (const RpcEndpointRef ref = ref_of(name)) return reply_with(ref, call);
-    if (caller_.state().is_stopping())
-      return IncomingCall::of(call).fail({ErrorCode::peer_stopped, "it is shutting down"});
+    const bool is_stopping = caller_.state().is_stopping();
+    const RpcEndpointRef ref = ref_of(name);
+    if (ref && (!is_stopping || call.sender() == env().self())) return reply_with(ref, call);
+    if (is_stopping) return IncomingCall::of(call).fail({ErrorCode::peer_stopped, "it is shutting down"});
     if (wait) return park(look_ups_, name, call);
     const auto& address = env().address();
     const std::string url = address ? fmt::format(" ({})", RpcEndpointAddress(*address, name).to_spark_url()) : "";

@@ -87,6 +87,10 @@ struct Frame {
       fromAsker @37 :Bool;
       signal @38 :StreamSignal;
     }
+
+    # With the feature leaving, at any time after hello.
+    leaving @39 :Void;      # The sender is shutting down, and wants no more requests.
+    lastRequest @40 :Void;  # The answer: no request follows.
   }
 }
 
@@ -95,6 +99,7 @@ const interleavedReplies :UInt64 = 1;
 const disconnectNotice :UInt64 = 2;
 const headers :UInt64 = 4;
 const streams :UInt64 = 8;
+const leaving :UInt64 = 16;
 
 struct Hello {
   protocol @0 :UInt16;

@@ -144,6 +144,10 @@ decltype(Frame::kind) read_kind(wire::Frame::Reader frame) {
       return read_item(frame.getOutput(), false);
     case wire::Frame::STREAM:
       return read_stream(frame.getStream());
+    case wire::Frame::LEAVING:
+      return frames::Leaving{};
+    case wire::Frame::LAST_REQUEST:
+      return frames::LastRequest{};
   }
   return frames::Unknown{};
 }

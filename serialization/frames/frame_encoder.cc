@@ -68,6 +68,8 @@ void fill(Builder out, const frames::Stream& frame) {
 
 void fill(Builder out, frames::Preface frame) { out.initPreface().setOpensStream(frame.opens_stream); }
 void fill(Builder out, frames::Use /*frame*/) { out.setUse(); }
+void fill(Builder out, frames::Leaving /*frame*/) { out.setLeaving(); }
+void fill(Builder out, frames::LastRequest /*frame*/) { out.setLastRequest(); }
 void fill(Builder out, frames::Ping /*frame*/) { out.setPing(); }
 void fill(Builder out, frames::Unknown /*frame*/) { out.setPing(); }
 void fill(Builder out, const frames::Fragment& frame) { set_lane(out.initFragment(), frame.lane); }

@@ -25,7 +25,8 @@ inline constexpr std::uint64_t interleaved_replies = 1;
 inline constexpr std::uint64_t disconnect_notice = 2;
 inline constexpr std::uint64_t headers = 4;
 inline constexpr std::uint64_t streams = 8;
-inline constexpr std::uint64_t all = interleaved_replies | disconnect_notice | headers | streams;
+inline constexpr std::uint64_t leaving = 16;
+inline constexpr std::uint64_t all = interleaved_replies | disconnect_notice | headers | streams | leaving;
 }  // namespace features
 
 enum class CloseReason : std::uint16_t { shutdown, duplicate, disconnected, refused, protocol_error, busy };
@@ -123,6 +124,8 @@ struct Stream {
   StreamSignal signal;
   std::uint64_t bytes = 0;
 };
+struct Leaving {};
+struct LastRequest {};
 /// A kind from a later release.
 struct Unknown {};
 
@@ -132,7 +135,7 @@ struct Frame {
   std::variant<frames::Unknown, frames::Hello, frames::Join, frames::Use, frames::Close, frames::Ping, frames::Request,
                frames::Reply, frames::Fragment, frames::Abort, frames::Cancel, frames::Want, frames::Credit,
                frames::Return, frames::ReplyFragment, frames::AbortReply, frames::Disconnected, frames::Preface,
-               frames::Item, frames::Stream>
+               frames::Item, frames::Stream, frames::Leaving, frames::LastRequest>
       kind;
   std::size_t body_size = 0;
 };

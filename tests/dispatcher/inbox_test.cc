@@ -57,8 +57,8 @@ TEST_P(InboxTest, StartComesFirstStopLastAndLaterMessagesAreLeftToTheCaller) {
   EXPECT_TRUE(post([&] { log->lines.push("early"); }));
   start();
   EXPECT_EQ(dispatcher.find("name"), log);
-  EXPECT_TRUE(inbox->stop());
-  EXPECT_FALSE(inbox->stop());
+  inbox->stop();
+  inbox->mark_backlog();
   MessageQueue late(note("late"));
   EXPECT_FALSE(inbox->post(late));
   EXPECT_TRUE(inbox->post_work(late));

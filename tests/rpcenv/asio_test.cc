@@ -143,9 +143,9 @@ TEST(Asio, CoroutineHandlersStartInOrderKeepTheirArgumentsAndReportFailures) {
   EXPECT_THAT(probe->life.next(2), ElementsAre("start", "error: nothing to say"));
 }
 
-TEST(Asio, StopFailsAsksAndUnwindsCoroutinesBeforeOnStop) {
+TEST(Asio, AStopThatGivesUpFailsAsksAndUnwindsCoroutinesBeforeOnStop) {
   for (const Kind kind : {Kind::plain, Kind::thread_safe, Kind::isolated}) {
-    Pair pair;
+    Pair pair({}, {.shutdown_timeout = 50ms});
     const RpcEndpointRef remote = pair.look_up();
     Probe probe(pair.client, kind);
     const auto note_end = [&](const char* what) {
@@ -190,7 +190,7 @@ TEST(Asio, WorkAfterTheStopIsDestroyedUnrunAndATimerMayOutliveTheEnv) {
 }
 
 TEST(Asio, SuspendedCoroutineStillCountsAgainstTheInbox) {
-  Pair pair({.max_inbox_size = 1024});
+  Pair pair({.shutdown_timeout = 0s, .max_inbox_size = 1024});
   Probe probe(pair.server);
   probe.endpoint->receive("hold", [](const Message<Bytes>&) { return pause(1h); });
   const RpcEndpointRef ref = pass_to(pair.client, probe.start("holder"));

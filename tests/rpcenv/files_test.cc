@@ -151,7 +151,7 @@ TEST_F(Files, ThatChangeMeanwhileAreAnErrorAndNeverShort) {
 TEST_F(Files, WhoseServerGoesAreAnError) {
   rpcenv::FileChannel channel =
       pair.client.open_channel(server.add_file(folder.write("file", std::string(large_size, 'x'))));
-  pair.server.shutdown();
+  pair.server.shutdown(0s);
   pair.server.await_termination();
   EXPECT_TRUE(has_all(error_of([&] { read_rest(channel); }).what(), {"cannot read", "/files/file"}));
 }

@@ -6,6 +6,7 @@
 
 #include "tests/support/log.h"
 #include "tests/support/probe.h"
+#include "tests/support/sockets.h"
 
 namespace test {
 namespace {
@@ -261,6 +262,23 @@ TEST(Shutdown, WhatCannotBeFlushedInTimeBecomesDeadLetters) {
   EXPECT_EQ(letters.back(), 99);
   pair.probe->gate.open();
   EXPECT_EQ(pair.probe->numbers.next(100 - letters.size()).back() + 1, letters.front());
+}
+
+TEST(Shutdown, LogsHowManyMessagesItGaveUpAndTheFirstReason) {
+  const LogCapture log;
+  {
+    const Port silent;
+    silent.listen();
+    RpcEnv env({.shutdown_timeout = 0s});
+    const auto field = rpcenv::make_message<rpcenv::EndpointRef>([&](rpcenv::EndpointRef::Builder ref) {
+      ref.setName("sink");
+      ref.setPeer(1);
+      ref.setHost("127.0.0.1");
+      ref.setPort(silent.address().port());
+    });
+    for (int i = 0; i < 80; ++i) env.ref(*field).send(number(i));
+  }
+  EXPECT_TRUE(has_all(log.text(), {"dropped 80 messages", "'sink'", "spark.rpc.shutdownTimeout"}));
 }
 
 TEST(Shutdown, EndsACallThatBlocksAHandler) {

@@ -8,7 +8,7 @@ namespace {
 using rpcenv::Security;
 
 RpcConf conf_for(const Pairing& pairing, const std::string& name, bool client_mode) {
-  RpcConf conf{.name = name, .client_mode = client_mode, .max_message_size_mib = 4};
+  RpcConf conf{.name = name, .client_mode = client_mode, .shutdown_timeout = 1s, .max_message_size_mib = 4};
   if (pairing.security == Security::secret) conf.secret = "a secret for the tests";
   if (pairing.security != Security::certificates) return conf;
   conf.ssl_need_client_auth = true;

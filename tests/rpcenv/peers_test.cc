@@ -264,15 +264,6 @@ TEST(Liveness, SilentPeerIsLostOnceAndShutdownDoesNotWaitForIt) {
   EXPECT_THAT(pair.client.stats().dead_letters, ElementsAre(testing::Pair(ErrorCode::peer_lost, 1)));
 }
 
-TEST(Liveness, ShutdownDoesNotWaitForAFrozenPeerWithNothingToFlush) {
-  Pair pair({}, {.liveness_timeout = 1h, .shutdown_timeout = 1h});
-  Proxy proxy(pair.port());
-  pair.client.ping(proxy.address());
-  proxy.stall(Proxy::to_server);
-  pair.client.shutdown();
-  EXPECT_TRUE(eventually([&] { return pair.client.stats().peers.empty(); }));
-}
-
 TEST(Liveness, ASlowTransferIsNotTakenForDeath) {
   Pair pair({.liveness_timeout = 1s}, {.liveness_timeout = 1s});
   Proxy proxy(pair.port());

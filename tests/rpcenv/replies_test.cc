@@ -23,8 +23,9 @@ bool is_ready(const auto& future) { return future.wait_for(0s) == std::future_st
 
 /// An endpoint "blocks" that answers "get" with as many bytes as it is asked for, behind a link that can be stalled.
 struct SlowReader {
-  explicit SlowReader(std::size_t limit, Kind kind = Kind::thread_safe)
-      : pair({.max_replies_size = limit, .send_buffer = 131072}), blocks(pair.server, kind) {
+  explicit SlowReader(std::size_t limit, Kind kind = Kind::thread_safe, std::chrono::milliseconds stop_timeout = 5s)
+      : pair({.shutdown_timeout = stop_timeout, .max_replies_size = limit, .send_buffer = 131072}),
+        blocks(pair.server, kind) {
     blocks.on_ask("get", [this](const auto& request, const Call& call) {
       call.reply(block_of(std::stoul(std::string(data_of(request)))));
       ++started;
@@ -147,8 +148,8 @@ TEST(Replies, ThatWaitForRoomAreNeverDroppedAndTheOthersOnlyFarPastTheLimit) {
   }
 }
 
-TEST(Replies, AStopLiftsTheHoldAndEndsThoseThatWaitForRoom) {
-  SlowReader reader(mib);
+TEST(Replies, AStopThatGivesUpRefusesHeldAsksAndSendsThoseThatWaitForRoom) {
+  SlowReader reader(mib, Kind::thread_safe, 50ms);
   auto kept = begin_ask(reader.ref, bytes("keep"));
   auto expiring = begin_ask(reader.ref, bytes("keep"), 2s);
   const std::vector<Call> calls = reader.blocks->kept.next(2);
@@ -161,11 +162,13 @@ TEST(Replies, AStopLiftsTheHoldAndEndsThoseThatWaitForRoom) {
   reader.settle();
   EXPECT_EQ(reader.started, 1);
   reader.pair.server.stop(reader.own, use_future).get();
-  EXPECT_EQ(reader.started, 6);
-  EXPECT_TRUE(fails([&] { queued.get(); }, ErrorCode::cancelled, {"stopped"}));
+  EXPECT_EQ(reader.started, 1);
+  EXPECT_NO_THROW(queued.get());
   reader.resume();
-  EXPECT_TRUE(is_error(failure_of(kept), ErrorCode::endpoint_stopped));
-  EXPECT_NO_THROW(held.back().get());
+  EXPECT_EQ(data_of(kept.get().as<Bytes>()).size(), mib);
+  const RpcError refusal = failure_of(held.back());
+  EXPECT_TRUE(is_error(refusal, ErrorCode::endpoint_stopped, {"unread"}));
+  EXPECT_EQ(refusal.ran(), Ran::no);
 }
 
 TEST(Replies, WithATokenWorkLocallyAndReportOneThatIsTooLarge) {

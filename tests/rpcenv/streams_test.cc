@@ -89,7 +89,7 @@ TEST_P(Behaviour, EitherEndCancelsAStreamAndSoDoesADroppedHandle) {
   }
 }
 
-TEST_P(Behaviour, AStopEndsAnEndpointsStreamsAtBothEnds) {
+TEST_P(Behaviour, AStopGivesUpEndlessAndIdleStreamsAtBothEnds) {
   const Streamer streamer(*probe.endpoint);
   const RpcEndpointRef ref = start();
   const auto stream = ref.open_stream(series(1'000'000'000, 1000));

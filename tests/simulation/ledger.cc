@@ -78,7 +78,15 @@ void Ledger::on_failed(std::size_t serial, const RpcError& error) {
   entry.error = error;
   check(error.ran() == rpcenv::Ran::maybe || entry.is_handled == (error.ran() == rpcenv::Ran::yes),
         "ran: it is wrong in the failure of message {}: {}", serial, error.what());
+  const bool has_given_up = error.code() == ErrorCode::timeout || error.code() == ErrorCode::cancelled ||
+                            error.code() == ErrorCode::env_stopped;
+  check(error.ran() != rpcenv::Ran::maybe || has_given_up || !had_only_clean_ends(entry),
+        "a clean end: it is not known whether message {} has run: {}", serial, error.what());
   check(is_excused(entry, error), "no needless failure: nothing explains that of message {}: {}", serial, error.what());
+}
+
+bool Ledger::had_only_clean_ends(const Entry& entry) const {
+  return !had({cut, partition, freeze, crash, disconnect}, entry.from, entry.to);
 }
 
 bool Ledger::is_excused(const Entry& entry, const RpcError& error) const {
@@ -89,21 +97,20 @@ bool Ledger::is_excused(const Entry& entry, const RpcError& error) const {
     case ErrorCode::cancelled:
       return entry.is_cancelled || had({shutdown}, entry.from, entry.from);
     case ErrorCode::handler_failed:
-      return entry.answer == Answer::fail || had_any({shutdown, crash});
+      return entry.answer == Answer::fail || had_any({crash});
     case ErrorCode::no_reply:
       return entry.answer == Answer::drop || (entry.answer >= Answer::reply_when_room && had_any({stop, shutdown}));
     case ErrorCode::too_large:
       return entry.reply_size >= max_message;
     case ErrorCode::overloaded:
-      return error.ran() == rpcenv::Ran::no ? entry.kind == Entry::Kind::send
-                                            : entry.answer == Answer::reply_later || had_any({stop, shutdown});
+      return error.ran() == rpcenv::Ran::no ? entry.kind == Entry::Kind::send : entry.answer == Answer::reply_later;
     case ErrorCode::not_found:
     case ErrorCode::endpoint_stopped:
       return had({stop, shutdown}, entry.to, entry.to);
     case ErrorCode::env_stopped:
       return had({shutdown, crash}, entry.from, entry.from);
     case ErrorCode::unreachable:
-      return entry.to == client_host_ || had_any({disconnect}) ||
+      return entry.to == client_host_ || had_any({disconnect, shutdown}) ||
              excuses_end(ErrorCode::peer_lost, entry.from, entry.to);
     default:
       return excuses_end(error.code(), entry.from, entry.to);
@@ -111,7 +118,7 @@ bool Ledger::is_excused(const Entry& entry, const RpcError& error) const {
 }
 
 bool Ledger::excuses_end(ErrorCode code, std::size_t a, std::size_t b) const {
-  if (code == ErrorCode::peer_lost) return had({cut, partition, freeze, crash, shutdown}, a, b);
+  if (code == ErrorCode::peer_lost) return had({cut, partition, freeze, crash}, a, b);
   if (code == ErrorCode::disconnected) return had({disconnect}, a, b);
   return code == ErrorCode::peer_stopped && had({shutdown}, a, b);
 }
@@ -128,11 +135,13 @@ void Ledger::check_all_are_accounted_for(std::size_t socket_buffer) {
   std::map<Hosts, std::vector<std::size_t>> vanished;
   for (; first_unchecked_ < entries_.size(); ++first_unchecked_) {
     const Entry& entry = entries_[first_unchecked_];
-    check(entry.decided || had({crash}, entry.from, entry.from), "decided once: call {} is never decided",
+    check(entry.decided || had({crash, shutdown}, entry.from, entry.from), "decided once: call {} is never decided",
           first_unchecked_);
-    if (entry.kind == Entry::Kind::ask || entry.is_handled || entry.error ||
-        had({crash, shutdown}, entry.from, entry.to))
+    if (entry.kind == Entry::Kind::ask || entry.is_handled || entry.error || !entry.decided ||
+        had({crash}, entry.from, entry.to))
       continue;
+    check(!had_only_clean_ends(entry), "a clean end: message {} has vanished", first_unchecked_);
+    if (had({shutdown}, entry.from, entry.from)) continue;  // Its sender hears of no disconnect.
     check(disconnects_[{entry.from, entry.to}] > 0, "no silent drop: message {} has vanished, with no event",
           first_unchecked_);
     vanished[{entry.from, entry.to}].push_back(entry.size);

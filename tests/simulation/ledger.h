@@ -91,6 +91,7 @@ class Ledger {
   using Hosts = std::pair<std::size_t, std::size_t>;
 
   bool is_excused(const Entry& entry, const RpcError& error) const;
+  bool had_only_clean_ends(const Entry& entry) const;
   bool excuses_end(ErrorCode code, std::size_t a, std::size_t b) const;
   void on_failed(std::size_t serial, const RpcError& error);
 

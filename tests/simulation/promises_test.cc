@@ -91,7 +91,7 @@ class Scenario : private Run {
       case Fault::shutdown:
         cluster.resume(env(a));
         env(a).shutdown();
-        one_in(2) ? env(a).await_termination() : run_for(within(2000us));
+        one_in(4) ? run_for(within(2000us)) : env(a).await_termination();
         [[fallthrough]];
       case Fault::crash:
         return restart(a);

@@ -23,6 +23,7 @@ Run::Run(rpcenv::sim::Cluster& simulated) : cluster(simulated), members(2 + belo
                           .client_mode = host + 1 == members.size() && one_in(2),
                           .bind_address = "alias-" + name,
                           .liveness_timeout = liveness_timeout,
+                          .shutdown_timeout = 10s,  // Longer than any one handler works.
                           .max_message_size_mib = 1,
                           .max_inbox_size = any_limit(),
                           .max_outbox_size = any_limit(),
@@ -44,7 +45,7 @@ void Run::set_up(std::size_t host, rpcenv::RpcEnv& started) {
 }
 
 void Run::restart(std::size_t host) {
-  ledger->note_fault(Fault::crash, host, host);
+  if (!env(host).await_termination(0s)) ledger->note_fault(Fault::crash, host, host);
   set_up(host, cluster.restart(env(host)));
 }
 

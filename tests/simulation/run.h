@@ -44,6 +44,7 @@ class Run {
   void watch(std::size_t host, std::size_t target, std::size_t lane);
   void start_service(std::size_t host, std::size_t lane);
   void stop_service(std::size_t host, std::size_t lane);
+  /// It crashes, unless it has ended.
   void restart(std::size_t host);
 
   /// These check what must hold at any time, and throw the first finding.

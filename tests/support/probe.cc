@@ -16,6 +16,7 @@ class Recording final : public Base {
     record_->life.push("start");
     record_->on_start();
   }
+  void on_stopping() override { record_->on_stopping(); }
   void on_stop() override {
     record_->life.push("stop");
     record_->on_stop();

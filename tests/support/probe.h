@@ -43,6 +43,7 @@ struct Probe {
     Queue<Call> kept;
     Gate gate;
     std::function<void()> on_start = [] {};
+    std::function<void()> on_stopping = [] {};
     std::function<void()> on_stop = [] {};
     std::function<void()> on_error = [] {};
     std::function<void(const RpcError&)> on_disconnected = [](const RpcError& /*why*/) {};

@@ -167,6 +167,7 @@ std::uint64_t Account::queue(std::size_t cost) {
 
 void Account::release(std::size_t cost, std::uint64_t position) {
   LaneBudget::Transaction transaction(*budget_);
+  ++budget_->releases_;
   if (position != 0) {
     if (position <= written_off_) return;
     dequeued_ += cost;
@@ -188,6 +189,11 @@ void Account::want(std::size_t bytes) {
   wanted_ = bytes;
   transaction.start_waiting(*this);
   transaction.refund(*this);
+}
+
+bool Account::waits_for_moving_inbox() {
+  const std::lock_guard lock(budget_->mutex_);
+  return std::exchange(releases_seen_, budget_->releases_) != budget_->releases_ && wanted_ > 0;
 }
 
 void Account::on_held(std::uint64_t position) {

@@ -58,6 +58,8 @@ class Account : public std::enable_shared_from_this<Account> {
   bool has_unspent_loan() const { return credit() > window_; }
   /// Changes whenever the sender is given credit.
   std::uint64_t granted() const { return granted_.load(); }
+  /// Whether the sender waits for a loan, and messages have left the inbox since the last call.
+  bool waits_for_moving_inbox();
 
  private:
   friend class LaneBudget;
@@ -81,6 +83,7 @@ class Account : public std::enable_shared_from_this<Account> {
   std::size_t wanted_ = 0;
   std::uint64_t dequeued_ = 0;     // How many of `queued_` have been released or written off.
   std::uint64_t written_off_ = 0;  // The last position that was.
+  std::uint64_t releases_seen_ = 0;
   std::size_t held_messages_ = 0;
   bool is_held_by_link_ = false;
   bool closed_ = false;
@@ -168,6 +171,7 @@ class LaneBudget final : public SharedBudget::Member {
   alignas(64) mutable std::mutex mutex_;
   std::size_t limit_ = 0;  // 0 while the name is not registered.
   std::size_t lent_ = 0;
+  std::uint64_t releases_ = 0;
   std::size_t share_ = 0;  // Of `unregistered_`.
   bool awaits_share_ = false;
   Accounts<&Account::among_all_> accounts_;

@@ -29,6 +29,7 @@ class OutboxLane {
   OutboxLane& operator=(const OutboxLane&) = delete;
 
   bool empty() const { return queue_.empty(); }
+  std::size_t size() const { return queue_.size(); }
   std::size_t queued_bytes() const { return queued_bytes_; }
   bool has_excess() const { return credit_ > window_; }
   bool is_as_new() const { return empty() && credit_ == window_; }

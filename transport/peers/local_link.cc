@@ -14,6 +14,11 @@ LocalLink::LocalLink(std::shared_ptr<TransportContext> context, Peer self, std::
       account_(context_->budget(lane), *this, context_->options.window),
       lane_(context_->options.window, context_->options.outbox_limit) {}
 
+std::size_t LocalLink::queued_requests() const {
+  const std::lock_guard lock(mutex_);
+  return lane_.size();
+}
+
 Offer LocalLink::offer(std::string_view /*lane*/, Outgoing& message, Flush /*flush*/) {
   const std::lock_guard lock(mutex_);
   if (lane_.pay_at_once(message.cost())) {

@@ -17,6 +17,9 @@ class LocalLink final : public Link {
  public:
   LocalLink(std::shared_ptr<TransportContext> context, Peer self, std::string_view lane);
 
+  /// How many requests wait for room in the inbox.
+  std::size_t queued_requests() const;
+
   const Peer& peer() const override { return self_; }
   Offer offer(std::string_view lane, Outgoing& message, Flush flush) override;
   Stage withdraw(std::string_view lane, CallId call) override;

@@ -16,6 +16,7 @@ constexpr frames::Close shutting_down{CloseReason::shutdown, {}};
 constexpr std::chrono::seconds self_memory(1);
 
 RpcError env_stopped() { return {ErrorCode::env_stopped, "this env has shut down"}; }
+RpcError peer_is_leaving() { return {ErrorCode::peer_stopped, "its env is shutting down"}; }
 RpcError not_needed() { return {ErrorCode::unreachable, "the peer still had another connection"}; }
 
 }  // namespace
@@ -52,12 +53,7 @@ bool PeerTable::find_link_and_send(const RoutePtr& route, Outgoing message) {
     std::this_thread::yield();
     lock.lock();
   }
-  if (phase_ != Phase::running) {
-    const std::size_t dead_bytes = context_->dead_letter_bytes(route->peer, route->lane)->get();
-    if (message.kind == Outgoing::Kind::send && dead_bytes >= context_->options.outbox_limit) return false;
-    context_->give_up(route->peer, route->lane, std::move(message), env_stopped());
-    return true;
-  }
+  if (phase_ != Phase::running) return refuse(*route, std::move(message));
   if (route->found_self_at && context_->now() - *route->found_self_at > self_memory) route->found_self_at.reset();
   const auto link = find_link(*route);
   if (!link || waiting_.has(route->peer) || waiting_.has(link->peer().id) ||
@@ -68,6 +64,13 @@ bool PeerTable::find_link_and_send(const RoutePtr& route, Outgoing message) {
   }
   if (!route->found_self_at) remember(*route, link);
   return link->offer(route->lane, message, Flush::posted) == Offer::taken;
+}
+
+bool PeerTable::refuse(const Route& route, Outgoing message) {
+  const std::size_t dead_bytes = context_->dead_letter_bytes(route.peer, route.lane)->get();
+  if (message.kind == Outgoing::Kind::send && dead_bytes >= context_->options.outbox_limit) return false;
+  context_->give_up(route.peer, route.lane, std::move(message), env_stopped());
+  return true;
 }
 
 void PeerTable::remember(const Route& route, const std::shared_ptr<Link>& link) {
@@ -87,7 +90,8 @@ void PeerTable::forget_routes(PeerId peer) {
 PeerTable::Withdrawal PeerTable::withdraw(const Route& route, CallId call) {
   const std::lock_guard lock(mutex_);
   if (auto withdrawal = withdraw_waiting(route, call)) return *std::move(withdrawal);
-  const auto link = find_link(route);
+  Session* const leaving = leaving_session(route);
+  const auto link = leaving != nullptr && leaving->awaits_reply(call) ? leaving->shared_from_this() : find_link(route);
   if (!link) return {Stage::reply, {}};
   return {link->withdraw(route.lane, call), to_string(link->peer())};
 }
@@ -112,15 +116,17 @@ std::optional<Peer> PeerTable::peer_of(const Route& route) {
 
 TimePoint PeerTable::last_reply_bytes(const Route& route, std::uint64_t type) {
   const std::lock_guard lock(mutex_);
+  if (Session* const leaving = leaving_session(route)) return leaving->last_reply_bytes(type);
   const auto link = find_link(route);
   return link ? link->last_reply_bytes(type) : TimePoint();
 }
 
+// A peer that is leaving is passed over, so new requests reach whoever has its address next.
 std::shared_ptr<Link> PeerTable::find_link(const Route& route) {
   const auto link_to = [&](PeerId peer) -> std::shared_ptr<Link> {
     if (peer == self_.id) return local_links_.find_or_make(route.lane, context_, self_, route.lane);
     Session* session = open_session(peer);
-    return session == nullptr ? nullptr : session->shared_from_this();
+    return session == nullptr || session->is_peer_leaving() ? nullptr : session->shared_from_this();
   };
   if (auto link = link_to(route.peer)) return link;
   if (route.found_self_at) return link_to(self_.id);
@@ -137,6 +143,13 @@ Session* PeerTable::open_session(PeerId peer) const {
   return found == peers_.end() ? nullptr : found->second.open;
 }
 
+// The session that `route` would lead to if its peer were not leaving, or null.
+Session* PeerTable::leaving_session(const Route& route) const {
+  Session* session = open_session(route.peer);
+  if (session == nullptr && route.address) session = open_session(peer_at(*route.address));
+  return session != nullptr && session->is_peer_leaving() ? session : nullptr;
+}
+
 bool PeerTable::dispatch(const Route& route, Outgoing& message) {
   const auto give_up = [&](const RpcError& why) {
     context_->give_up(route.peer, route.lane, std::move(message), why);
@@ -149,6 +162,7 @@ bool PeerTable::dispatch(const Route& route, Outgoing& message) {
   }
   if (!link) {
     if (message.wait_for_peer) return false;
+    if (leaving_session(route) != nullptr) return give_up(peer_is_leaving());
     return give_up({ErrorCode::unreachable, "its env is in client mode, so it has no address, and is not connected"});
   }
   try {
@@ -235,7 +249,12 @@ void PeerTable::fail_dial(const RpcAddress& address, const RpcError& why) {
     if (std::exchange(last, &route) != &route) has_link = find_link(route) != nullptr;
     return !has_link;
   };
-  waiting_.evict(address, is_hopeless, why);
+  const auto has_left = [&](const Route& route, const Outgoing& message) {
+    return leaving_session(route) != nullptr && is_hopeless(route, message);
+  };
+  waiting_.mark_evicted(address, has_left, peer_is_leaving());
+  waiting_.mark_evicted(address, is_hopeless, why);
+  waiting_.advance(address);
 }
 
 void PeerTable::tick() {
@@ -282,6 +301,7 @@ void PeerTable::on_hello(Session& session, Peer peer) {
                        {ErrorCode::overloaded, fmt::format("cannot talk to {}: {}", to_string(peer), text)});
   }
   session.greet(std::move(peer), seats_.take());
+  if (is_leaving_) session.say_leaving();
   persist([&] { peers_[id].joining.push_back(&session); });  // Its end will look for it there.
   Entry& entry = peers_.at(id);
   if (entry.joining.size() == 1) send_join(entry);
@@ -353,6 +373,13 @@ void PeerTable::on_duplicate(Session& session) {
   end_session(session, std::nullopt, not_needed(), Blame::none);
 }
 
+void PeerTable::on_leaving(Session& session) {
+  const std::lock_guard lock(mutex_);
+  if (session.has_ended()) return;
+  forget_routes(session.peer().id);
+  report(session.end_requests());
+}
+
 void PeerTable::end(Session& session, const std::optional<frames::Close>& farewell, const RpcError& why) {
   const std::lock_guard lock(mutex_);
   end_session(session, farewell, why);
@@ -408,6 +435,37 @@ void PeerTable::leave_entry(Session& session, const RpcError& why) {
     if (peer_at(address) == id) dialled_.erase(address);
   }
   peers_.erase(id);
+}
+
+void PeerTable::say_leaving() {
+  const std::lock_guard lock(mutex_);
+  is_leaving_ = true;
+  for (const auto& [number, session] : sessions_) {
+    if (session->has_peer() && session->peer() != self_) session->say_leaving();
+  }
+}
+
+std::vector<std::shared_ptr<Session>> PeerTable::all_sessions() const {
+  std::vector<std::shared_ptr<Session>> all;
+  const std::lock_guard lock(mutex_);
+  for (const auto& [number, session] : sessions_) all.push_back(session);
+  return all;
+}
+
+// The news and its answer may each be behind messages on a slow link.
+Progress PeerTable::arrivals() {
+  Progress sum;
+  for (const auto& session : all_sessions()) {
+    if (session->awaits_last_request()) sum += {session->output_progress() + session->input_progress(), 1};
+  }
+  for (const auto& link : local_links_.all()) sum.left += link->queued_requests();
+  return sum;
+}
+
+Progress PeerTable::flushed() {
+  Progress sum;
+  for (const auto& session : all_sessions()) sum.done += session->output_progress();
+  return sum;
 }
 
 void PeerTable::drain() {

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "serialization/base/mutex.h"
+#include "serialization/base/progress.h"
 #include "transport/peers/dial_schedule.h"
 #include "transport/peers/local_link.h"
 #include "transport/peers/route.h"
@@ -40,7 +41,11 @@ class PeerTable final : public SessionOwner {
     const Offer offer = offer_to_remembered(*route, message, flush);
     return offer == Offer::closed ? find_link_and_send(route, std::move(message)) : offer == Offer::taken;
   }
+  /// Gives `message` to the listener, since this env is shutting down. False if it is a plain send, and as many dead
+  /// letters wait as fill its outbox.
+  bool refuse(const Route& route, Outgoing message);
   Withdrawal withdraw(const Route& route, CallId call);
+
   /// The same, if the request still waits for a connection.
   std::optional<Withdrawal> withdraw_unconnected(const Route& route, CallId call);
   /// The peer that `route` leads to at present, if that is known.
@@ -53,6 +58,12 @@ class PeerTable final : public SessionOwner {
   /// Whether any request waits for a connection, or to be written.
   bool has_unwritten_requests() const;
 
+  /// Tells each peer, now and as it connects, that this env is shutting down.
+  void say_leaving();
+  /// Of the requests that may still reach this env: those of peers that have not answered `say_leaving`, and its own.
+  Progress arrivals();
+  /// Of `drain`.
+  Progress flushed();
   /// Takes no more requests or peers, and closes each connection once all for it is written.
   void drain();
   /// Closes every connection now.
@@ -71,6 +82,7 @@ class PeerTable final : public SessionOwner {
   void on_join(Session& session, const frames::Join& join) override;
   void on_use(Session& session) override;
   void on_duplicate(Session& session) override;
+  void on_leaving(Session& session) override;
   void end(Session& session, const std::optional<frames::Close>& farewell, const RpcError& why) override;
   void on_closed(Session& session, Leftovers unwritten) override;
 
@@ -89,6 +101,8 @@ class PeerTable final : public SessionOwner {
   std::optional<Withdrawal> withdraw_waiting(const Route& route, CallId call);
   std::shared_ptr<Link> find_link(const Route& route);
   Session* open_session(PeerId peer) const;
+  Session* leaving_session(const Route& route) const;
+  std::vector<std::shared_ptr<Session>> all_sessions() const;
   PeerId peer_at(const RpcAddress& address) const;
   void remember(const Route& route, const std::shared_ptr<Link>& link);
   void forget_routes(const RpcAddress& address);
@@ -112,6 +126,7 @@ class PeerTable final : public SessionOwner {
 
   mutable Mutex mutex_;
   std::atomic<Phase> phase_ = Phase::running;
+  bool is_leaving_ = false;
   WeakRegistry<RpcAddress, Epoch> address_epochs_;
   WeakRegistry<PeerId, Epoch> peer_epochs_;
   std::atomic<std::uint64_t> last_session_ = 0;

@@ -56,18 +56,17 @@ void WaitingRoom::look_at(Entry* entry) {
   work();
 }
 
-void WaitingRoom::evict(const RpcAddress& address, const Select& select, const RpcError& why) {
-  if (has(address)) mark_evicted(by_address_.at(address), select, why);
-  advance(address);
+void WaitingRoom::mark_evicted(const RpcAddress& address, const Select& select, const RpcError& why) {
+  if (has(address)) mark_evicted_among(by_address_.at(address), select, why);
 }
 
 void WaitingRoom::evict_all(const Select& select, const RpcError& why) {
-  mark_evicted(entries_, select, why);
+  mark_evicted_among(entries_, select, why);
   work();
 }
 
 template <typename Entries>
-void WaitingRoom::mark_evicted(Entries& entries, const Select& select, const RpcError& why) {
+void WaitingRoom::mark_evicted_among(Entries& entries, const Select& select, const RpcError& why) {
   const auto eviction = std::make_shared<const RpcError>(why);
   for (Entry& entry : entries) {
     if (entry.eviction || !select(*entry.route, entry.message)) continue;

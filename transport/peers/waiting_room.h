@@ -49,8 +49,8 @@ class WaitingRoom {
   /// These dispatch from the front of a line, and then from every line that this frees.
   void advance(const RpcAddress& address);
   void advance(PeerId peer);
-  /// These give up the requests that `select` picks.
-  void evict(const RpcAddress& address, const Select& select, const RpcError& why);
+  /// These give up the requests that `select` picks: the first at the next `advance`.
+  void mark_evicted(const RpcAddress& address, const Select& select, const RpcError& why);
   void evict_all(const Select& select, const RpcError& why);
 
   bool has_work() const { return !evicted_.empty() || !freed_.empty(); }
@@ -77,7 +77,7 @@ class WaitingRoom {
   using Line = boost::intrusive::list<Entry, boost::intrusive::member_hook<Entry, Hook, hook>>;
 
   template <typename Entries>
-  void mark_evicted(Entries& entries, const Select& select, const RpcError& why);
+  void mark_evicted_among(Entries& entries, const Select& select, const RpcError& why);
   Entry* first_at(const RpcAddress& address);
   Entry* first_for(PeerId peer);
   void remove(Entry& entry);

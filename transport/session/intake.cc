@@ -57,6 +57,7 @@ std::optional<Frame> Intake::read(ByteView& input, std::size_t already_placed, T
   if (state_ == State::closed) return std::nullopt;
   time_ = time;
   if (in_body_) last_transfer_ = time;
+  if (in_body_) ++progress_;
   if (receiving_ != nullptr) note_progress(*receiving_);
   if (already_placed > 0) decoder_.body_space_filled(already_placed);
   try {
@@ -239,6 +240,7 @@ void Intake::finish(Assembly& assembly) {
 void Intake::begin(Assembly& assembly, std::uint64_t type, std::size_t size, bool wanted) {
   assembly.missing = size;
   message_bytes_ += size + message_overhead;
+  ++progress_;
   assembly.space = {};
   if (!wanted) {
     assembly.arrival.call = 0;
@@ -302,6 +304,18 @@ void Intake::settle() {
   });
   arrivals_.shrink_to_fit();
   item_run_.shrink();
+}
+
+void Intake::report_moving_inboxes() {
+  const std::lock_guard lock(mutex_);
+  for (const auto& [name, lane] : lanes_) {
+    if (lane.account->waits_for_moving_inbox()) link_.grant(name, 0);
+  }
+}
+
+std::uint64_t Intake::progress() const {
+  const std::lock_guard lock(mutex_);
+  return progress_;
 }
 
 void Intake::settle_lanes() {

@@ -47,6 +47,10 @@ class Intake {
   bool take_got_credit() { return std::exchange(got_credit_, false); }
   /// Sends the refunds that were too small to be worth a frame, and forgets idle lanes.
   void settle();
+  /// Sends a credit of no bytes on each lane that waits for room in an inbox that is moving.
+  void report_moving_inboxes();
+  /// Rises while bytes of messages arrive.
+  std::uint64_t progress() const;
   /// How many bytes this side has batched for the peer, and how many of those have reached it.
   struct Output {
     std::uint64_t batched;
@@ -121,6 +125,7 @@ class Intake {
   std::size_t message_bytes_ = 0;  // Of messages that have begun since then.
   std::map<std::uint64_t, TimePoint> last_reply_bytes_;
   bool got_credit_ = false;
+  std::uint64_t progress_ = 0;
 };
 
 }  // namespace rpcenv

@@ -92,7 +92,7 @@ Outbox::Lane& Outbox::lane_named(std::string_view name) {
 
 Offer Outbox::offer(std::string_view name, Outgoing& message, Flush flush) {
   const Change change(*this, flush);
-  if (closed_) return Offer::closed;
+  if (closed_ || !takes_requests_) return Offer::closed;
   Lane& lane = lane_named(name);
   const std::size_t size = message.body->size();
   message.after_reply = replies_.mark();
@@ -180,6 +180,7 @@ void Outbox::add_credit(std::string_view name, std::size_t bytes) {
     return write_control({frames::Return{name, bytes}});
   Lane& lane = lane_named(name);
   lane.add_credit(bytes);
+  ++credits_received_;
   reconsider(lane);
   if (lane.has_excess() && !std::exchange(lane.is_borrower, true)) borrowers_.push_back(&lane);
 }
@@ -259,7 +260,7 @@ bool Outbox::take(WriteBatch& batch) {
     closed_ = has_finished_ = true;
   }
   replies_.on_batch_taken();
-  batched_control_bytes_ = 0;
+  if (batch_.size() > std::exchange(batched_control_bytes_, 0)) messages_end_ = bytes_taken_ + batch_.size();
   flushing_ = !batch_.empty();
   if (!flushing_) return false;
   std::swap(batch, batch_);
@@ -374,6 +375,11 @@ Outbox::Load Outbox::load() const {
   return load;
 }
 
+std::uint64_t Outbox::progress(std::uint64_t delivered) const {
+  const std::lock_guard lock(mutex_);
+  return std::min(delivered, messages_end_) + credits_received_;
+}
+
 bool Outbox::return_idle_loans() {
   const Change change(*this);
   if (closed_) return false;
@@ -396,6 +402,25 @@ void Outbox::shrink() {
   replies_.shrink();
   cancels_.shrink_to_fit();
   if (awaited_.empty()) awaited_.rehash(0);
+}
+
+void Outbox::end_requests(Leftovers& leftovers) {
+  Change change(*this);
+  if (closed_ || !std::exchange(takes_requests_, false)) return;
+  for (auto& [name, lane] : lanes_) {
+    if (lane.transfer.body) write_control({frames::Abort{name}});
+    give_up_requests(lane, leftovers);
+    set_short(lane, false);
+  }
+  write_control({frames::LastRequest{}});
+}
+
+void Outbox::give_up_requests(Lane& lane, Leftovers& leftovers) {
+  if (auto [body, headers, call, offset] = std::exchange(lane.transfer, {}); body) {
+    awaited_.erase(call);
+    leftovers.add(lane.name, Outgoing{.body = std::move(body), .headers = std::move(headers), .call = call});
+  }
+  leftovers.add(lane.name, lane.clear());
 }
 
 void Outbox::drain(const frames::Close& farewell) {
@@ -422,13 +447,8 @@ void Outbox::close(const std::optional<frames::Close>& farewell, Leftovers& left
 
   for (const CallId ticket : replies_.close(farewell_.has_value(), leftovers.why()))
     leftovers.add({}, Outgoing{.body = {}, .call = ticket});
-  for (auto& [name, lane] : std::exchange(lanes_, {})) {
-    if (auto& [body, headers, call, offset] = lane.transfer; body) {
-      awaited_.erase(call);
-      leftovers.add(name, Outgoing{.body = std::move(body), .headers = std::move(headers), .call = call});
-    }
-    leftovers.add(name, lane.clear());
-  }
+  for (auto& [name, lane] : lanes_) give_up_requests(lane, leftovers);
+  lanes_.clear();
   for (const CallId call : std::exchange(awaited_, {})) leftovers.add_unanswered(call);
 }
 

@@ -77,12 +77,16 @@ class Outbox {
   /// Whether the peer has caused more control frames, and left them unread, than one that keeps the rules could.
   bool is_clogged() const;
   Load load() const;
+  /// Rises while bytes of messages reach the peer, whose host has `delivered` bytes in all, or while it gives credit.
+  std::uint64_t progress(std::uint64_t delivered) const;
 
   /// Returns to the peer the loans that have lain unused since the last call. True if some are still held.
   bool return_idle_loans();
   /// Gives back the memory that an idle connection does not need.
   void shrink();
 
+  /// Takes no more requests, and tells the peer so. Those that are not yet whole in a batch go to `leftovers`.
+  void end_requests(Leftovers& leftovers);
   /// Ends with `farewell` once all that is queued has been written.
   void drain(const frames::Close& farewell);
   /// Ends now or, if there is a `farewell`, with the small replies and then that. Whatever else is unsent or unanswered
@@ -133,6 +137,7 @@ class Outbox {
   void write_fragment(Lane& lane);
   void write_cancels();
   void write_control(const Frame& frame);
+  void give_up_requests(Lane& lane, Leftovers& leftovers);
 
   TransportContext& context_;
   const std::weak_ptr<Channel> channel_;
@@ -142,6 +147,8 @@ class Outbox {
   bool flushing_ = true;
   TimePoint last_taken_;
   std::uint64_t bytes_taken_ = 0;
+  std::uint64_t messages_end_ = 0;  // Only control frames have been taken after this many bytes.
+  std::uint64_t credits_received_ = 0;
   std::size_t batched_control_bytes_ = 0;
   ReplyQueue::News news_;
   std::atomic<bool> has_news_ = false;
@@ -152,6 +159,7 @@ class Outbox {
   std::optional<Farewell> farewell_;
   std::atomic<bool> closed_ = false;  // It takes nothing more.
   std::atomic<bool> has_finished_ = false;
+  bool takes_requests_ = true;
 
   std::vector<Finishing> finishing_;
 

@@ -17,6 +17,9 @@ constexpr std::size_t max_handshake_bytes = 4 * max_frame_size;
 constexpr Duration loan_linger = 20ms;
 
 constexpr Duration min_ping_interval = 10ms;
+// A slow endpoint may give credit less often than a peer that shuts down waits for it. This often the peer is told that
+// the inbox is still moving.
+constexpr Duration inbox_report_interval = 500ms;
 
 }  // namespace
 
@@ -104,6 +107,12 @@ void Session::handle(const Frame& frame) {
                  [&](const frames::Disconnected& notice) {
                    if (require(state == State::joining)) disconnect_notice_ = notice.text;
                  },
+                 [&](const frames::Leaving&) {
+                   if (!require(state != State::greeting)) return;
+                   next_inbox_report_ = silent_since_ + inbox_report_interval;
+                   owner_.on_leaving(*this);
+                 },
+                 [&](const frames::LastRequest&) { awaits_last_request_ = false; },
                  [&](const frames::Close& close) { on_close(close); },
                  [](const frames::Ping&) {},
                  [](const frames::Unknown&) {},
@@ -148,7 +157,7 @@ void Session::on_close(const frames::Close& close) {
 TimePoint Session::next_tick() const {
   if (has_ended()) return never;
   if (next_review_ == never) return handshake_deadline_;
-  return std::min({next_ping_, next_review_, next_loan_return_});
+  return std::min({next_ping_, next_review_, next_loan_return_, next_inbox_report_});
 }
 
 void Session::tick() {
@@ -162,6 +171,10 @@ void Session::tick() {
                                    describe(), limit)});
   }
   if (time >= next_loan_return_) next_loan_return_ = outbox_.return_idle_loans() ? time + loan_linger : never;
+  if (time >= next_inbox_report_) {
+    intake_.report_moving_inboxes();
+    next_inbox_report_ = time + inbox_report_interval;
+  }
   if (time >= std::min(next_ping_, next_review_)) keep_alive(time);
 }
 
@@ -249,6 +262,24 @@ RpcError Session::end_of_predecessor() const {
 void Session::open() {
   intake_.open(std::move(seat_));
   state_ = State::open;
+}
+
+void Session::say_leaving() {
+  if (!has(features::leaving)) return;
+  awaits_last_request_ = true;
+  send({frames::Leaving{}});
+}
+
+Leftovers Session::end_requests() {
+  is_peer_leaving_ = true;
+  Leftovers unsent(peer_.id, {ErrorCode::peer_stopped, fmt::format("{} is shutting down", describe())});
+  outbox_.end_requests(unsent);
+  return unsent;
+}
+
+std::uint64_t Session::output_progress() const {
+  const auto channel = channel_.lock();
+  return outbox_.progress(channel ? channel->bytes_delivered() : 0);
 }
 
 void Session::drain() { outbox_.drain({CloseReason::shutdown, {}}); }

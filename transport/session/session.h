@@ -22,6 +22,8 @@ class SessionOwner {
   virtual void on_join(Session& session, const frames::Join& join) = 0;
   virtual void on_use(Session& session) = 0;
   virtual void on_duplicate(Session& session) = 0;
+  /// The peer is shutting down, and wants no more requests.
+  virtual void on_leaving(Session& session) = 0;
   /// The session must end, unless it has already. See `Session::end`.
   virtual void end(Session& session, const std::optional<frames::Close>& farewell, const RpcError& why) = 0;
   /// Its socket has closed, with these messages unwritten.
@@ -80,6 +82,19 @@ class Session final : public Link {
   /// Why the peer's last connection has ended, now that this one takes its place.
   RpcError end_of_predecessor() const;
   void open();
+
+  /// Tells the peer that this env is shutting down, if it understands that.
+  void say_leaving();
+  /// Whether the peer has been told, and has not yet answered that its last request is sent.
+  bool awaits_last_request() const { return awaits_last_request_ && !has_ended(); }
+  /// Answers the same news from the peer. Returns the requests that will not be sent.
+  [[nodiscard]] Leftovers end_requests();
+  bool is_peer_leaving() const { return is_peer_leaving_; }
+  /// Whether it has written this ask, and the reply has not come.
+  bool awaits_reply(CallId call) const { return outbox_.awaits(call); }
+  /// These rise while messages move, and not with pings.
+  std::uint64_t output_progress() const;
+  std::uint64_t input_progress() const { return intake_.progress(); }
   void drain();
   /// With a farewell the channel flushes it, and without one it closes at once.
   [[nodiscard]] Leftovers end(const std::optional<frames::Close>& farewell, const RpcError& why);
@@ -129,6 +144,8 @@ class Session final : public Link {
   Intake intake_;
   std::atomic<State> state_ = State::greeting;
   std::optional<RpcError> why_ended_;  // Set before the state says so.
+  std::atomic<bool> awaits_last_request_ = false;
+  std::atomic<bool> is_peer_leaving_ = false;
 
   // Set before the session opens.
   detail::PeerFacts facts_;
@@ -147,6 +164,7 @@ class Session final : public Link {
   TimePoint next_ping_ = never;
   TimePoint next_review_ = never;
   TimePoint next_loan_return_ = never;
+  TimePoint next_inbox_report_ = never;
   std::uint64_t delivered_ = 0;          // At the last review.
   TimePoint undelivered_since_ = never;  // Since when more has waited, and that has not risen.
 };

@@ -8,7 +8,7 @@
 
 namespace rpcenv {
 
-/// A one-way message that no handler got.
+/// A one-way message that no handler got, or whose coroutine a stop has abandoned. Then `reason.ran()` is `Ran::yes`.
 struct DeadLetter {
   std::string endpoint;  ///< The name that it was sent to.
   AnyMessage message;    ///< Reading it throws if its bytes are not sound.

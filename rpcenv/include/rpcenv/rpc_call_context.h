@@ -85,7 +85,7 @@ class RpcCallContext : public AnyCallContext {
 
   /// The same, but it waits while the asker has `spark.rpc.replies.maxSize` unread, and so is never `overloaded`.
   /// Completes with `(std::exception_ptr)` once the reply is queued, as calls of an `RpcEndpointRef` do. It fails, and
-  /// the ask with it, if the ask ends first, the endpoint stops, or the token's cancellation slot is used.
+  /// the ask with it, if the ask ends first or the token's cancellation slot is used.
   template <boost::asio::completion_token_for<void(std::exception_ptr)> Token>
   auto reply(Message<Reply> message, Token&& token) const {
     auto start = [context = *this, message = std::move(message)](detail::CompletionPtr completion) {

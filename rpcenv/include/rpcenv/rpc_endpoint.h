@@ -47,8 +47,7 @@ class RpcEndpoint {
     add<T, detail::HandlerKind::ask>({}, std::move(handler));
   }
 
-  /// Handles streams with `handler(Message<T>, RpcStreamContext<T>)`, under the same rules. Those that are open when
-  /// this endpoint begins to stop fail at once with `endpoint_stopped`.
+  /// Handles streams with `handler(Message<T>, RpcStreamContext<T>)`, under the same rules.
   template <typename T, typename Function>
   void receive_stream(Function handler) {
     add<T, detail::HandlerKind::stream>({}, std::move(handler));
@@ -72,7 +71,10 @@ class RpcEndpoint {
 
   /// If it throws, the endpoint stops, and the asks queued for it fail with that cause.
   virtual void on_start() {}
-  /// After the backlog, and after its own asks have failed and its coroutines have been cancelled and have ended.
+  /// The first step of a stop or a shutdown, ahead of the backlog. End long polls and endless streams here, since the
+  /// stop waits for them. It runs as a handler does, and the stop also waits for the calls that it makes.
+  virtual void on_stopping() {}
+  /// The last step, once the accepted work has ended or been given up.
   virtual void on_stop() {}
   /// By default it logs a warning. `RpcError::from` gives the text of anything.
   virtual void on_error(const std::exception_ptr& error);
@@ -90,12 +92,14 @@ class RpcEndpoint {
   RpcEnv& env() noexcept { return env_; }
   /// Empty before registration, and from `on_stop` on.
   RpcEndpointRef self() const;
-  /// Frees the name at once. The backlog is still handled, and then `on_stop` runs. Does nothing if not registered.
+  /// Frees the name at once, and finishes the accepted work: the backlog, coroutine handlers, unanswered calls, open
+  /// streams, and the calls that those make. After `spark.rpc.shutdownTimeout` without progress, it cancels all that
+  /// but the backlog. Then `on_stop` runs. Does nothing if not registered.
   void stop();
 
   /// Runs work through this endpoint's inbox.
   EndpointExecutor executor() const;
-  /// Runs `coroutine` on `executor()`. When the endpoint stops it is cancelled, and `on_stop` waits for its end.
+  /// Runs `coroutine` on `executor()`. A stop cancels it after the backlog, and `on_stop` waits for its end.
   void spawn(boost::asio::awaitable<void> coroutine);
   /// Calls `function()` through the inbox once each `period`, first after one period, until this endpoint begins to
   /// stop.

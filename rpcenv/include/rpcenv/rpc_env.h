@@ -137,7 +137,8 @@ class RpcEnv {
   /// The steady clock or, in a simulation, the simulated one.
   std::chrono::steady_clock::time_point now() const noexcept;
   /// Completes with `(std::exception_ptr)` after `duration` on that clock. Fails with `cancelled` if the token's
-  /// cancellation slot is used or the endpoint that began it stops, and with `env_stopped` at the end of this env.
+  /// cancellation slot is used or the endpoint that began it stops, and with `env_stopped` at a shutdown. One that
+  /// works for a request is part of that request's work, and goes on.
   template <typename Rep, typename Period, boost::asio::completion_token_for<void(std::exception_ptr)> Token>
   auto sleep(std::chrono::duration<Rep, Period> duration, Token&& token) {
     auto start = [core = core_, length = AskOptions(duration)](detail::CompletionPtr completion) {
@@ -151,11 +152,23 @@ class RpcEnv {
     await_sleep(duration);
   }
 
-  /// Begins the end, and never blocks. Asks to other envs fail, endpoints stop after their backlog, and what they have
-  /// sent is then flushed for at most `spark.rpc.shutdownTimeout`.
+  /// Begins a clean end, and never blocks. The env takes no new work, finishes what it has accepted, stops its
+  /// endpoints and sends what is queued. Each step gives up only after `spark.rpc.shutdownTimeout` without progress.
+  /// Sleeps and asks that work for no request fail at once.
   void shutdown();
+  /// The same, but it gives up after `limit` in all, or at once for zero. It then still waits for running handlers and
+  /// for `on_stop`. A later call may shorten the time.
+  template <typename Rep, typename Period>
+  void shutdown(std::chrono::duration<Rep, Period> limit) {
+    shutdown_within(limit);
+  }
   /// Blocks until `shutdown` has been called and has ended. Throws `would_deadlock` on one of this env's threads.
   void await_termination();
+  /// The same for at most `limit`. Returns whether the env has ended.
+  template <typename Rep, typename Period>
+  bool await_termination(std::chrono::duration<Rep, Period> limit) {
+    return await_termination_within(limit);
+  }
 
   /// Gives `callback` each one-way message that this env drops, one at a time, on the shared loop.
   void on_dead_letter(std::function<void(const DeadLetter&)> callback);
@@ -216,6 +229,8 @@ class RpcEnv {
   static void start_stop(detail::EnvCore& core, const RpcEndpointRef& ref, detail::CompletionPtr completion);
   static void start_sleep(detail::EnvCore& core, const AskOptions& length, detail::CompletionPtr completion);
   void await_sleep(const AskOptions& length);
+  void shutdown_within(const AskOptions& limit);
+  bool await_termination_within(const AskOptions& limit);
 
   const std::shared_ptr<detail::EnvCore> core_;
   const bool is_owner_;

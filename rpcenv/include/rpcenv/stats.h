@@ -71,7 +71,7 @@ struct EndpointStats {
   std::size_t own_threads = 0;  ///< 0 if it runs on the shared loop.
   bool is_stuck = false;        ///< Something has been running for longer than its slow handler time.
   bool is_full = false;         ///< Senders wait for room in its inbox.
-  bool is_stopping = false;     ///< Its name is free, and `on_stop` has yet to end.
+  bool is_stopping = false;     ///< Its stop has begun, and `on_stop` has yet to end.
 
   std::size_t queued_messages = 0;  ///< Asks and one-way messages whose turn has not come.
   std::size_t queued_bytes = 0;     ///< What those are charged: their bytes, and 128 for each.
