@@ -23,6 +23,12 @@ ByteView bytes_of(kj::ArrayPtr<const capnp::word> segment) {
   return std::as_bytes(std::span(segment.begin(), segment.size()));
 }
 
+Body::Segment copy_of(kj::ArrayPtr<const capnp::word> segment) {
+  const ByteView bytes = bytes_of(segment);
+  const auto copy = std::make_shared<const std::vector<std::byte>>(bytes.begin(), bytes.end());
+  return {*copy, copy};
+}
+
 }  // namespace
 
 void detail::rethrow_from_builder() try { throw; } catch (const kj::Exception& error) {
@@ -47,7 +53,7 @@ kj::ArrayPtr<capnp::word> AnyMessageBuilder::Arena::allocateSegment(unsigned min
       std::max<std::size_t>(minimum_words, std::clamp<std::size_t>(allocated_words / 4, 128, 1U << 20U));
   auto* segment = static_cast<capnp::word*>(std::calloc(words, word_size));
   if (segment == nullptr) throw std::bad_alloc();
-  owners.push_back(std::shared_ptr<void>(segment, std::free));
+  owners.emplace_back(segment, std::shared_ptr<void>(segment, std::free));
   allocated_words += words;
   return {segment, words};
 } catch (const std::bad_alloc&) {
@@ -66,7 +72,7 @@ capnp::Orphan<capnp::Data> AnyMessageBuilder::borrow(std::span<const std::byte> 
   if (!whole_words || bytes.empty() || arena_.owners.size() >= detail::BodyReader::max_segments / 4) {
     return orphanage.newOrphanCopy(data);
   }
-  arena_.owners.push_back(std::move(owner));
+  arena_.owners.emplace_back(bytes.data(), std::move(owner));
   return orphanage.referenceExternalData(data);
 }
 
@@ -82,7 +88,11 @@ AnyMessage AnyMessageBuilder::finish(std::uint64_t type_id) try {
   if (head_size > compact_size) {
     head_size = table_size + segments[0].size() * word_size;
     tail.reserve(segments.size() - 1);
-    for (std::size_t i = 1; i < segments.size(); ++i) tail.push_back({bytes_of(segments[i]), arena_.owners[i - 1]});
+    auto owner = arena_.owners.begin();
+    for (const auto segment : segments.slice(1, segments.size())) {
+      const bool is_owned = owner != arena_.owners.end() && owner->first == segment.begin();
+      tail.push_back(is_owned ? Body::Segment{bytes_of(segment), owner++->second} : copy_of(segment));
+    }
   }
   const std::size_t copied = segments.size() - tail.size();
   auto body = Body::allocate(type_id, Body::Origin::built, head_size, std::move(tail));

@@ -70,6 +70,20 @@ TEST(Message, BorrowsWholeWordsAndCopiesAnythingElse) {
   }
 }
 
+TEST(Message, CopiesExternalDataAndStillBorrowsBesideIt) {
+  const auto memory = std::make_shared<std::vector<std::byte>>(1 << 20, std::byte{1});
+  std::vector<kj::byte> external(1 << 20, 'x');
+  rpcenv::MessageBuilder<Number> builder;
+  auto orphan =
+      capnp::Orphanage::getForMessageContaining(*builder).referenceExternalData({external.data(), external.size()});
+  builder->adoptPadding(std::move(orphan));
+  builder.borrow(*memory, memory);
+  const Message<Number> message = builder.finish();
+  external.assign(external.size(), 'y');
+  EXPECT_EQ(std::ranges::count(from_network<Number>(bytes_of(*message.body()))->getPadding(), 'x'), 1 << 20);
+  EXPECT_EQ(memory.use_count(), 3);
+}
+
 TEST(Message, FromTheNetworkMayNotClaimMoreThanItHolds) {
   const auto crowd = [](unsigned size) {
     return from_network<Crowd>(

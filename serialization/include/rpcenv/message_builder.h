@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <memory>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include <capnp/message.h>
@@ -27,7 +28,7 @@ class AnyMessageBuilder {
   AnyMessageBuilder(const AnyMessageBuilder&) = delete;
   AnyMessageBuilder& operator=(const AnyMessageBuilder&) = delete;
 
-  /// Cap'n Proto's own builder, on which to call `initRoot`.
+  /// Cap'n Proto's own builder, on which to call `initRoot`. `finish` copies what its `referenceExternalData` is given.
   capnp::MessageBuilder& capnp_builder() noexcept { return arena_; }
 
   /// Memory that the caller holds, as the value of a Data field: pass the result to that field's `adopt` method.
@@ -45,7 +46,8 @@ class AnyMessageBuilder {
 
     alignas(capnp::word) std::array<std::byte, 256> first{};
     std::size_t allocated_words = 0;
-    std::vector<std::shared_ptr<const void>> owners;  // One for each segment after the first.
+    // The start and the owner of each segment after the first, except those from Cap'n Proto's `referenceExternalData`.
+    std::vector<std::pair<const void*, std::shared_ptr<const void>>> owners;
   };
 
   Arena arena_;
