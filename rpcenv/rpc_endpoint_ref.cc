@@ -22,16 +22,14 @@ const BodyPtr& body_of(const AnyMessage& message) {
 }
 
 struct CancelAtEnd {
-  explicit CancelAtEnd(std::shared_ptr<Stream> kept) : stream(std::move(kept)) {}
+  explicit CancelAtEnd(std::shared_ptr<detail::AskerEnd> kept) : stream(std::move(kept)) {}
   CancelAtEnd(const CancelAtEnd&) = delete;
   CancelAtEnd& operator=(const CancelAtEnd&) = delete;
   ~CancelAtEnd() {
-    when_unlocked([last = std::move(stream)] {
-      persist([&] { last->abort({ErrorCode::cancelled, "its last handle was dropped", Ran::maybe}); });
-    });
+    when_unlocked([last = std::move(stream)] { persist([&] { last->on_dropped(); }); });
   }
 
-  std::shared_ptr<Stream> stream;
+  std::shared_ptr<detail::AskerEnd> stream;
 };
 
 }  // namespace

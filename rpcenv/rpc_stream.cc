@@ -52,7 +52,7 @@ void StreamAccess::end_writes() const {
 
 BodyPtr StreamAccess::finish() const {
   AskerEnd& asker = asker_of(*this);
-  asker.live_caller().await(asker.wait_for_reply());
+  asker.await(asker.wait_for_reply());
   return asker.reply();
 }
 

@@ -3,6 +3,8 @@
 #include <boost/asio/bind_cancellation_slot.hpp>
 #include <boost/asio/co_spawn.hpp>
 
+#include "serialization/base/freed_memory.h"
+
 namespace rpcenv::detail {
 
 namespace asio = boost::asio;
@@ -18,6 +20,7 @@ void Coroutines::spawn(const EndpointExecutor& executor, Coroutine coroutine, bo
       running_.erase(position);
     }
     std::exchange(on_end, nullptr)(thrown);
+    note_freed(std::size_t{2} << 10U);  // About what its frames take.
   };
   asio::co_spawn(asio::any_io_executor(executor), std::move(coroutine),
                  asio::bind_cancellation_slot(signal->slot(), std::move(finish)));

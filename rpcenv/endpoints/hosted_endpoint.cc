@@ -12,6 +12,7 @@
 #include "rpcenv/endpoints/reception.h"
 #include "rpcenv/endpoints/reserved_names.h"
 #include "rpcenv/streams/handler_end.h"
+#include "serialization/base/freed_memory.h"
 #include "serialization/base/refusals.h"
 #include "transport/streams/window_pool.h"
 
@@ -200,6 +201,7 @@ void HostedEndpoint::on_stop() {
   }
   handlers_ = {};
   endpoint_.reset();
+  note_freed(sizeof(*this));
   host_->table.on_finished(stopped, owner_);
 }
 

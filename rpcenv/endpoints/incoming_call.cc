@@ -134,8 +134,9 @@ bool IncomingCall::replace_answer(BodyPtr reply) {
 }
 
 bool IncomingCall::is_cancelled() const {
-  return endpoint_->host().state.is_inherited() || link_->is_cancelled(id_) || has_passed_on_cancel() ||
-         time_left() == Duration::zero();
+  const bool needs_asker = !stream_ || !stream_->writer.discards();
+  return endpoint_->host().state.is_inherited() || (needs_asker && link_->is_cancelled(id_)) ||
+         has_passed_on_cancel() || time_left() == Duration::zero();
 }
 
 bool IncomingCall::has_passed_on_cancel() const {

@@ -118,7 +118,7 @@ std::size_t Download::read(std::span<std::byte> buffer) {
 std::size_t Download::read_some(std::span<std::byte> buffer) {
   std::exception_ptr error;
   try {
-    if (needs_piece() && !stream_->reader.is_ready()) caller_->await(prepare_wait());
+    if (needs_piece() && !stream_->reader.is_ready()) stream_->await(prepare_wait());
   } catch (...) {
     error = std::current_exception();
   }

@@ -23,6 +23,9 @@ class AskerEnd final : public StreamEnd {
   CallRequest wait_for_reply() { return wait_for(Purpose::reply); }
   /// Throws the failure if there is one.
   BodyPtr reply() const;
+  /// Its last handle has gone. That cancels it, unless it has written items and their end, which the handler still
+  /// gets.
+  void on_dropped();
 
  private:
   std::shared_ptr<AskerEnd> share() { return std::static_pointer_cast<AskerEnd>(shared_from_this()); }
@@ -31,6 +34,8 @@ class AskerEnd final : public StreamEnd {
 
   void on_accepted() override;
   void on_detached() override;
+  void on_both_blocked() override;
+  void watch_for_deadlock();
   RpcError describe(const RpcError& why) const override;
   void on_aborted() override { caller->cancel(call_); }
 
@@ -38,6 +43,8 @@ class AskerEnd final : public StreamEnd {
   std::atomic<CallId> timer_ = 0;
   std::atomic<TimePoint> opening_limit_ = never;
   std::atomic<bool> is_opening_ = true;
+  std::atomic<bool> is_watched_ = false;
+  std::atomic<CallId> deadlock_timer_ = 0;
   BodyPtr reply_;  // Set before the reader gets a clean end.
 };
 

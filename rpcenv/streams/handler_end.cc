@@ -21,7 +21,8 @@ void HandlerEnd::accept(std::shared_ptr<AcceptedWork> work, bool is_progress) {
   link_->signal({{call_, false}, StreamSignal::accept});
   link_->watch(call_, [weak = weak_from_this()](const RpcError& why) {
     when_unlocked([weak, why = RpcError(why.code(), std::string(why.reason()), Ran::yes)] {
-      if (const auto stream = weak.lock()) stream->abort(why);
+      // Once its asker has released it, all its items are here and it needs no connection.
+      if (const auto stream = weak.lock(); stream && !stream->writer.discards()) stream->abort(why);
     });
   });
 }

@@ -17,7 +17,9 @@ class StreamEnd::Wait final : public Procedure {
       end_->writer.finish();
     }
     end_->reader.start();
-    purpose_ == Purpose::room ? end_->writer.write(std::move(request.body), size_, ticket) : end_->reader.wait(ticket);
+    if (purpose_ == Purpose::room) return end_->writer.write(std::move(request.body), size_, ticket);
+    const CallOwner* const endpoint = HandlerScope::endpoint();
+    end_->reader.wait(ticket, is_blocking ? ItemReader::blocked_thread : endpoint == nullptr ? 0 : endpoint->id());
   }
 
   // Only a read can be given up and leave no gap.
@@ -27,6 +29,8 @@ class StreamEnd::Wait final : public Procedure {
     if (purpose_ != Purpose::item) end_->abort(why);
     end_->caller->on_undelivered(ticket, end_->describe(why));
   }
+
+  bool is_blocking = false;
 
  private:
   const std::shared_ptr<StreamEnd> end_;
@@ -47,9 +51,14 @@ CallRequest StreamEnd::wait_for(Purpose purpose, std::size_t size) {
                       route_);
 }
 
+void StreamEnd::await(CallRequest wait) const {
+  if (auto* const own = dynamic_cast<Wait*>(wait.procedure.get())) own->is_blocking = true;
+  live_caller().await(std::move(wait));
+}
+
 BodyPtr StreamEnd::read() {
-  Caller& live = live_caller();
-  if (!reader.is_ready()) live.await(wait_for_item());
+  live_caller();
+  if (!reader.is_ready()) await(wait_for_item());
   return take();
 }
 
@@ -75,7 +84,7 @@ void StreamEnd::write(const BodyPtr& item) {
   try {
     if (writer.try_write(item, item->size(), HandlerScope::take_flush())) return;
   } catch (const RpcError& error) {
-    if (error.code() == ErrorCode::too_large) abort(error);
+    if (error.code() == ErrorCode::too_large || writer.discards()) abort(error);
     throw;
   }
   live.await(wait_to_write(item));

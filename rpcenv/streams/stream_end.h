@@ -25,6 +25,8 @@ class StreamEnd : protected RefsEnv, public Stream {
   BodyPtr read();
   /// Succeeds once `take` need not wait.
   CallRequest wait_for_item() { return wait_for(Purpose::item); }
+  /// Blocks for one of these waits.
+  void await(CallRequest wait) const;
   BodyPtr take();
 
   void write(const BodyPtr& item);

@@ -135,6 +135,7 @@ enum StreamSignal {
   want @4;
   return @5;
   end @6;     # From the asker: there are no more inputs.
+  release @7; # From the asker, after end: it reads no more, and the handler is to read all the same.
 }
 
 struct Headers {

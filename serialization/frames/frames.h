@@ -31,7 +31,7 @@ inline constexpr std::uint64_t all = interleaved_replies | disconnect_notice | h
 
 enum class CloseReason : std::uint16_t { shutdown, duplicate, disconnected, refused, protocol_error, busy };
 
-enum class StreamSignal : std::uint16_t { accept, credit, more, abort, want, give_back, end };
+enum class StreamSignal : std::uint16_t { accept, credit, more, abort, want, give_back, end, release };
 
 /// One end of a stream, among those of its link. In a frame it is the end that sent it.
 struct StreamEndId {

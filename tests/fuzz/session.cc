@@ -121,7 +121,7 @@ void use(Stream& stream, Choices& data) try {
   switch (data.below(5)) {
     case 0:
       stream.reader.start();
-      return stream.reader.wait(1000);
+      return stream.reader.wait(1000, 0);
     case 1: {
       std::size_t held = 0;
       for (BodyPtr item; (item = stream.reader.take().value_or(nullptr));) held += item->size();

@@ -1,6 +1,7 @@
 #include <boost/asio/bind_cancellation_slot.hpp>
 #include <gmock/gmock.h>
 
+#include "serialization/base/freed_memory.h"
 #include "tests/rpcenv/pairing.h"
 #include "tests/support/streamer.h"
 #include "tests/support/wire.h"
@@ -175,6 +176,16 @@ TEST(Streams, ManyThreadsOpenReadAndDropThemAtOnce) {
       eventually([&] { return streamer->started == streamer->ends_read + std::ssize(streamer->failures.rest()); }));
 }
 
+TEST(Streams, TheirEndsCountTowardsGivingMemoryBack) {
+  Pair pair;
+  Probe probe(pair.server);
+  const Streamer streamer(*probe.endpoint);
+  const RpcEndpointRef ref = pass_to(pair.client, probe.start("streamer"));
+  const std::uint64_t before = rpcenv::total_freed();
+  for (int i = 0; i < 2000; ++i) ref.open_stream(series(0)).finish_sync();
+  EXPECT_GT(rpcenv::total_freed() - before, 8 * mib);
+}
+
 TEST(Streams, AnEmptyOneOrAnEmptyItemIsRefused) {
   const Pair pair;
   EXPECT_TRUE(fails([] { rpcenv::AnyStream().read_sync(); }, ErrorCode::invalid_argument, {"empty stream"}));
@@ -203,6 +214,34 @@ TEST(Streams, APeerWithoutThemRefusesOneAtOnceAndGetsNoHeaders) {
   EXPECT_TRUE(fails([&] { stream.read_sync(); }, ErrorCode::refused, {"rpcenv 0.1.0", "no streams"}));
   env.shutdown();
   EXPECT_THAT(old.socket().read_to_end(), testing::Not(testing::HasSubstr("ada")));
+}
+
+TEST(Streams, NoItemAndNoCleanEndFollowsAnAbortedItem) {
+  for (const bool has_next_item : {true, false}) {
+    RpcEnv server({.shutdown_timeout = 0s});
+    Probe probe(server);
+    const Streamer streamer(*probe.endpoint);
+    probe.start();
+    MockPeer peer(server.address()->port());
+    const auto item = bytes("drive");
+    const std::string body = bytes_of(*item.body());
+    const frames::Item head{{1, true}, item.type_id(), body.size()};
+    peer.send({frames::Preface{true}});
+    peer.socket().write(request_bytes("probe", 1, item.type_id(), body));
+    while (peer.expect<frames::Stream>().signal != StreamSignal::credit) continue;
+    peer.send({head, body.size()}, body);
+    peer.send({head, 8}, body.substr(0, 8));
+    peer.send({frames::Stream{{1, true}, StreamSignal::abort}});
+    if (has_next_item) peer.send({head, body.size()}, body);
+    peer.send({frames::Stream{{1, true}, StreamSignal::end}});
+    const StreamCall call = streamer->kept.next();
+    int read = 0;
+    const RpcError error = error_of([&] {
+      while (call.read_sync()) ++read;
+    });
+    EXPECT_TRUE(is_error(error, has_next_item ? ErrorCode::peer_lost : ErrorCode::bad_message));
+    EXPECT_LE(read, 1);
+  }
 }
 
 TEST(Streams, AWriterThatIgnoresItsCreditLosesItsConnection) {

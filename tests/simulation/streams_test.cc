@@ -1,3 +1,4 @@
+#include <boost/asio/use_awaitable.hpp>
 #include <gmock/gmock.h>
 
 #include "tests/simulation/simulated.h"
@@ -190,6 +191,122 @@ TEST_F(Streams, AtTheDefaultLimitTheirItemsAreBoundedAndANewOneIsRefused) {
   open.pop_back();
   cluster.run_for(1ms);
   EXPECT_TRUE(ref.open_stream(series(1)).read_sync());
+}
+
+TEST_F(Streams, ReadersThatWaitAtABlockedEndpointAreBoundedAndHoldUpNoOther) {
+  const auto blocked = std::make_shared<rpcenv::IsolatedThreadSafeRpcEndpoint>(server);
+  int read = 0;
+  blocked->receive_stream("upload", [&](Message<Bytes> /*request*/, StreamCall call) -> boost::asio::awaitable<void> {
+    const auto item = co_await call.read(boost::asio::use_awaitable);
+    if (read++ == 0) server.sleep_sync(1min);
+    call.reply();
+  });
+  const RpcEndpointRef uploads = pass_to(client, server.setup_endpoint("uploads", blocked));
+  std::vector<rpcenv::RpcStream<Bytes>> streams(20);
+  for (auto& stream : streams) stream = uploads.open_stream(bytes("upload"));
+  cluster.run_for(1s);
+  const auto item = bytes("", std::string(16 * mib, 'x'));
+  for (const auto& stream : streams) stream.write(item, [](const std::exception_ptr& /*error*/) {});
+  cluster.run_for(10s);
+  EXPECT_LE(server.stats().bytes_received, RpcConf().max_streams_size + 3 * item.size());
+
+  const Stream other = ref.open_stream(series(0));
+  other.write_sync(input(0, 40 * mib));
+  EXPECT_EQ(other.finish_sync()->getInputs(), 1);
+  EXPECT_EQ(read, 1);
+  for (const auto& stream : streams) stream.finish_sync();
+  EXPECT_EQ(read, 20);
+}
+
+TEST_F(Streams, AWriterQueuesNoMoreThanItsOwnLimitWhateverCreditItGets) {
+  RpcEnv& generous = cluster.start({.max_streams_size = 1024 * mib});
+  RpcEnv& modest = cluster.start({.max_streams_size = mib});
+  const StreamService source(modest);
+  const Stream stream = pass_to(generous, source.own).open_stream(series(endless, 100'000));
+  cluster.set_link(modest, generous, {100ms, 10 * mib});
+  for (std::int64_t read = 0; read < 2000; ++read) {
+    stream.read_sync();
+    // The rest may be on the link, and in the socket.
+    ASSERT_LE((source.streamer->written - read) / 2 * 100'000, 8 * mib);
+  }
+}
+
+class Echo : public Simulated {
+ protected:
+  Echo() {
+    const auto echo = std::make_shared<rpcenv::IsolatedThreadSafeRpcEndpoint>(server);
+    echo->receive_stream("echo", [](const auto& /*request*/, const StreamCall& call) {
+      while (const auto item = call.read_sync()) call.write_sync(item);
+      call.reply();
+    });
+    stream = pass_to(client, server.setup_endpoint("echo", echo)).open_stream(bytes("echo"));
+  }
+
+  const Message<Bytes> block = bytes("", std::string(100'000, 'x'));
+  rpcenv::RpcStream<Bytes> stream;
+};
+
+TEST_F(Echo, WritingBeforeReadingWorksUpToTheLimit) {
+  for (int i = 0; i < 600; ++i) stream.write_sync(block);
+  stream.end_writes();
+  int read = 0;
+  while (stream.read_sync()) ++read;
+  EXPECT_EQ(read, 600);
+}
+
+TEST_F(Echo, WritingPastTheLimitWithNoReaderFails) {
+  const auto write_all = [&] {
+    for (int i = 0; i < 2000; ++i) stream.write_sync(block);
+  };
+  EXPECT_TRUE(fails(write_all, ErrorCode::would_deadlock, {"spark.rpc.streams.maxSize"}));
+  EXPECT_LT(elapsed(), 5s);
+}
+
+TEST_F(Echo, AReaderThatPausesIsNoDeadlock) {
+  int failures = 0;
+  for (int i = 0; i < 2000; ++i)
+    stream.write(block, [&](const std::exception_ptr& error) { failures += error ? 1 : 0; });
+  stream.end_writes();
+  for (int i = 0; i < 2000; ++i) {
+    ASSERT_TRUE(stream.read_sync());
+    if (i < 5) cluster.run_for(1min);
+  }
+  EXPECT_EQ(failures, 0);
+}
+
+TEST_F(Streams, OneThatIsDroppedAfterItsEndLosesNoItemEvenIfItsEnvThenEnds) {
+  for (const bool is_local : {true, false}) {
+    std::optional<StreamCall> handler;
+    {
+      const auto stream = (is_local ? service.own : ref).open_stream(bytes("drive"));
+      cluster.run_for(1s);
+      handler = streamer->kept.next();
+      for (int i = 0; i < 10; ++i) stream.write_sync(std::to_string(i));
+      stream.end_writes();
+    }
+    if (!is_local) client.shutdown();
+    cluster.run_for(1s);
+    for (int i = 0; i < 10; ++i) {
+      EXPECT_EQ(data_of(handler->read_sync()), std::to_string(i));
+      handler->write_sync(std::string(100'000, 'x'));
+    }
+    EXPECT_FALSE(handler->read_sync());
+    EXPECT_FALSE(handler->is_cancelled());
+    EXPECT_TRUE(fails([&] { handler->write_sync("to nobody"); }, ErrorCode::cancelled, {"dropped"}));
+  }
+}
+
+TEST_F(Streams, DroppingOneStillEndsEndlessOutputs) {
+  for (const int inputs : {0, 1}) {
+    {
+      const Stream stream = ref.open_stream(series(endless));
+      if (inputs > 0) stream.write_sync(input(0));
+      stream.end_writes();
+      stream.read_sync();
+    }
+    cluster.run_for(1s);
+    EXPECT_EQ(streamer->failures.rest().size(), inputs + 1);
+  }
 }
 
 TEST_F(Streams, TheAskTimeoutBoundsOnlyTheOpeningAndAnOwnOneTheWhole) {

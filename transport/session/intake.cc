@@ -191,7 +191,8 @@ void Intake::begin_item(const frames::Item& item, std::size_t body_size) {
   if (items_.contains(item.from)) broken("an item begins inside another");
   ItemReader* const reader = item_run_.select(item.from);
   if (reader == nullptr) return;
-  if (!reader->charge(cost_of(item.size))) broken("it has no credit for an item of {} bytes", item.size);
+  if (!reader->charge(cost_of(item.size)))
+    broken("it has no credit for an item of {} bytes, or has aborted the one before", item.size);
   Assembly& assembly = body_size == item.size ? whole_item_ : items_[item.from];
   assembly.item_from = item.from;
   begin(assembly, item.type, item.size, true);
@@ -206,6 +207,7 @@ void Intake::on_signal(const frames::Stream& signal, std::size_t body_size) {
     if (half_sent != items_.end()) continue_with(half_sent->second, body_size);
   } else if (signal.signal == StreamSignal::abort) {
     items_.erase(signal.from);
+    if (ItemReader* const reader = item_run_.select(signal.from)) reader->abort_item();
   } else if (signal.signal == StreamSignal::end && half_sent != items_.end()) {
     broken("a stream ends inside an item");
   } else if (signal.signal != StreamSignal::accept || outbox_.awaits(signal.from.call)) {

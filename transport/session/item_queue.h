@@ -6,6 +6,7 @@
 
 #include "serialization/frames/write_batch.h"
 #include "transport/session/reply_queue.h"
+#include "transport/streams/stream_limit.h"
 
 namespace rpcenv {
 
@@ -13,9 +14,9 @@ namespace rpcenv {
 /// that must follow it. The streams take turns. For one thread at a time.
 class ItemQueue {
  public:
-  /// It writes to `batch`, which is full at `batch_size`.
-  ItemQueue(std::size_t batch_size, WriteBatch& batch, ReplyQueue& replies)
-      : batch_size_(batch_size), batch_(batch), replies_(replies) {}
+  /// It writes to `batch`, which is full at `batch_size`, and counts the items that it holds in `unsent`.
+  ItemQueue(std::size_t batch_size, WriteBatch& batch, ReplyQueue& replies, StreamLimit& unsent)
+      : batch_size_(batch_size), batch_(batch), replies_(replies), unsent_(unsent) {}
 
   void add(StreamEndId from, BodyPtr item);
   /// Each returns false, and keeps nothing, if nothing of that stream is queued for it to follow.
@@ -42,6 +43,7 @@ class ItemQueue {
   const std::size_t batch_size_;
   WriteBatch& batch_;
   ReplyQueue& replies_;
+  StreamLimit& unsent_;
   std::map<StreamEndId, Line> lines_;
   StreamEndId last_turn_;
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "serialization/base/freed_memory.h"
 #include "serialization/base/refusals.h"
 #include "serialization/frames/failure.h"
 #include "transport/session/hello.h"
@@ -31,8 +32,8 @@ Session::Session(std::shared_ptr<TransportContext> context, SessionOwner& owner,
       number_(number),
       channel_(std::move(channel)),
       dialled_(std::move(dialled)),
-      outbox_(*context_, channel_, make_hello(context_->options)),
       streams_(*context_, *this),
+      outbox_(*context_, channel_, make_hello(context_->options), streams_.unsent()),
       intake_(*context_, *this, outbox_, streams_),
       facts_{.socket_address = std::move(socket_address)},
       handshake_deadline_(after(context_->now(), context_->options.connection_timeout)) {}
@@ -242,6 +243,7 @@ void Session::on_closed(const RpcError& why, WriteBatch& batch, std::uint64_t wr
   Leftovers unwritten(peer_.id, *why_ended_);
   outbox_.on_closed(batch, written, unwritten);
   owner_.on_closed(*this, std::move(unwritten));
+  note_freed(std::size_t{16} << 10U);  // About what a connection takes, with its buffers.
 }
 
 void Session::greet(Peer peer, PeerSeat seat) {

@@ -49,7 +49,10 @@ class Session final : public Link {
   BodySpace body_space() const { return intake_.body_space(); }
   /// From the thread that flushes. See `Outbox::take` and `Outbox::announce`.
   bool take(WriteBatch& batch) { return outbox_.take(batch); }
-  void announce() { outbox_.announce(); }
+  void announce() {
+    outbox_.announce();
+    streams_.resume_writers();
+  }
   /// Once this is true and `take` gives nothing, half-close and read to the end.
   bool has_written_all() const { return outbox_.has_finished(); }
   /// When `tick` is due. It changes only in `receive` and `tick`.
@@ -139,8 +142,8 @@ class Session final : public Link {
   const std::uint64_t number_;
   const std::weak_ptr<Channel> channel_;
   const std::optional<RpcAddress> dialled_;
-  Outbox outbox_;
   StreamTable streams_;
+  Outbox outbox_;
   Intake intake_;
   std::atomic<State> state_ = State::greeting;
   std::optional<RpcError> why_ended_;  // Set before the state says so.

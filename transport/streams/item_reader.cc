@@ -1,6 +1,7 @@
 #include "transport/streams/item_reader.h"
 
 #include "serialization/base/refusals.h"
+#include "transport/streams/stream.h"
 #include "transport/streams/stream_table.h"
 
 namespace rpcenv {
@@ -11,7 +12,10 @@ constexpr std::size_t growth = 3;
 
 }  // namespace
 
-ItemReader::~ItemReader() { adjust_loan(0, 0); }
+ItemReader::~ItemReader() {
+  adjust_loan(0, 0);
+  end_overdraft();
+}
 
 void ItemReader::attach(std::shared_ptr<Link> link, StreamEndId id) {
   const std::lock_guard lock(mutex_);
@@ -26,12 +30,12 @@ void ItemReader::start() {
   const std::lock_guard lock(mutex_);
   if (!link_ || has_ended_ || has_started_.exchange(true)) return;
   grant(stream_window);
-  serve_want(waiting_ != 0);
+  serve_want();
 }
 
 bool ItemReader::charge(std::size_t cost) {
   const std::uint64_t spent = spent_.load(std::memory_order_relaxed) + cost;
-  if (spent > granted_.load()) return false;
+  if (spent > granted_.load() || has_gap_.load(std::memory_order_relaxed)) return false;
   spent_.store(spent, std::memory_order_release);
   return true;
 }
@@ -41,6 +45,7 @@ void ItemReader::push(std::span<BodyPtr> items) {
   if (has_ended_) return;
   for (BodyPtr& item : items) {
     held_ += cost_of(item->size());
+    arrived_ += cost_of(item->size());
     items_.push_back(std::move(item));
   }
   skip_if_told();
@@ -51,20 +56,25 @@ void ItemReader::want(std::size_t cost) {
   const std::lock_guard lock(mutex_);
   was_asked_ = true;
   wanted_ = spent_ + cost;
-  serve_want(waiting_ != 0);
+  serve_want();
 }
 
 bool ItemReader::take_back(std::size_t bytes) {
   const std::lock_guard lock(mutex_);
   if (has_ended_) return true;
   if (bytes > loan_ || !charge(bytes)) return false;
+  arrived_ += bytes;
   adjust_loan(loan_ - bytes, loan_ - bytes);
   return true;
 }
 
 void ItemReader::end(const std::optional<RpcError>& error, Items items) {
   const std::lock_guard lock(mutex_);
-  if (!std::exchange(has_ended_, true) || (items == Items::dropped && !error_)) error_ = error;
+  const bool is_first = !std::exchange(has_ended_, true);
+  if (is_first || (items == Items::dropped && !error_)) error_ = error;
+  if (is_first && !error && arrived_ < spent_)
+    error_.emplace(ErrorCode::bad_message, "the stream ends inside an item", Ran::yes);
+  end_overdraft();
   if (items == Items::dropped) {
     items_.clear();
     held_ = 0;
@@ -75,10 +85,11 @@ void ItemReader::end(const std::optional<RpcError>& error, Items items) {
 
 std::optional<BodyPtr> ItemReader::take() {
   const std::lock_guard lock(mutex_);
-  if (!items_.empty()) return pop();
+  if (!items_.empty()) return ++reads_, pop();
   if (!has_ended_) return std::nullopt;
   if (error_) throw RpcError(*error_);
   if (has_skipped_) throw RpcError(ErrorCode::invalid_argument, "finish has skipped the rest of its items", Ran::yes);
+  has_given_end_ = true;
   return BodyPtr();
 }
 
@@ -92,17 +103,30 @@ std::optional<RpcError> ItemReader::failure() const {
   return error_;
 }
 
-void ItemReader::wait(CallId ticket) {
+bool ItemReader::has_clean_end() const {
+  const std::lock_guard lock(mutex_);
+  return has_ended_ && !error_;
+}
+
+std::optional<std::uint64_t> ItemReader::reads() const {
+  const std::lock_guard lock(mutex_);
+  return has_given_end_ ? std::nullopt : std::optional(reads_);
+}
+
+void ItemReader::wait(CallId ticket, std::uint64_t consumer) {
   const std::lock_guard lock(mutex_);
   if (waiting_ != 0) throw RpcError(ErrorCode::invalid_argument, "another read or finish is waiting already");
   waiting_ = ticket;
-  serve_want(true);
+  consumer_ = consumer;
+  serve_want();
   wake_if_ready();
 }
 
 void ItemReader::stop_waiting(CallId ticket) {
   const std::lock_guard lock(mutex_);
-  if (waiting_ == ticket) waiting_ = 0;
+  if (waiting_ != ticket) return;
+  waiting_ = 0;
+  end_overdraft();
 }
 
 void ItemReader::skip_the_rest() {
@@ -110,6 +134,22 @@ void ItemReader::skip_the_rest() {
   if (waiting_ != 0) throw RpcError(ErrorCode::invalid_argument, "a read is still waiting");
   skips_ = true;
   skip_if_told();
+}
+
+void ItemReader::set_write_waits(bool waits) {
+  const std::lock_guard lock(mutex_);
+  write_waits_ = waits;
+  if (waits) serve_want();
+}
+
+void ItemReader::resume() {
+  const std::lock_guard lock(mutex_);
+  serve_want();
+}
+
+bool ItemReader::are_both_blocked() const {
+  const std::lock_guard lock(mutex_);
+  return write_waits_ && waiting_ == 0 && is_want_unmet();
 }
 
 std::size_t ItemReader::window() const { return stream_window + loan_; }
@@ -120,6 +160,7 @@ BodyPtr ItemReader::pop() {
   const std::size_t cost = cost_of(item->size());
   held_ -= cost;
   owed_ += cost;
+  end_overdraft();
   if (has_ended_) {
     if (items_.empty()) adjust_loan(0, 0);
   } else if (owed_ >= window() / 4) {
@@ -135,18 +176,42 @@ void ItemReader::skip_if_told() {
   for (; skips_ && !items_.empty(); has_skipped_ = true) pop();
 }
 
-void ItemReader::serve_want(bool is_dry) {
-  if (wanted_ == 0 || !items_.empty() || !has_started_ || has_ended_) return;
+void ItemReader::serve_want() {
+  if (wanted_ == 0 || !has_started_ || has_ended_) return;
+  const bool is_dry = waiting_ != 0 && items_.empty();
+  const bool must_buffer = !is_dry && write_waits_ && is_want_unmet();
+  if (!items_.empty() && !must_buffer) return;
+
   const std::size_t before = loan_;
   const std::size_t needed = before + (wanted_ - std::min(wanted_, granted_ + owed_));
-  is_dry ? adjust_loan(needed, std::max(needed, before + growth * window())) : adjust_loan(before, needed);
-  if (loan_ < needed) return adjust_loan(before, before);
+  const std::size_t most = is_dry ? before + growth * window() : must_buffer ? before + window() : 0;
+  adjust_loan(before, std::max(needed, most), must_buffer ? WindowPool::Share::all : WindowPool::Share::fair);
+  if (loan_ < needed) {
+    const bool is_overdrawn = is_dry && overdraw(needed - before);
+    is_overdrawn ? adjust_loan(needed, needed) : adjust_loan(before, before);
+    if (must_buffer) stream_.on_both_blocked();
+    if (!is_overdrawn) return;
+  }
   if (is_dry) wanted_ = 0;
   grant(std::exchange(owed_, 0) + loan_ - before);
 }
 
-void ItemReader::adjust_loan(std::size_t least, std::size_t most) {
-  if (loan_ > 0 || most > 0) loan_ = link_->streams().pool().adjust(loan_, least, most);
+bool ItemReader::overdraw(std::size_t bytes) {
+  if (consumer_ == blocked_thread || overdrawn_ > 0) return true;
+  overdraft_ = link_->streams().overdraft_of(consumer_);
+  if (!overdraft_->admits(id_)) return false;
+  overdraft_->add(overdrawn_ = bytes);
+  return true;
+}
+
+void ItemReader::end_overdraft() {
+  if (!overdraft_) return;
+  overdraft_->remove(std::exchange(overdrawn_, 0));
+  link_->streams().resume_readers(std::exchange(overdraft_, nullptr));
+}
+
+void ItemReader::adjust_loan(std::size_t least, std::size_t most, WindowPool::Share share) {
+  if (loan_ > 0 || most > 0) loan_ = link_->streams().pool().adjust(loan_, least, most, share);
 }
 
 // A local writer takes its own lock, under which it calls this object.

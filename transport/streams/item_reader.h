@@ -8,6 +8,8 @@
 
 #include "serialization/base/mutex.h"
 #include "transport/context.h"
+#include "transport/streams/stream_limit.h"
+#include "transport/streams/window_pool.h"
 
 namespace rpcenv {
 
@@ -17,11 +19,14 @@ enum class Items : std::uint8_t { kept, dropped };
 /// The receiving half of a stream's end: the items that wait to be read, and the credit of their writer.
 ///
 /// Each byte of the window is the writer's credit, or is held by an item, or is owed for one that was read. The window
-/// grows when the reader runs dry while the writer lacks credit. A reader that waits gets its next item even past the
-/// pool's limit, so stalled readers cannot block it. Any thread may call it.
+/// grows when the writer lacks credit, and either the reader has run dry or the asker's own write waits. A reader that
+/// waits gets its next item even if stalled readers have used up the pool. Any thread may call it.
 class ItemReader {
  public:
-  explicit ItemReader(TransportListener& listener) : listener_(listener) {}
+  /// For a blocked thread, which takes its item at once.
+  static constexpr std::uint64_t blocked_thread = UINT64_MAX;
+
+  ItemReader(Stream& stream, TransportListener& listener) : stream_(stream), listener_(listener) {}
   ItemReader(const ItemReader&) = delete;
   ItemReader& operator=(const ItemReader&) = delete;
   ~ItemReader();
@@ -37,9 +42,11 @@ class ItemReader {
   void push(std::span<BodyPtr> items);
   void want(std::size_t cost);
   [[nodiscard]] bool take_back(std::size_t bytes);
+  /// It gives up an item, so no other may follow.
+  void abort_item() { has_gap_ = true; }
 
   /// No more items come. Once those that are left have been read, `take` gives the end, or throws `error`.
-  /// Only dropping the items changes an earlier end.
+  /// Only dropping the items changes an earlier end. An end inside an item is an error.
   void end(const std::optional<RpcError>& error, Items items);
 
   /// The next item, or null at the end. Nothing if it would have to wait.
@@ -47,28 +54,44 @@ class ItemReader {
   bool is_ready() const;
   /// The error that it has ended with.
   std::optional<RpcError> failure() const;
-  /// The listener hears that `ticket` is admitted, once `take` need not wait. Throws if another waits.
-  void wait(CallId ticket);
+  bool has_clean_end() const;
+  /// How many times `take` has given an item, or nothing once it has given the end.
+  std::optional<std::uint64_t> reads() const;
+  /// The listener hears that `ticket` is admitted, once `take` need not wait. Throws if another waits. `consumer` names
+  /// whoever will take the item.
+  void wait(CallId ticket, std::uint64_t consumer);
   void stop_waiting(CallId ticket);
   /// From now on items are thrown away, and if any is, the end is an error for `take`.
   void skip_the_rest();
+
+  /// Whether a write of the asker's waits for credit. The handler may itself be waiting to write.
+  void set_write_waits(bool waits);
+  /// Tries again to give the writer the credit that it wants.
+  void resume();
+  /// Whether that write waits, and there is no room for the handler's next item.
+  bool are_both_blocked() const;
 
  private:
   std::size_t window() const;
   bool is_ready_locked() const { return !items_.empty() || has_ended_; }
   BodyPtr pop();
   void skip_if_told();
-  void serve_want(bool is_dry);
-  void adjust_loan(std::size_t least, std::size_t most);
+  bool is_want_unmet() const { return wanted_ > granted_ && !has_ended_; }
+  void serve_want();
+  bool overdraw(std::size_t bytes);
+  void end_overdraft();
+  void adjust_loan(std::size_t least, std::size_t most, WindowPool::Share share = WindowPool::Share::fair);
   void grant(std::size_t bytes);
   void wake_if_ready();
 
+  Stream& stream_;
   TransportListener& listener_;
   // The thread that charges takes no lock.
   std::atomic<std::uint64_t> granted_ = 0;
   std::atomic<std::uint64_t> spent_ = 0;
   std::atomic<bool> was_asked_ = false;
   std::atomic<bool> has_started_ = false;
+  std::atomic<bool> has_gap_ = false;
 
   alignas(64) mutable Mutex mutex_;
   std::shared_ptr<Link> link_;
@@ -77,11 +100,18 @@ class ItemReader {
   std::size_t held_ = 0;
   std::size_t owed_ = 0;
   std::size_t loan_ = 0;
+  std::uint64_t arrived_ = 0;  // How much of `spent_` is in whole items, or has been handed back.
+  std::uint64_t reads_ = 0;
   std::uint64_t wanted_ = 0;  // What `granted_` must reach for the writer to go on. 0 unless it has run short.
   CallId waiting_ = 0;
+  std::uint64_t consumer_ = 0;
+  std::shared_ptr<StreamLimit> overdraft_;  // While it has a part of that, or waits for one.
+  std::size_t overdrawn_ = 0;
+  bool write_waits_ = false;
   bool skips_ = false;
   bool has_skipped_ = false;
   bool has_ended_ = false;
+  bool has_given_end_ = false;
   std::optional<RpcError> error_;
 };
 

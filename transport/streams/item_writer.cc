@@ -1,22 +1,34 @@
 #include "transport/streams/item_writer.h"
 
 #include "transport/streams/stream.h"
-#include "transport/streams/window_pool.h"
+#include "transport/streams/stream_table.h"
 
 namespace rpcenv {
+namespace {
+
+// A handler that writes this many items for nobody, and reads none, is taken to have read all that it wants.
+constexpr std::size_t most_discarded_between_reads = 1000;
+
+}  // namespace
 
 void ItemWriter::attach(std::shared_ptr<Link> link, StreamEndId id) {
   const std::lock_guard lock(mutex_);
   link_ = std::move(link);
   id_ = id;
   credit_ = id.is_asker ? 0 : stream_window;
-  has_asked_ = has_finished_ = false;
+  set_waits_for_credit(false);
+  has_finished_ = false;
   send_waiting();
 }
 
 bool ItemWriter::has_heard() const {
   const std::lock_guard lock(mutex_);
   return has_heard_;
+}
+
+std::uint64_t ItemWriter::writes() const {
+  const std::lock_guard lock(mutex_);
+  return writes_;
 }
 
 void ItemWriter::add_credit(std::size_t bytes) {
@@ -30,6 +42,11 @@ void ItemWriter::return_idle_credit() {
   const std::lock_guard lock(mutex_);
   if (!std::exchange(is_idle_, true) || !waiting_.empty() || credit_ <= stream_window || error_) return;
   link_->signal({id_, StreamSignal::give_back, std::exchange(credit_, stream_window) - stream_window});
+}
+
+void ItemWriter::resume() {
+  const std::lock_guard lock(mutex_);
+  send_waiting();
 }
 
 bool ItemWriter::try_write(const BodyPtr& item, std::size_t size, Flush flush) {
@@ -52,12 +69,41 @@ void ItemWriter::finish(AfterLast then) {
   error_ ? tell_of_last() : send_waiting();
 }
 
+bool ItemWriter::release(std::function<void(CallId)> then) {
+  const std::lock_guard lock(mutex_);
+  if (!is_finishing_ || error_ || (writes_ == 0 && waiting_.empty())) return false;
+  is_released_ = true;
+  after_last_ = [this, alive = stream_.shared_from_this(),
+                 then = std::move(then)](const std::optional<RpcError>& error) {
+    if (error) return;
+    link_->signal({id_, StreamSignal::release});
+    then(id_.call);
+  };
+  if (has_finished_) tell_of_last();
+  return true;
+}
+
+void ItemWriter::discard_the_rest() {
+  const std::lock_guard lock(mutex_);
+  discards_ = true;
+  send_waiting();
+}
+
+void ItemWriter::discard() {
+  const std::optional<std::uint64_t> reads = stream_.reader.reads();
+  if (reads && std::exchange(reads_seen_, *reads) != *reads) discarded_since_read_ = 0;
+  if (!reads || ++discarded_since_read_ > most_discarded_between_reads)
+    throw RpcError(ErrorCode::cancelled, "its asker has dropped it, and reads no more", Ran::yes);
+}
+
 void ItemWriter::fail(const RpcError& why, Items items) {
   const std::lock_guard lock(mutex_);
-  // The handler's reply is on its way, behind all its items.
-  if (has_finished_ && !id_.is_asker) return;
+  // The handler's reply, or the asker's release, is on its way behind all its items.
+  if (has_finished_ && (!id_.is_asker || is_released_)) return;
   if (!error_) fail_locked(why);
-  if (link_ && items == Items::dropped) link_->drop_items(id_);
+  if (!link_ || items == Items::kept) return;
+  link_->drop_items(id_);
+  link_->streams().resume_writers();
 }
 
 void ItemWriter::check_open() const {
@@ -67,26 +113,47 @@ void ItemWriter::check_open() const {
 
 bool ItemWriter::send_if_paid(const BodyPtr& item, std::size_t size, Flush flush) {
   link_->check_item(size);
+  if (discards_) return discard(), true;
   const std::size_t cost = cost_of(size);
-  if (cost > credit_) return false;
+  StreamLimit& unsent = link_->streams().unsent();
+  if (cost > credit_ || (reserved_ == 0 && !unsent.admits(id_))) return false;
   is_idle_ = false;
-  if (!item) return true;
+  if (!item) {
+    if (reserved_ == 0) unsent.add(reserved_ = cost);
+    return true;
+  }
   credit_ -= cost;
+  ++writes_;
   link_->send_item(id_, item, flush);
+  cancel_reservation();
   return true;
+}
+
+void ItemWriter::cancel_reservation() {
+  if (reserved_ == 0) return;
+  link_->streams().unsent().remove(std::exchange(reserved_, 0));
+  link_->streams().resume_writers();
+}
+
+void ItemWriter::set_waits_for_credit(bool waits) {
+  if (std::exchange(has_asked_, waits) != waits && id_.is_asker) stream_.reader.set_write_waits(waits);
 }
 
 void ItemWriter::send_waiting() try {
   if (!link_ || error_) return;
-  for (; !waiting_.empty(); waiting_.pop_front(), has_asked_ = false) {
+  for (; !waiting_.empty(); waiting_.pop_front(), set_waits_for_credit(false)) {
     const auto& [item, size, ticket] = waiting_.front();
     if (!send_if_paid(item, size, Flush::posted)) {
-      if (!std::exchange(has_asked_, true)) link_->signal({id_, StreamSignal::want, cost_of(size)});
+      const bool lacks_credit = cost_of(size) > credit_;
+      const bool must_ask = lacks_credit && !has_asked_;
+      set_waits_for_credit(lacks_credit);
+      if (must_ask) link_->signal({id_, StreamSignal::want, cost_of(size)});
       return;
     }
     listener_.on_admitted(ticket);
   }
   if (!is_finishing_ || std::exchange(has_finished_, true)) return;
+  cancel_reservation();
   if (id_.is_asker) link_->signal({id_, StreamSignal::end});
   tell_of_last();
 } catch (const RpcError& why) {
@@ -96,6 +163,7 @@ void ItemWriter::send_waiting() try {
 
 void ItemWriter::fail_locked(const RpcError& why) {
   error_ = why;
+  cancel_reservation();
   for (const Write& write : std::exchange(waiting_, {}))
     listener_.on_undelivered({}, {.body = {}, .call = write.ticket}, why);
   tell_of_last();

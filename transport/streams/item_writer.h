@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <list>
 #include <memory>
@@ -21,9 +22,13 @@ class ItemWriter {
   void attach(std::shared_ptr<Link> link, StreamEndId id);
   /// Whether the reader has given any credit.
   bool has_heard() const;
+  /// How many items it has given to the link.
+  std::uint64_t writes() const;
   void add_credit(std::size_t bytes);
   /// Gives back the credit above `stream_window`, if nothing was written since the last call.
   void return_idle_credit();
+  /// Tries the writes that wait again.
+  void resume();
 
   // These throw why the stream takes no more. With no `item`, they only see to it that one of `size` would not wait.
   /// False if it would have to wait.
@@ -33,6 +38,12 @@ class ItemWriter {
 
   /// It takes no more. Once the writes that wait are done, an asker's signals the end, and `then` is called.
   void finish(AfterLast then = {});
+  /// For an asker that no longer reads: after its last item and the end, it signals that, and calls `then` with its
+  /// call. False, and nothing happens, unless it has written items and been told to finish.
+  [[nodiscard]] bool release(std::function<void(CallId)> then);
+  /// For the handler of that stream. Its writes succeed and go nowhere while it is still reading, and then fail it.
+  void discard_the_rest();
+  bool discards() const { return discards_.load(); }
   /// Fails the writes that wait, and all later ones. `items` is about those that the link has not yet written.
   void fail(const RpcError& why, Items items);
 
@@ -44,6 +55,9 @@ class ItemWriter {
   };
 
   void check_open() const;
+  void discard();
+  void set_waits_for_credit(bool waits);
+  void cancel_reservation();
   bool send_if_paid(const BodyPtr& item, std::size_t size, Flush flush);
   void send_waiting();
   void fail_locked(const RpcError& why);
@@ -55,12 +69,18 @@ class ItemWriter {
   std::shared_ptr<Link> link_;
   StreamEndId id_;
   std::size_t credit_ = 0;
+  std::size_t reserved_ = 0;  // Among the link's unsent bytes, for an item that is being made.
   std::list<Write> waiting_;
   bool has_heard_ = false;
   bool has_asked_ = false;  // For the first that waits.
   bool is_idle_ = false;
   bool is_finishing_ = false;
   bool has_finished_ = false;
+  std::uint64_t writes_ = 0;
+  bool is_released_ = false;
+  std::atomic<bool> discards_ = false;
+  std::uint64_t reads_seen_ = 0;
+  std::size_t discarded_since_read_ = 0;
   AfterLast after_last_;
   std::optional<RpcError> error_;
 };

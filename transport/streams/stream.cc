@@ -1,8 +1,12 @@
 #include "transport/streams/stream.h"
 
+#include "serialization/base/freed_memory.h"
 #include "transport/streams/stream_table.h"
 
 namespace rpcenv {
+
+// With its call, its queues and its coroutine, an end takes about this much.
+Stream::~Stream() { note_freed(std::size_t{4} << 10U); }
 
 void Stream::attach(Link& link, StreamEndId id) {
   const std::lock_guard lock(mutex_);

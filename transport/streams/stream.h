@@ -12,10 +12,10 @@ namespace rpcenv {
 class Stream : public std::enable_shared_from_this<Stream> {
  public:
   /// `listener` outlives it.
-  explicit Stream(TransportListener& listener) : reader(listener), writer(*this, listener) {}
+  explicit Stream(TransportListener& listener) : reader(*this, listener), writer(*this, listener) {}
   Stream(const Stream&) = delete;
   Stream& operator=(const Stream&) = delete;
-  virtual ~Stream() = default;
+  virtual ~Stream();
 
   /// Ends the stream, and its ask, from this end. With no lock held.
   virtual void abort(const RpcError& why) = 0;
@@ -24,6 +24,8 @@ class Stream : public std::enable_shared_from_this<Stream> {
   virtual void on_accepted() {}
   /// It is to be accepted again, elsewhere. With no lock held.
   virtual void on_detached() {}
+  /// A write waits, and the reader has no room for the other end's next item. Under the transport's locks.
+  virtual void on_both_blocked() {}
 
   /// Pins it to `link`, unless it is pinned already or has been closed. Throws `overloaded` past the limit of streams.
   void attach(Link& link, StreamEndId id);

@@ -1,5 +1,6 @@
 #include "transport/streams/stream_table.h"
 
+#include "serialization/base/refusals.h"
 #include "serialization/base/text.h"
 #include "transport/streams/stream.h"
 
@@ -29,6 +30,28 @@ std::shared_ptr<Stream> StreamTable::find(StreamEndId id) const {
   return found == streams_.end() ? nullptr : found->second;
 }
 
+std::shared_ptr<StreamLimit> StreamTable::overdraft_of(std::uint64_t consumer) {
+  return overdrafts_.find_or_make(consumer, context_.options.stream_limit / 4);
+}
+
+void StreamTable::resume_readers(std::shared_ptr<StreamLimit> overdraft) {
+  if (!overdraft->may_have_next()) return;
+  when_unlocked([this, alive = link_.shared_from_this(), overdraft = std::move(overdraft)] {
+    while (const auto id = overdraft->next()) {
+      if (const auto stream = find(*id)) persist([&] { stream->reader.resume(); });
+    }
+  });
+}
+
+void StreamTable::resume_writers() {
+  if (!unsent_.may_have_next()) return;
+  when_unlocked([this, alive = link_.shared_from_this()] {
+    while (const auto id = unsent_.next()) {
+      if (const auto stream = find(*id)) persist([&] { stream->writer.resume(); });
+    }
+  });
+}
+
 void StreamTable::on_signal(const frames::Stream& frame) {
   const StreamEndId id = frame.from.other_end();
   const auto require = [&](bool holds, std::string_view what) {
@@ -51,6 +74,9 @@ void StreamTable::on_signal(const frames::Stream& frame) {
       return require(stream->reader.take_back(frame.bytes), "was never lent the returned");
     case StreamSignal::end:
       if (!id.is_asker) stream->reader.end(std::nullopt, Items::kept);
+      return;
+    case StreamSignal::release:
+      if (!id.is_asker && stream->reader.has_clean_end()) stream->writer.discard_the_rest();
       return;
     default:
       return;

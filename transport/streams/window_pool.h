@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <mutex>
 
 namespace rpcenv {
@@ -14,13 +15,17 @@ class WindowPool {
  public:
   explicit WindowPool(std::size_t limit) : limit_(limit) {}
 
-  /// Replaces one reader's `loan` by its fair share, as far as that is free, but by no less than `least` and no more
-  /// than `most`. The shares leave room for one more borrower.
-  std::size_t adjust(std::size_t loan, std::size_t least, std::size_t most) {
+  /// A fair share leaves room for one more borrower.
+  enum class Share : std::uint8_t { fair, all };
+
+  /// Replaces one reader's `loan` by its share, as far as that is free, but by no less than `least` and no more than
+  /// `most`.
+  std::size_t adjust(std::size_t loan, std::size_t least, std::size_t most, Share share) {
     const std::lock_guard lock(mutex_);
     lent_ -= loan;
     borrowers_ -= loan > 0 ? 1 : 0;
-    loan = std::clamp(std::min(limit_ / (borrowers_ + 2), limit_ - std::min(limit_, lent_)), least, most);
+    const std::size_t ceiling = share == Share::fair ? limit_ / (borrowers_ + 2) : limit_;
+    loan = std::clamp(std::min(ceiling, limit_ - std::min(limit_, lent_)), least, most);
     lent_ += loan;
     borrowers_ += loan > 0 ? 1 : 0;
     return loan;

@@ -67,7 +67,9 @@ class StreamItems {
   }
 
   /// Blocks while the reader is too far behind, and then queues `item`: a `Message<Written>`, a function that fills a
-  /// `Written::Builder` or, for `Bytes`, the data. An item past the message size limit fails the stream.
+  /// `Written::Builder` or, for `Bytes`, the data. An item past the message size limit fails the stream. While the
+  /// asker's write waits, the handler's items are buffered up to `spark.rpc.streams.maxSize`. If nobody then reads
+  /// them, the stream fails with `would_deadlock`.
   void write_sync(const detail::Item<Written>& item) const { access_.write(item.message); }
   /// The same, completing with `(std::exception_ptr)`. Writes that wait keep their order, and cancelling one cancels
   /// the stream.
@@ -99,7 +101,8 @@ class StreamItems {
 
 /// The asker's end of a stream. Name it as `RpcStream<T>` or `AnyStream`.
 ///
-/// A copy stands for the same stream, and dropping the last copy cancels it, unless a `finish` is under way.
+/// A copy stands for the same stream, and dropping the last copy cancels it, unless a `finish` is under way. If it has
+/// written items and called `end_writes`, the handler still reads those and the end.
 template <typename Output, typename Input, typename Reply>
 class AskerStream : public StreamItems<Output, Input> {
  public:
