@@ -16,10 +16,14 @@ struct Listener final : rpcenv::ThreadSafeRpcEndpoint {
     told.emplace_back("stopping");
     when_stopping();
   }
-  void on_stop() override { told.emplace_back("stop"); }
+  void on_stop() override {
+    told.emplace_back("stop");
+    when_stopped();
+  }
 
   Strings told;
   std::function<void()> when_stopping = [] {};
+  std::function<void()> when_stopped = [] {};
 };
 
 boost::asio::awaitable<void> pass_on(RpcEndpointRef next, Message<Bytes> record) {
@@ -277,6 +281,30 @@ TEST_F(CleanEnd, ARefReachesTheSuccessorWhileTheOldEnvStillFinishes) {
   EXPECT_TRUE(server.await_termination(3s));
   cluster.run_until_idle();
   EXPECT_NO_THROW(slow.get());
+}
+
+TEST(CleanEnds, AFlushReachesAConnectedPeerByAnAddressThatItHasYetToDial) {
+  sim::run_seeds(
+      [](sim::Cluster& cluster) {
+        int handled = 0;
+        const auto set_up = [&](RpcEnv& env) {
+          const auto sink = std::make_shared<rpcenv::ThreadSafeRpcEndpoint>(env);
+          sink->receive<Bytes>([&](const Message<Bytes>& /*message*/) { ++handled; });
+          env.setup_endpoint("sink", sink);
+        };
+        RpcEnv& sender = cluster.start();
+        RpcEnv& first = cluster.start({.host = "sink", .port = 1}, set_up);
+        const RpcEndpointRef ref = pass_to(sender, first.setup_endpoint_ref(*first.address(), "sink"));
+        cluster.restart(first).ping(*sender.address());
+        const auto last = std::make_shared<Listener>(sender);
+        last->when_stopped = [&] { ref.send(bytes("goodbye")); };
+        sender.setup_endpoint("last", last);
+        sender.shutdown();
+        sender.await_termination();
+        cluster.run_for(1s);
+        EXPECT_EQ(handled, 1);
+      },
+      {.count = 10, .has_failed = testing::Test::HasFailure});
 }
 
 TEST_F(CleanEnd, SilentPeersCostOneTimeoutForAll) {

@@ -166,7 +166,11 @@ bool PeerTable::dispatch(const Route& route, Outgoing& message) {
     return give_up({ErrorCode::unreachable, "its env is in client mode, so it has no address, and is not connected"});
   }
   try {
-    return link->offer(route.lane, message, Flush::posted) == Offer::taken || give_up(env_stopped());
+    if (link->offer(route.lane, message, Flush::posted) == Offer::taken) return true;
+    if (!route.address) return give_up(env_stopped());
+    // A shutdown has closed this connection, before a dial showed that the address leads to the same peer.
+    dials_.dial(*route.address);
+    return false;
   } catch (const RpcError& error) {
     return give_up(error);
   }
