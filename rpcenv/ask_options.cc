@@ -1,6 +1,7 @@
 #include <rpcenv/ask_options.h>
 
 #include "rpcenv/calls/call_extras.h"
+#include "rpcenv/calls/forwarded_headers.h"
 #include "rpcenv/endpoints/incoming_call.h"
 
 namespace rpcenv {
@@ -20,7 +21,8 @@ AskOptions AskOptions::headers(const Headers& headers) const {
 AskOptions AskOptions::within(const AnyCallContext& call) const {
   detail::IncomingCall& outer = detail::IncomingCall::of(call);
   return CallExtras::changed(*this, [&](CallExtras& extras) {
-    extras.headers.insert(outer.headers().begin(), outer.headers().end());
+    detail::inherit_headers(outer.headers(), extras.headers);
+    if (!extras.trace) extras.trace = detail::trace_in(outer.headers());
     extras.deadline = std::min(extras.deadline, outer.deadline());
     extras.cancellations.push_back(outer.cancellation());
   });

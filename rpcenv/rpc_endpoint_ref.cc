@@ -104,7 +104,7 @@ std::pair<detail::StreamAccess, std::shared_ptr<const void>> RpcEndpointRef::sta
   const auto& caller = RefState::of(*this)->caller;
   detail::CallRequest opening = request_through(state_, CallKind::stream, body_of(request), reply_type, options);
   opening.has_deadline = options.timeout().has_value();
-  const TimePoint limit = opening.has_deadline ? never : after(caller->now(), *caller->conf().ask_timeout);
+  const TimePoint limit = opening.has_deadline ? never : caller->time_limit(opening, caller->now());
   const auto end = std::make_shared<detail::AskerEnd>(caller, opening.route, output_type);
   auto cancel_at_end = std::make_shared<const CancelAtEnd>(end);
   end->open(std::move(opening));

@@ -6,6 +6,7 @@
 #include <rpcenv/ask_options.h>
 
 #include "rpcenv/calls/cancellation.h"
+#include "rpcenv/calls/request_context.h"
 #include "serialization/base/clock.h"
 
 namespace rpcenv::detail {
@@ -27,6 +28,7 @@ struct CallExtras {
   Headers headers;
   /// The rest come from `within`.
   TimePoint deadline = never;
+  Trace trace;
   std::vector<std::shared_ptr<Cancellation>> cancellations;
 };
 

@@ -208,8 +208,10 @@ TimePoint Caller::time_limit(const CallRequest& request, TimePoint began) const 
 }
 
 Duration Caller::timeout_of(const CallRequest& request) const {
-  return request.options.timeout().value_or(request.kind == CallKind::question ? *conf_.lookup_timeout
-                                                                               : *conf_.ask_timeout);
+  if (const auto own = request.options.timeout()) return *own;
+  const CallExtras* extras = CallExtras::of(request.options);
+  if (extras != nullptr && extras->deadline != never) return Duration::max();
+  return request.kind == CallKind::question ? *conf_.lookup_timeout : *conf_.ask_timeout;
 }
 
 void Caller::hand_over(CallRequest& request, CallId id, TimePoint time, TimePoint deadline, Flush flush) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "rpcenv/calls/caller.h"
+#include "rpcenv/calls/forwarded_headers.h"
 #include "serialization/base/refusals.h"
 #include "serialization/frames/header_codec.h"
 
@@ -43,13 +44,14 @@ class CompletionInEnvelope final : public Completion {
 
 Envelope::Envelope(Caller& caller, const CallRequest& request) : caller_(caller), interception_(caller) {
   InterceptedCall call;
+  const Headers* trace = RequestContext::current_trace();
   if (const CallExtras* extras = CallExtras::of(request.options)) {
     call.headers = extras->headers;
     deadline_ = extras->deadline;
+    if (extras->trace) trace = extras->trace.get();
     for (const auto& cancellation : extras->cancellations) cancellations_.emplace_back(cancellation, 0);
   }
-  if (const Headers* trace = RequestContext::current_trace(); trace != nullptr && !call.headers.contains("traceparent"))
-    call.headers.insert(trace->begin(), trace->end());
+  if (trace != nullptr) add_trace(*trace, call.headers);
   if (!caller.conf().interceptors.empty()) {
     call.kind = public_kind(request.kind);
     call.endpoint = request.route->lane;
@@ -59,6 +61,8 @@ Envelope::Envelope(Caller& caller, const CallRequest& request) : caller_(caller)
     refusal_ = interception_.begin(call);
   }
   try {
+    // An interceptor may have added to them.
+    if (trace != nullptr) cut_trace_state(call.headers);
     if (!refusal_) headers_ = encode_headers(call.headers);
   } catch (const RpcError& error) {
     refusal_ = error;

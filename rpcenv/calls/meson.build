@@ -8,6 +8,7 @@ rpcenv_calls = files(
   'completions.cc',
   'env_state.cc',
   'envelope.cc',
+  'forwarded_headers.cc',
   'interception.cc',
   'outgoing_call.cc',
   'ref_state.cc',

@@ -20,7 +20,8 @@ namespace rpcenv::detail {
 namespace {
 
 RpcError handler_threw(const std::exception_ptr& thrown) {
-  return {ErrorCode::handler_failed, RpcError::from(thrown).what(), Ran::yes};
+  const RpcError cause = RpcError::from(thrown);
+  return {ErrorCode::handler_failed, cause.what(), Ran::yes, 0, cause.is_transient()};
 }
 
 bool is_cancellation(const std::exception_ptr& thrown) try {

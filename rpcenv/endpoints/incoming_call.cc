@@ -193,6 +193,11 @@ void AnyCallContext::send_failure(std::string_view text, std::int64_t applicatio
   call_->fail({ErrorCode::handler_failed, std::string(text), Ran::yes, application_code});
 }
 
+void AnyCallContext::send_failure(const RpcError& error) const {
+  call_->fail({ErrorCode::handler_failed, std::string(error.reason()), Ran::yes, error.application_code(),
+               error.is_transient()});
+}
+
 void AnyCallContext::decline(std::string_view reason) const { call_->fail({ErrorCode::declined, std::string(reason)}); }
 
 const Peer& AnyCallContext::sender() const { return call_->sender(); }

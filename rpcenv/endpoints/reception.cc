@@ -1,20 +1,10 @@
 #include "rpcenv/endpoints/reception.h"
 
 #include "rpcenv/calls/caller.h"
+#include "rpcenv/calls/forwarded_headers.h"
 #include "serialization/frames/header_codec.h"
 
 namespace rpcenv::detail {
-namespace {
-
-Trace trace_in(const Headers& headers) {
-  const auto parent = headers.find("traceparent");
-  if (parent == headers.end()) return nullptr;
-  auto trace = std::make_shared<Headers>(parent, std::next(parent));
-  if (const auto state = headers.find("tracestate"); state != headers.end()) trace->insert(*state);
-  return trace;
-}
-
-}  // namespace
 
 Reception::Reception(Caller& caller, const Arrival& request, std::string_view handler, Duration queue_time)
     : interception(caller) {

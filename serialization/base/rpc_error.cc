@@ -10,8 +10,13 @@
 
 namespace rpcenv {
 
-RpcError::RpcError(ErrorCode code, const std::string& text, Ran ran, std::int64_t application_code)
-    : std::runtime_error(text), code_(code), ran_(ran), application_code_(application_code) {}
+RpcError::RpcError(ErrorCode code, const std::string& text, Ran ran, std::int64_t application_code,
+                   bool has_transient_cause)
+    : std::runtime_error(text),
+      code_(code),
+      ran_(ran),
+      application_code_(application_code),
+      has_transient_cause_(has_transient_cause) {}
 
 RpcError RpcError::from(const std::exception_ptr& thrown) {
   if (!thrown) return {ErrorCode::unknown, "no error", Ran::maybe};
@@ -30,7 +35,7 @@ RpcError RpcError::from(const std::exception_ptr& thrown) {
 }
 
 RpcError RpcError::within(std::string_view context) const {
-  RpcError wider(code_, fmt::format("{}: {}", context, what()), ran_, application_code_);
+  RpcError wider(code_, fmt::format("{}: {}", context, what()), ran_, application_code_, has_transient_cause_);
   wider.context_size_ = std::string_view(wider.what()).size() - reason().size();
   return wider;
 }

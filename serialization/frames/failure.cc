@@ -20,6 +20,7 @@ BodyPtr encode_failure(const RpcError& error) {
            failure.setRan(static_cast<std::uint8_t>(error.ran()));
            failure.setText(text);
            failure.setApplicationCode(error.application_code());
+           failure.setTransient(error.is_transient());
          })
       .body();
 }
@@ -31,7 +32,7 @@ RpcError decode_failure(const Body& reply) {
   const auto code = static_cast<ErrorCode>(failure.getCode());
   const auto ran = static_cast<Ran>(failure.getRan());
   return {code <= last_error_code ? code : ErrorCode::unknown, std::string(view(failure.getText())),
-          ran <= Ran::yes ? ran : Ran::maybe, failure.getApplicationCode()};
+          ran <= Ran::yes ? ran : Ran::maybe, failure.getApplicationCode(), failure.getTransient()};
 }
 
 }  // namespace rpcenv

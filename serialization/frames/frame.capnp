@@ -152,4 +152,5 @@ struct Failure @0xf08d5b27c94e6a13 {
   ran @1 :UInt8;    # 0 maybe, 1 no, 2 yes.
   text @2 :Text;
   applicationCode @3 :Int64;
+  transient @4 :Bool;  # Trying again may help, whatever the code.
 }

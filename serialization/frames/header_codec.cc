@@ -21,18 +21,22 @@ bool is_header_name(std::string_view name) {
 
 }  // namespace
 
+std::size_t size_of_headers(const Headers& headers) {
+  std::size_t size = 0;
+  for (const auto& [name, value] : headers) size += name.size() + value.size() + header_overhead;
+  return size;
+}
+
 BodyPtr encode_headers(const Headers& headers) {
   if (headers.empty()) return nullptr;
-  std::size_t size = 0;
   for (const auto& [name, value] : headers) {
     if (!is_header_name(name)) {
       throw RpcError(ErrorCode::invalid_argument,
                      fmt::format("a header's name has 1 to {} bytes of printable ASCII and no space, unlike {}",
                                  max_name_size, quote(name.substr(0, max_name_size + 1))));
     }
-    size += name.size() + value.size() + header_overhead;
   }
-  if (size > max_headers_size) {
+  if (const std::size_t size = size_of_headers(headers); size > max_headers_size) {
     const auto largest = std::ranges::max_element(headers, {}, [](const auto& header) { return header.second.size(); });
     throw RpcError(ErrorCode::too_large,
                    fmt::format("its headers have {} bytes, and the limit is {} (rpcenv::max_headers_size); the "

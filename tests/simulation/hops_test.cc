@@ -16,6 +16,9 @@ using testing::IsEmpty;
 /// The client asks "first", which asks "second" within that call, which asks the probe to keep it.
 class Hops : public Simulated {
  protected:
+  /// The relays use this fixture, so they must finish before it is destroyed.
+  void TearDown() override { cluster.run_for(1s); }
+
   RpcEndpointRef start_relay(const std::string& name, const RpcEndpointRef& next) {
     RpcEnv& env = cluster.start({.name = name, .host = name});
     const auto relay = std::make_shared<rpcenv::ThreadSafeRpcEndpoint>(env);
@@ -81,6 +84,43 @@ TEST_F(Hops, AFailureKeepsItsCodeAndReasonOnTheWayBack) {
   const RpcError error = failure_of(reply);
   EXPECT_EQ(std::tuple(error.code(), error.reason(), error.application_code(), error.ran()),
             std::tuple(ErrorCode::handler_failed, "no such table", 404, Ran::yes));
+}
+
+TEST_F(Hops, ATransientFailureStaysTransientWhetherItIsPassedOnOrThrown) {
+  const RpcEndpointRef thrower = serve(client, "throw", [&](const Call& /*call*/) { ask_text(remote, "echo"); });
+  cluster.crash(server);
+  for (const RpcError& error :
+       {error_of([&] { ask_text(first, "keep"); }), error_of([&] { ask_text(thrower, "throw"); })}) {
+    EXPECT_TRUE(is_error(error, ErrorCode::handler_failed));
+    EXPECT_TRUE(error.is_transient());
+  }
+}
+
+TEST_F(Hops, CredentialsStopAtTheFirst) {
+  const Headers given{{"Authorization", "x"}, {"proxy-authorization", "x"}, {"COOKIE", "x"}, {"user", "ada"}};
+  const auto reply = begin_ask(first, bytes("keep"), AskOptions().headers(given));
+  EXPECT_EQ(reach_last_hop().headers(), (Headers{{"user", "ada"}, {"via", "second"}}));
+}
+
+TEST_F(Hops, ATracePassesInAnyLetterCaseAndALongStateIsCutAtAMember) {
+  std::string state = "first=1";
+  while (state.size() < 8070) state += ",more=123456789";
+  const auto reply =
+      begin_ask(first, bytes("keep"), AskOptions().header("Traceparent", "00-1-2-01").header("TraceState", state));
+  const Call last = reach_last_hop();
+  EXPECT_EQ(last.headers().size(), 3);
+  EXPECT_EQ(last.header("traceparent"), "00-1-2-01");
+  const std::string cut(last.header("tracestate").value());
+  EXPECT_TRUE(cut.size() > 8000 && state.starts_with(cut + ','));
+}
+
+TEST_F(Hops, TheDefaultTimeoutDoesNotShortenAnInheritedDeadline) {
+  auto reply = begin_ask(first, bytes("keep"), 1h);
+  const Call last = reach_last_hop();
+  cluster.run_for(50min);
+  last.reply("slow");
+  cluster.run_for(1s);
+  EXPECT_EQ(data_of(reply.get().as<Bytes>()), "slow");
 }
 
 TEST_F(Hops, ANestedCallOutlivesTheAnswerAndDoesNotKeepItsCallOpen) {

@@ -52,8 +52,9 @@ class AskOptions {
   /// These options, and each of these headers.
   [[nodiscard]] AskOptions headers(const Headers& headers) const;
 
-  /// These options, for a call that is made on behalf of `call`. It ends by the earlier of the two deadlines, is
-  /// cancelled when `call` is, and has all its headers, credentials too, except those that are set here.
+  /// These options, for a call that is made on behalf of `call`. It is cancelled when `call` is, and has its deadline,
+  /// unless these options have a shorter timeout. It has its trace, and its headers that are not set here, except
+  /// `authorization`, `proxy-authorization` and `cookie`.
   /// Answering `call` does not cancel it, and the options do not keep `call` from being dropped.
   [[nodiscard]] AskOptions within(const AnyCallContext& call) const;
 
@@ -61,7 +62,7 @@ class AskOptions {
   std::optional<std::chrono::nanoseconds> timeout() const noexcept { return timeout_; }
   /// Whether `wait_for_peer` is set.
   bool waits_for_peer() const noexcept { return waits_for_peer_; }
-  /// Those from `header` and `within`.
+  /// Those from `header` and `within`. The trace is added when the call is made.
   const Headers& headers() const noexcept;
 
  private:

@@ -32,8 +32,9 @@ class AnyCallContext {
 
   /// Fails the ask with `handler_failed`, this text as its `reason()`, and a code of your own.
   void send_failure(std::string_view text, std::int64_t application_code = 0) const;
-  /// Passes on the failure of a call of your own: `handler_failed`, with its reason and application code.
-  void send_failure(const RpcError& error) const { send_failure(error.reason(), error.application_code()); }
+  /// Passes on the failure of a call of your own: `handler_failed`, with its reason and application code. It is
+  /// transient if `error` is.
+  void send_failure(const RpcError& error) const;
   /// Fails the ask with `declined` and `Ran::no`, so that a ref with several addresses tries the next. Call it only
   /// while nothing has been done about the request.
   void decline(std::string_view reason) const;

@@ -54,8 +54,9 @@ enum class Ran : std::uint8_t { maybe = 0, no = 1, yes = 2 };
 /// The one error type of the library. `what()` names the endpoint, the peer, the stage and the setting to change.
 class RpcError : public std::runtime_error {
  public:
-  /// An error whose `what()` is `text`.
-  RpcError(ErrorCode code, const std::string& text, Ran ran = Ran::no, std::int64_t application_code = 0);
+  /// An error whose `what()` is `text`. `has_transient_cause` makes it transient whatever its code.
+  RpcError(ErrorCode code, const std::string& text, Ran ran = Ran::no, std::int64_t application_code = 0,
+           bool has_transient_cause = false);
 
   /// The error that `thrown` holds. Anything else becomes `ErrorCode::unknown` with its text.
   static RpcError from(const std::exception_ptr& thrown);
@@ -65,9 +66,11 @@ class RpcError : public std::runtime_error {
   /// Whether the request reached its handler. Only `Ran::no` makes it safe to send again.
   Ran ran() const noexcept { return ran_; }
   /// Whether the same call may succeed later with nothing changed: true for the codes from `endpoint_stopped` to
-  /// `io_error`, and for `declined`. Whether it is safe to try is for `ran` to say.
+  /// `io_error`, for `declined`, and for a `handler_failed` that passes such an error on. Whether it is safe to try is
+  /// for `ran` to say.
   bool is_transient() const noexcept {
-    return (code_ >= ErrorCode::endpoint_stopped && code_ <= ErrorCode::io_error) || code_ == ErrorCode::declined;
+    return (code_ >= ErrorCode::endpoint_stopped && code_ <= ErrorCode::io_error) || code_ == ErrorCode::declined ||
+           has_transient_cause_;
   }
   /// What the handler gave to `send_failure`, else 0.
   std::int64_t application_code() const noexcept { return application_code_; }
@@ -81,6 +84,7 @@ class RpcError : public std::runtime_error {
   ErrorCode code_;
   Ran ran_;
   std::int64_t application_code_;
+  bool has_transient_cause_;
   std::size_t context_size_ = 0;
 };
 
