@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string_view>
 
 #include <rpcenv/peer.h>
@@ -92,8 +93,11 @@ class Link : public std::enable_shared_from_this<Link> {
   /// When part of a reply of this type last came, counting from the first call that names the type.
   virtual TimePoint last_reply_bytes(std::uint64_t /*type*/) { return {}; }
 
-  /// Answers an ask that came over this link. Every such ask is answered, once.
-  virtual void reply(CallId call, BodyPtr body, Flush flush, ReplyMode mode = ReplyMode::droppable) = 0;
+  /// Why either env's limit forbids a reply or an item of this size. `what` says which it is.
+  virtual std::optional<RpcError> check_size(std::string_view what, std::size_t size) const = 0;
+  /// Answers an ask that came over this link, with a reply that has passed `check_size`. Every such ask is answered,
+  /// once. Returns the `overloaded` failure that has taken its place, or null.
+  virtual BodyPtr reply(CallId call, BodyPtr body, Flush flush, ReplyMode mode = ReplyMode::droppable) = 0;
   /// Answers such an ask once there is room for the reply. The listener then hears that `ticket` is admitted, or else
   /// is undelivered.
   virtual void reply_when_room(CallId call, BodyPtr body, CallId ticket, Flush flush) = 0;
@@ -112,8 +116,6 @@ class Link : public std::enable_shared_from_this<Link> {
 
   /// The ends that this env has of the streams over this link.
   virtual StreamTable& streams() = 0;
-  /// Throws `too_large` if either env's limit forbids an item of this size.
-  virtual void check_item(std::size_t size) const = 0;
   /// Never waits: the stream's credit bounds what is queued. The reply to the stream's call follows its items.
   virtual void send_item(StreamEndId from, BodyPtr item, Flush flush) = 0;
   virtual void signal(const frames::Stream& signal) = 0;

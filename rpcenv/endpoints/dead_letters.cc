@@ -44,7 +44,7 @@ void DeadLetters::add(std::string_view endpoint, BodyPtr message, const BodyPtr&
 }
 
 void DeadLetters::refuse(Arrival request, const RpcError& why) {
-  if (request.call != 0) return request.receipt.link().reply(request.call, encode_failure(why), Flush::posted);
+  if (request.call != 0) return void(request.receipt.link().reply(request.call, encode_failure(why), Flush::posted));
   const std::string name = request.receipt.lane();
   add(name, std::move(request.body), request.headers, why, std::move(request.receipt));
 }

@@ -101,11 +101,14 @@ bool IncomingCall::begin_answer(const Body& reply) {
 
 void IncomingCall::answer(BodyPtr reply) {
   endpoint_->host().state.check_not_inherited();
+  if (const auto fault = link_->check_size("reply", reply->size())) reply = encode_failure(*fault);
   if (!begin_answer(*reply)) return;
   if (stream_) return stream_->answer(std::move(reply));
   const BodyPtr shown = reception_ ? reply : nullptr;
-  link_->reply(id_, std::move(reply), HandlerScope::take_flush(), mode_.load(std::memory_order_relaxed));
-  if (shown) tell_interceptors(shown);
+  const BodyPtr failure =
+      link_->reply(id_, std::move(reply), HandlerScope::take_flush(), mode_.load(std::memory_order_relaxed));
+  if (failure) metered_.fail_after_all();
+  if (shown) tell_interceptors(failure ? failure : shown);
   end_wait();
 }
 
@@ -119,6 +122,10 @@ void IncomingCall::tell_interceptors(const BodyPtr& reply) const {
 void IncomingCall::fail(const RpcError& error) { answer(encode_failure(error)); }
 
 bool IncomingCall::answer_when_room(const BodyPtr& reply, CallId ticket) {
+  if (const auto fault = link_->check_size("reply", reply->size()); fault && !answered_) {
+    fail(*fault);
+    throw RpcError(*fault);
+  }
   if (stream_) answer(reply);  // It follows the items, which have waited for room.
   if (!begin_answer(*reply)) return false;
   link_->reply_when_room(id_, reply, ticket, HandlerScope::take_flush());
@@ -129,6 +136,7 @@ bool IncomingCall::answer_when_room(const BodyPtr& reply, CallId ticket) {
 
 bool IncomingCall::replace_answer(BodyPtr reply) {
   if (!link_->withdraw_reply(id_)) return false;
+  if (is_failure(*reply)) metered_.fail_after_all();
   link_->reply(id_, std::move(reply), Flush::posted, ReplyMode::assured);
   return true;
 }

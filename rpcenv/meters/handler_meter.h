@@ -50,6 +50,8 @@ class HandlerMeter {
     }
     /// In a forked child, where a thread that is gone may hold the lock.
     void abandon() { is_open_ = false; }
+    /// After an `end` that was no failure.
+    void fail_after_all() { ++meter_.failures_; }
     /// Once.
     void end(bool has_failed) {
       if (has_failed || weight_ > 0 || is_open_) record(has_failed);

@@ -150,6 +150,33 @@ TEST(Interceptors, TellTheTimeInTheInboxApartFromTheTimeToTheAnswer) {
   EXPECT_THAT(times, ElementsAre(testing::Pair(0s, 3s), testing::Pair(3s, 3s)));
 }
 
+TEST(Interceptors, AndStatisticsSeeAReplyThatIsTooLargeAsAFailure) {
+  std::vector<ErrorCode> outcomes;
+  sim::Cluster cluster(1);
+  const auto note = [&](rpcenv::InterceptedCall& call) {
+    if (call.is_incoming && call.endpoint == "large")
+      call.after(
+          [&](const auto& outcome) { outcomes.push_back(outcome.error ? outcome.error->code() : ErrorCode::unknown); });
+  };
+  RpcEnv& env = cluster.start({.max_message_size_mib = 1, .interceptors = {note}});
+  const auto large = std::make_shared<rpcenv::ThreadSafeRpcEndpoint>(env);
+  const auto reply = [block = bytes("", std::string(2 * mib, 'x'))](const Message<Bytes>& request, const Call& call) {
+    data_of(request).empty() ? call.reply(block) : call.reply(block, [](const std::exception_ptr& /*error*/) {});
+  };
+  large->receive_and_reply<Bytes>(reply);
+  large->receive_stream<Bytes>(reply);
+  const RpcEndpointRef own = env.setup_endpoint("large", large);
+  for (const RpcEndpointRef& ref : {own, pass_to(cluster.start(), own)}) {
+    for (const char* data : {"", "with a token"})
+      EXPECT_TRUE(fails([&] { ask_text(ref, "get", data); }, ErrorCode::too_large));
+    EXPECT_TRUE(fails([&] { ref.open_stream(bytes("get")).finish_sync(); }, ErrorCode::too_large));
+  }
+  cluster.run_for(1s);
+  EXPECT_EQ(outcomes, std::vector(6, ErrorCode::too_large));
+  const auto handlers = env.stats().endpoints.at(0).handlers;
+  EXPECT_EQ(std::pair(handlers.at(0).failures, handlers.at(1).failures), std::pair(4UL, 2UL));
+}
+
 /// Three masters, which note what they run, and a client.
 struct Masters {
   explicit Masters(sim::Cluster& simulated) : cluster(simulated) {

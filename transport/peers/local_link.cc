@@ -3,7 +3,6 @@
 #include <utility>
 
 #include "serialization/base/refusals.h"
-#include "serialization/frames/failure.h"
 #include "transport/streams/stream.h"
 
 namespace rpcenv {
@@ -41,23 +40,19 @@ Stage LocalLink::withdraw(std::string_view /*lane*/, CallId call) {
   return Stage::outbox;
 }
 
-void LocalLink::reply(CallId call, BodyPtr body, Flush /*flush*/, ReplyMode /*mode*/) {
+BodyPtr LocalLink::reply(CallId call, BodyPtr body, Flush /*flush*/, ReplyMode /*mode*/) {
   {
     const std::lock_guard lock(mutex_);
     open_calls_.close(call);
   }
-  const std::size_t limit = context_->options.max_message_size;
-  if (body->size() > limit) body = encode_failure(too_large("reply", body->size(), limit, "this env"));
   Arrival arrival{.body = std::move(body), .call = call};
   context_->listener->on_arrivals(*this, {&arrival, 1});
+  return nullptr;
 }
 
 void LocalLink::reply_when_room(CallId call, BodyPtr body, CallId ticket, Flush flush) {
-  const std::size_t size = body->size();
-  const std::size_t limit = context_->options.max_message_size;
   reply(call, std::move(body), flush, ReplyMode::assured);
-  if (size <= limit) return context_->listener->on_admitted(ticket);
-  context_->listener->on_undelivered({}, {.body = {}, .call = ticket}, too_large("reply", size, limit, "this env"));
+  context_->listener->on_admitted(ticket);
 }
 
 bool LocalLink::is_cancelled(CallId call) const {
@@ -71,9 +66,9 @@ void LocalLink::watch(CallId call, CancelWatcher watcher) {
   open_calls_.is_cancelled(call) ? watcher(cancelled_by_asker()) : open_calls_.watch(call, std::move(watcher));
 }
 
-void LocalLink::check_item(std::size_t size) const {
+std::optional<RpcError> LocalLink::check_size(std::string_view what, std::size_t size) const {
   const std::size_t limit = context_->options.max_message_size;
-  if (size > limit) throw too_large("item", size, limit, "this env");
+  return size > limit ? std::optional(too_large(what, size, limit, "this env")) : std::nullopt;
 }
 
 void LocalLink::send_item(StreamEndId from, BodyPtr item, Flush /*flush*/) {

@@ -23,13 +23,13 @@ class LocalLink final : public Link {
   const Peer& peer() const override { return self_; }
   Offer offer(std::string_view lane, Outgoing& message, Flush flush) override;
   Stage withdraw(std::string_view lane, CallId call) override;
-  void reply(CallId call, BodyPtr body, Flush flush, ReplyMode mode) override;
+  BodyPtr reply(CallId call, BodyPtr body, Flush flush, ReplyMode mode) override;
   void reply_when_room(CallId call, BodyPtr body, CallId ticket, Flush flush) override;
   bool is_cancelled(CallId call) const override;
   void watch(CallId call, CancelWatcher watcher) override;
   void grant(std::string_view lane, std::size_t bytes) noexcept override;
   StreamTable& streams() override { return streams_; }
-  void check_item(std::size_t size) const override;
+  std::optional<RpcError> check_size(std::string_view what, std::size_t size) const override;
   void send_item(StreamEndId from, BodyPtr item, Flush flush) override;
   void signal(const frames::Stream& signal) override { streams_.on_signal(signal); }
 

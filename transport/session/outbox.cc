@@ -126,10 +126,10 @@ Stage Outbox::withdraw(std::string_view name, CallId call) {
   return Stage::outbox;
 }
 
-void Outbox::reply(CallId call, BodyPtr body, Flush flush, ReplyMode mode) {
+BodyPtr Outbox::reply(CallId call, BodyPtr body, Flush flush, ReplyMode mode) {
   const Change change(*this, flush);
-  if (closed_ || (!items_.empty() && items_.follow_with(call, body))) return;
-  replies_.add(call, std::move(body), mode);
+  if (closed_ || (!items_.empty() && items_.follow_with(call, body))) return nullptr;
+  return replies_.add(call, std::move(body), mode);
 }
 
 void Outbox::reply_when_room(CallId call, BodyPtr body, CallId ticket, Flush flush) {

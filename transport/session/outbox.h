@@ -48,7 +48,7 @@ class Outbox {
   /// See `Link`.
   Offer offer(std::string_view name, Outgoing& message, Flush flush);
   Stage withdraw(std::string_view name, CallId call);
-  void reply(CallId call, BodyPtr body, Flush flush, ReplyMode mode);
+  BodyPtr reply(CallId call, BodyPtr body, Flush flush, ReplyMode mode);
   void reply_when_room(CallId call, BodyPtr body, CallId ticket, Flush flush);
   bool withdraw_reply(CallId call);
   bool has_reply_backlog() const { return replies_.is_past_limit(); }

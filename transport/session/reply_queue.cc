@@ -59,13 +59,14 @@ ReplyQueue::Lane* ReplyQueue::begin_answer(CallId call) {
   return note == nullptr || std::exchange(note->is_answered, true) ? nullptr : note->lane;
 }
 
-void ReplyQueue::add(CallId call, BodyPtr body, ReplyMode mode) {
+BodyPtr ReplyQueue::add(CallId call, BodyPtr body, ReplyMode mode) {
   Lane* lane = begin_answer(call);
-  if (lane == nullptr) return;
+  if (lane == nullptr) return nullptr;
+  BodyPtr failure;
   if (body->size() > never_replaced && calls_.is_cancelled(call)) body = unwanted();
   const Size size = size_of(*body);
   if (mode == ReplyMode::droppable && body->size() > never_replaced && is_past(*lane, size, overload_factor * limit_)) {
-    body = encode_failure(
+    body = failure = encode_failure(
         {ErrorCode::overloaded,
          fmt::format("its env dropped the reply, as {} bytes of replies wait for the asker to read them, which is "
                      "over {} times the limit (spark.rpc.replies.maxSize); reply with a token waits for room",
@@ -73,13 +74,14 @@ void ReplyQueue::add(CallId call, BodyPtr body, ReplyMode mode) {
          Ran::yes});
   }
   enqueue(*lane, {call, std::move(body)}, mode);
+  return failure;
 }
 
 void ReplyQueue::add_when_room(CallId call, BodyPtr body, CallId ticket) {
   Lane* lane = calls_.is_cancelled(call) ? nullptr : begin_answer(call);
   if (lane == nullptr) {
     news_.abandoned.push_back(ticket);
-    return add(call, unwanted(), ReplyMode::assured);
+    return void(add(call, unwanted(), ReplyMode::assured));
   }
   const Size size = size_of(*body);
   Replies& line = lane->without_room[size];

@@ -51,7 +51,7 @@ class ReplyQueue {
   bool is_cancelled(CallId call) const { return calls_.is_cancelled(call); }
 
   /// See `Link`.
-  void add(CallId call, BodyPtr body, ReplyMode mode);
+  BodyPtr add(CallId call, BodyPtr body, ReplyMode mode);
   void add_when_room(CallId call, BodyPtr body, CallId ticket);
   bool withdraw(CallId call);
   bool hold(std::string_view name, const std::function<void()>& resume);

@@ -5,7 +5,6 @@
 
 #include "serialization/base/freed_memory.h"
 #include "serialization/base/refusals.h"
-#include "serialization/frames/failure.h"
 #include "transport/session/hello.h"
 
 namespace rpcenv {
@@ -318,29 +317,12 @@ Offer Session::offer(std::string_view lane, Outgoing& message, Flush flush) {
   return outbox_.offer(lane, message, flush);
 }
 
-void Session::check_item(std::size_t size) const {
+std::optional<RpcError> Session::check_size(std::string_view what, std::size_t size) const {
   const std::size_t own_limit = context_->options.max_message_size;
-  if (size > own_limit) throw too_large("item", size, own_limit, "its writer's env");
-  if (size > peer_max_message_size_) throw too_large("item", size, peer_max_message_size_, "its reader's env");
-}
-
-void Session::reply(CallId call, BodyPtr body, Flush flush, ReplyMode mode) {
-  if (const auto fault = check_size(*body)) body = encode_failure(*fault);
-  outbox_.reply(call, std::move(body), flush, mode);
-}
-
-void Session::reply_when_room(CallId call, BodyPtr body, CallId ticket, Flush flush) {
-  const auto fault = check_size(*body);
-  if (!fault) return outbox_.reply_when_room(call, std::move(body), ticket, flush);
-  outbox_.reply(call, encode_failure(*fault), flush, ReplyMode::assured);
-  context_->listener->on_undelivered({}, {.body = {}, .call = ticket}, *fault);
-}
-
-std::optional<RpcError> Session::check_size(const Body& reply) const {
-  const std::size_t own_limit = context_->options.max_message_size;
-  const std::size_t limit = std::min(own_limit, peer_max_message_size_);
-  if (reply.size() <= limit) return std::nullopt;
-  return too_large("reply", reply.size(), limit, limit == own_limit ? "its env" : "the asker's env");
+  if (size > own_limit) return too_large(what, size, own_limit, what == "reply" ? "its env" : "its writer's env");
+  if (size > peer_max_message_size_)
+    return too_large(what, size, peer_max_message_size_, what == "reply" ? "the asker's env" : "its reader's env");
+  return std::nullopt;
 }
 
 }  // namespace rpcenv

@@ -108,8 +108,12 @@ class Session final : public Link {
   Offer offer(std::string_view lane, Outgoing& message, Flush flush) override;
   Stage withdraw(std::string_view lane, CallId call) override { return outbox_.withdraw(lane, call); }
   TimePoint last_reply_bytes(std::uint64_t type) override;
-  void reply(CallId call, BodyPtr body, Flush flush, ReplyMode mode) override;
-  void reply_when_room(CallId call, BodyPtr body, CallId ticket, Flush flush) override;
+  BodyPtr reply(CallId call, BodyPtr body, Flush flush, ReplyMode mode) override {
+    return outbox_.reply(call, std::move(body), flush, mode);
+  }
+  void reply_when_room(CallId call, BodyPtr body, CallId ticket, Flush flush) override {
+    outbox_.reply_when_room(call, std::move(body), ticket, flush);
+  }
   bool withdraw_reply(CallId call) override { return outbox_.withdraw_reply(call); }
   bool has_reply_backlog() const override { return outbox_.has_reply_backlog(); }
   bool hold(std::string_view lane, const std::function<void()>& resume) override { return outbox_.hold(lane, resume); }
@@ -117,7 +121,7 @@ class Session final : public Link {
   void watch(CallId call, CancelWatcher watcher) override { outbox_.watch(call, std::move(watcher)); }
   void grant(std::string_view lane, std::size_t bytes) noexcept override;
   StreamTable& streams() override { return streams_; }
-  void check_item(std::size_t size) const override;
+  std::optional<RpcError> check_size(std::string_view what, std::size_t size) const override;
   void send_item(StreamEndId from, BodyPtr item, Flush flush) override {
     outbox_.send_item(from, std::move(item), flush);
   }
@@ -128,7 +132,6 @@ class Session final : public Link {
   enum class State : std::uint8_t { greeting, joining, open, ended };
 
   bool has(std::uint64_t feature) const { return (peer_features_ & feature) != 0; }
-  std::optional<RpcError> check_size(const Body& reply) const;
   void handle(const Frame& frame);
   void on_hello(const frames::Hello& hello);
   void on_close(const frames::Close& close);

@@ -112,7 +112,7 @@ void ItemWriter::check_open() const {
 }
 
 bool ItemWriter::send_if_paid(const BodyPtr& item, std::size_t size, Flush flush) {
-  link_->check_item(size);
+  if (const auto fault = link_->check_size("item", size)) throw RpcError(*fault);
   if (discards_) return discard(), true;
   const std::size_t cost = cost_of(size);
   StreamLimit& unsent = link_->streams().unsent();
