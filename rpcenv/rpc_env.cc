@@ -11,7 +11,7 @@
 namespace rpcenv {
 namespace {
 
-// Returns the registration that is now stopping, or has stopped.
+// Returns the registration of the ref's endpoint.
 std::uint64_t stop_endpoint(detail::EnvCore& core, const RpcEndpointRef& ref) {
   const auto present = detail::RefState::present(ref);
   const detail::RefState& state = *present;
@@ -21,8 +21,8 @@ std::uint64_t stop_endpoint(detail::EnvCore& core, const RpcEndpointRef& ref) {
   }
   const auto endpoint = detail::is_reserved_name(state.lane) ? nullptr : core.endpoints().find(state.lane);
   const RpcEndpointRef current = endpoint ? endpoint->self() : RpcEndpointRef();
-  if (endpoint) core.endpoints().stop(*endpoint);
-  return current ? detail::RefState::of(current)->registration : state.registration;
+  if (current && detail::RefState::of(current)->registration == state.registration) core.endpoints().stop(*endpoint);
+  return state.registration;
 }
 
 detail::CallRequest request_of(const detail::LookUp& look_up, const AskOptions& options) {

@@ -38,6 +38,7 @@ suites = {
     'simulation/ledger.cc',
     'simulation/member.cc',
     'simulation/promises_test.cc',
+    'simulation/refs_test.cc',
     'simulation/run.cc',
     'simulation/simulated.cc',
     'simulation/stats_test.cc',

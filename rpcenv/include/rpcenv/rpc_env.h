@@ -119,7 +119,7 @@ class RpcEnv {
     return ask_all(refs, request, AskOptions(), std::forward<Token>(token));
   }
 
-  /// Stops the endpoint with the ref's name, if there is one, as `RpcEndpoint::stop` does.
+  /// Stops the endpoint that the ref was made for, as `RpcEndpoint::stop` does, and never a later one with its name.
   /// Throws `invalid_argument` if the ref is to another env.
   void stop(const RpcEndpointRef& ref);
   /// The same, completing with `(std::exception_ptr)` after `on_stop`.
