@@ -41,7 +41,10 @@ RpcEndpointRef EndpointTable::add(const std::string& name, std::shared_ptr<RpcEn
   // It is too late to fail.
   persist([&] {
     hosted->on_registered(endpoint, ref, owner, budget);
-    dispatcher_.add(name, registration, hosted, loop);
+    hosted->home().peers().with_connected_peers([&](const std::vector<Peer>& peers) {
+      for (const Peer& peer : peers) persist([&] { hosted->events().on_connected(peer); });
+      persist([&] { dispatcher_.add(name, registration, hosted, loop); });
+    });
   });
   budget->on_registered(here.inbox_limit);
   name == verifier_name ? void(has_verifier_ = true) : void(++unfinished_);

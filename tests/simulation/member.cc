@@ -34,10 +34,9 @@ void CheckedEndpoint::on_connected(const Peer& peer) {
   ledger_->check(!std::exchange(connected_[peer.id], true), "events: {} has connected twice", peer.name());
 }
 
-// The first event may be of a peer that connected before this endpoint was registered.
 void CheckedEndpoint::on_disconnected(const Peer& peer, const RpcError& /*why*/) {
-  ledger_->check(std::exchange(connected_.try_emplace(peer.id, true).first->second, false),
-                 "events: {} has disconnected twice", peer.name());
+  ledger_->check(std::exchange(connected_[peer.id], false), "events: {} has disconnected, and was not connected",
+                 peer.name());
 }
 
 std::size_t CheckedEndpoint::handle(const Body& message, const Peer& sender) {
@@ -47,8 +46,8 @@ std::size_t CheckedEndpoint::handle(const Body& message, const Peer& sender) {
   ledger_->on_handled(serial);
   ledger_->check(phase_ == Phase::waiting,
                  "life: message {} is handled before the start, after the stop, or beside another", serial);
-  ledger_->check(!connected_.contains(sender.id) || connected_.at(sender.id),
-                 "events: message {} follows its peer's disconnect", serial);
+  ledger_->check(sender == env().self() || is_connected_to(sender.id),
+                 "events: message {} comes while its peer is not connected", serial);
   const auto [last, is_first] = last_serials_.try_emplace({sender.id, entry.by_alias}, serial);
   ledger_->check(is_first || last->second < serial, "order: message {} comes after {}", serial, last->second);
   last->second = serial;

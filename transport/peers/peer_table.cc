@@ -195,6 +195,15 @@ std::vector<std::shared_ptr<Session>> PeerTable::open_sessions() const {
   return open;
 }
 
+void PeerTable::with_connected_peers(const std::function<void(const std::vector<Peer>&)>& step) const {
+  std::vector<Peer> connected;
+  const std::lock_guard lock(mutex_);
+  for (const auto& [number, session] : sessions_) {
+    if (session->is_open()) connected.push_back(session->peer());
+  }
+  step(connected);
+}
+
 bool PeerTable::has_unwritten_requests() const {
   const std::lock_guard lock(mutex_);
   return !waiting_.empty() ||

@@ -54,6 +54,8 @@ class PeerTable final : public SessionOwner {
   TimePoint last_reply_bytes(const Route& route, std::uint64_t type);
   void disconnect(PeerId peer, const std::string& reason);
   std::vector<std::shared_ptr<Session>> open_sessions() const;
+  /// Calls `step` with the peers that are connected, under the lock, so that none connects or disconnects meanwhile.
+  void with_connected_peers(const std::function<void(const std::vector<Peer>&)>& step) const;
 
   /// Whether any request waits for a connection, or to be written.
   bool has_unwritten_requests() const;

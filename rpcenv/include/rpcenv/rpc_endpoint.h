@@ -78,7 +78,8 @@ class RpcEndpoint {
   virtual void on_stop() {}
   /// By default it logs a warning. `RpcError::from` gives the text of anything.
   virtual void on_error(const std::exception_ptr& error);
-  /// A peer has connected. For each peer, this and `on_disconnected` alternate.
+  /// A peer has connected, or was connected when this endpoint was registered. For each peer, this and
+  /// `on_disconnected` alternate.
   virtual void on_connected(const Peer& /*peer*/) {}
   /// It follows that peer's last message. `why.code()` is `peer_stopped` for a clean exit, `disconnected` if either
   /// side chose to, and `peer_lost` otherwise.
