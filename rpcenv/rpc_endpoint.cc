@@ -5,7 +5,7 @@
 #include "rpcenv/endpoints/hosted_endpoint.h"
 #include "rpcenv/endpoints/repetition.h"
 #include "rpcenv/env_core.h"
-#include "rpcenv/verifier/questions.h"
+#include "rpcenv/verifier/watch.h"
 #include "serialization/base/refusals.h"
 
 namespace rpcenv {
@@ -70,19 +70,16 @@ void PeriodicTask::cancel() const {
   if (const auto repetition = repetition_.lock()) repetition->cancel();
 }
 
-void RpcEndpoint::watch(const RpcEndpointRef& ref, std::function<void(const RpcError& why)> on_gone) {
-  HostedEndpoint* hosted = hosted_.get();
-  const auto watched = detail::RefState::present(ref);
-  auto tell = [hosted, watched, on_gone = std::move(on_gone)](const std::exception_ptr& error) {
-    if (hosted->work().is_stopping() || hosted->host().state.is_stopping()) return;
-    const RpcError why = error ? RpcError::from(error) : RpcError(ErrorCode::endpoint_stopped, "it has stopped");
-    on_gone(RpcError(why.code(), std::string(why.reason())).within("watching " + detail::describe(*watched)));
-  };
-  executor().execute([hosted, watched, tell = std::move(tell)]() mutable {
-    if (hosted->is_unwinding()) return;
-    hosted->home().start(detail::watch_request(*watched, watched->registration),
-                         detail::make_completion<false>(std::move(tell), detail::WithNothing()));
+WatchHandle RpcEndpoint::watch(const RpcEndpointRef& ref, std::function<void(const RpcError& why)> on_gone) {
+  return or_rpc_error("start the watch", [&] {
+    const auto watch = std::make_shared<detail::Watch>(*hosted_, detail::RefState::present(ref), std::move(on_gone));
+    executor().execute([watch] { watch->ask(); });
+    return WatchHandle(watch);
   });
+}
+
+void WatchHandle::cancel() const {
+  if (const auto watch = watch_.lock()) watch->cancel();
 }
 
 void EndpointExecutor::submit(detail::WorkPtr work) const {

@@ -5,4 +5,5 @@ rpcenv_verifier = files(
   'ping.cc',
   'questions.cc',
   'verifier.cc',
+  'watch.cc',
 )

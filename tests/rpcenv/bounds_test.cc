@@ -106,9 +106,9 @@ TEST(Bounds, APeersWaitingLookUpsAndWatchesHaveALimit) {
   Probe watcher(pair.client);
   watcher.start();
   for (int i = 0; i < 11; ++i) watcher.endpoint->watch(ref, [&](const RpcError& why) { ends.push(why.code()); });
-  EXPECT_EQ(ends.next(), ErrorCode::overloaded);
+  EXPECT_TRUE(has_all(watcher->life.next(2).back(), {"tried again", "spark.rpc.maxWatches"}));
   late.endpoint->stop();
-  EXPECT_THAT(ends.next(10), testing::Each(ErrorCode::endpoint_stopped));
+  EXPECT_THAT(ends.next(11), testing::Each(ErrorCode::endpoint_stopped));
 }
 
 TEST(Bounds, RefusalsThatAPeerDoesNotReadStopItsCredit) {

@@ -15,6 +15,7 @@
 #include <rpcenv/rpc_endpoint_ref.h>
 #include <rpcenv/rpc_env.h>
 #include <rpcenv/rpc_error.h>
+#include <rpcenv/watch_handle.h>
 
 namespace rpcenv {
 
@@ -114,8 +115,9 @@ class RpcEndpoint {
   }
 
   /// Calls `on_gone` once, through the inbox, when the endpoint of `ref` stops or its process cannot be reached, is
-  /// lost or has restarted. It is not called once this endpoint is stopping.
-  void watch(const RpcEndpointRef& ref, std::function<void(const RpcError& why)> on_gone);
+  /// lost or has restarted. It is not called once this endpoint is stopping. If the far env refuses the watch,
+  /// `on_error` is told once, and the watch is tried again every few seconds.
+  WatchHandle watch(const RpcEndpointRef& ref, std::function<void(const RpcError& why)> on_gone);
 
   /// Takes the place of `spark.rpc.slowHandlerTime` for this endpoint. Give zero if its handlers are meant to block.
   void set_slow_handler_time(std::chrono::nanoseconds time);

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <memory>
+#include <utility>
+
+namespace rpcenv {
+
+namespace detail {
+class Watch;
+}
+
+/// Stands for what `RpcEndpoint::watch` has started, which goes on if this object is dropped. Any thread may call it.
+class WatchHandle {
+ public:
+  /// Stands for no watch.
+  WatchHandle() = default;
+
+  /// Its callback is not called after this, unless that is beginning on another thread right now. Calling it again does
+  /// nothing.
+  void cancel() const;
+
+ private:
+  friend class RpcEndpoint;
+
+  explicit WatchHandle(std::weak_ptr<detail::Watch> watch) noexcept : watch_(std::move(watch)) {}
+
+  std::weak_ptr<detail::Watch> watch_;
+};
+
+}  // namespace rpcenv
