@@ -245,12 +245,32 @@ TEST_F(FailOver, WhatMayHaveRunIsNotSentAgain) {
   EXPECT_THAT(ran, ElementsAre("fail", "unheard", "next"));
 }
 
-TEST_F(FailOver, ASilentAddressGetsOnlyItsShareOfTheTime) {
+TEST_F(FailOver, ASilentAddressHoldsUpTheNextForASecond) {
   cluster.partition(*envs[0], client);
   cluster.freeze(*envs[1]);
   const auto began = cluster.now();
-  EXPECT_EQ(look_up(9s).address(), envs[2]->address());
-  EXPECT_EQ(std::chrono::round<std::chrono::seconds>(cluster.now() - began), 6s);
+  const RpcEndpointRef ref = look_up();
+  EXPECT_EQ(ref.address(), envs[2]->address());
+  EXPECT_EQ(std::chrono::round<std::chrono::seconds>(cluster.now() - began), 2s);
+
+  cluster.resume(*envs[1]);
+  client.disconnect(envs[2]->self(), "so that it must dial");
+  cluster.freeze(*envs[2]);
+  EXPECT_EQ(ask_text(ref, "run", "once"), "b");
+  EXPECT_EQ(std::chrono::round<std::chrono::seconds>(cluster.now() - began), 4s);
+  cluster.resume(*envs[2]);
+  cluster.run_for(1min);
+  EXPECT_THAT(ran, ElementsAre("once"));
+}
+
+TEST_F(FailOver, ASilentAddressDoesNotHideOneThatComesUpLater) {
+  cluster.freeze(*envs[0]);
+  cluster.freeze(*envs[1]);
+  cluster.crash(*envs[2]);
+  const auto began = cluster.now();
+  client.sleep(10s, [&](const auto& /*error*/) { cluster.restart(*envs[2]); });
+  EXPECT_EQ(look_up(AskOptions().wait_for_peer()).address(), envs[2]->address());
+  EXPECT_LT(cluster.now() - began, 13s);
 }
 
 TEST_F(FailOver, IfNoneTakesItTheErrorNamesEachCauseUnlessItWaits) {
