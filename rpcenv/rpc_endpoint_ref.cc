@@ -48,15 +48,7 @@ bool RpcEndpointRef::is_hosted_by(const Peer& peer) const {
          (!state.caller->state().is_inherited() && state.caller->peers().peer_of(state) == peer);
 }
 
-void RpcEndpointRef::write_to(EndpointRef::Builder field) const {
-  const auto present = RefState::present(*this);
-  const RefState& state = *present;
-  field.setName(state.lane);
-  field.setPeer(static_cast<std::uint64_t>(state.peer));
-  field.setHost(state.advertised ? state.advertised->host() : std::string());
-  field.setPort(state.advertised ? state.advertised->port() : 0);
-  field.setRegistration(state.registration);
-}
+void RpcEndpointRef::write_to(EndpointRef::Builder field) const { RefState::write(*this, field); }
 
 void RpcEndpointRef::send(const AnyMessage& message) const { send(message, AskOptions()); }
 

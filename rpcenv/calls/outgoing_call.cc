@@ -7,8 +7,9 @@ namespace rpcenv::detail {
 namespace {
 
 std::string describe_env(const Route& route) {
-  return route.address ? fmt::format("at {}", route.address->host_port())
-                       : fmt::format("in client-mode env {}", to_string(route.peer));
+  return route.address
+             ? fmt::format("at {}", route.address->host_port())
+             : fmt::format("in {}env {}", route.is_on_foreign_loopback ? "" : "client-mode ", to_string(route.peer));
 }
 
 // A failure is read on the I/O thread, so it must be small.

@@ -31,8 +31,11 @@ RpcEndpointRef EndpointTable::add(const std::string& name, std::shared_ptr<RpcEn
   const TransportOptions& here = transport_.options;
   const auto budget = transport_.budget(name);
   const std::uint64_t registration = ++last_registration_;
+  Caller& home = hosted->home();
+  // A port that is mapped on purpose, as a container's is, is meant for use elsewhere.
+  const std::string_view machine = home.conf().advertised_port == 0 ? home.platform().machine() : "";
   RpcEndpointRef ref(
-      std::make_shared<RefState>(hosted->home().share(), name, here.id, here.address, here.address, registration));
+      std::make_shared<RefState>(home.share(), name, here.id, here.address, here.address, machine, registration));
   if (!loop && hosted->own_threads() == 0) loop = loops_.shared();
   hosted->meter().start(hosted->inbox().is_serial() ? 1 : loop ? loop->thread_count() : hosted->own_threads());
   if (owner == Owner::library) hosted->meter().set_slow_time({});
@@ -41,7 +44,7 @@ RpcEndpointRef EndpointTable::add(const std::string& name, std::shared_ptr<RpcEn
   // It is too late to fail.
   persist([&] {
     hosted->on_registered(endpoint, ref, owner, budget);
-    hosted->home().peers().with_connected_peers([&](const std::vector<Peer>& peers) {
+    home.peers().with_connected_peers([&](const std::vector<Peer>& peers) {
       for (const Peer& peer : peers) persist([&] { hosted->events().on_connected(peer); });
       persist([&] { dispatcher_.add(name, registration, hosted, loop); });
     });

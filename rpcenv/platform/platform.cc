@@ -1,10 +1,21 @@
 #include "rpcenv/platform/platform.h"
 
+#include <filesystem>
+#include <fstream>
+
 #include "rpcenv/platform/side_thread.h"
 #include "transport/net/socket_network.h"
 
 namespace rpcenv::detail {
 namespace {
+
+std::string find_machine() {
+  std::string boot;
+  std::ifstream("/proc/sys/kernel/random/boot_id") >> boot;
+  std::error_code error;
+  const std::filesystem::path network = std::filesystem::read_symlink("/proc/thread-self/ns/net", error);
+  return boot.empty() || error ? "" : boot + ' ' + network.native();
+}
 
 class RealPlatform final : public Platform {
  public:
@@ -14,11 +25,13 @@ class RealPlatform final : public Platform {
   }
   boost::asio::execution_context& asio_context() override { return side_thread_->context(); }
   void run_late(WorkPtr work) override { side_thread_->post(std::move(work)); }
+  std::string_view machine() const override { return machine_; }
   bool trims_memory() const override { return true; }
   Tracer* tracer() override { return nullptr; }
 
  private:
   const std::shared_ptr<SideThread> side_thread_ = std::make_shared<SideThread>();
+  const std::string machine_ = find_machine();
 };
 
 }  // namespace

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <string_view>
 
 #include <rpcenv/detail/work.h>
 
@@ -30,6 +31,8 @@ class Platform {
   virtual boost::asio::execution_context& asio_context() = 0;
   virtual void run_late(WorkPtr work) = 0;
 
+  /// Names the machine and network namespace, within which a loopback address has one meaning. Empty if not known.
+  virtual std::string_view machine() const = 0;
   /// Whether the env watches the process's heap, and gives a burst's memory back.
   virtual bool trims_memory() const = 0;
   /// Null if nobody traces.

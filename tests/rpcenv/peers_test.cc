@@ -157,6 +157,25 @@ TEST(Events, RedialReplacesAConnectionThatTheServerStillBelievesIn) {
   }
 }
 
+TEST(Refs, ToLoopbackOnAnotherMachineGoByPeerIdAlone) {
+  Pair here;
+  Pair there;
+  // As if both servers advertised the same address, each on its own machine.
+  const auto field = rpcenv::make_message<rpcenv::EndpointRef>([&](rpcenv::EndpointRef::Builder ref) {
+    there.local.write_to(ref);
+    ASSERT_NE(ref.getMachine(), "");
+    ref.setMachine("another");
+    ref.setPort(here.port());
+  });
+  for (RpcEnv* env : {&here.server, &here.client}) {
+    const RpcEndpointRef ref = pass_to(*env, env->ref(*field));
+    EXPECT_TRUE(fails([&] { ask_text(ref, "echo"); }, ErrorCode::unreachable, {"loopback", "spark.driver.host"}));
+    env->ping(*there.server.address());
+    ref.send(number(7));
+    EXPECT_EQ(there.probe->numbers.next(), 7);
+  }
+}
+
 TEST(Refs, OutliveARestartWhichIsANewPeerAndFiresAWatch) {
   const Port port;
   const RpcConf conf{.port = port.number(), .port_max_retries = 0};

@@ -233,7 +233,10 @@ TEST_F(FailOver, ARefStaysWithOneAddressUntilThatDeclinesOrIsGone) {
   EXPECT_EQ(to_string(ref), "spark://master@a:1,b:1,c:1");
   EXPECT_EQ(ref, twin);
   EXPECT_EQ(std::hash<RpcEndpointRef>()(ref), std::hash<RpcEndpointRef>()(twin));
-  EXPECT_NE(ref, pass_to(client, ref));
+  const RpcEndpointRef forwarded = pass_to(cluster.start(), ref);
+  EXPECT_EQ(forwarded, ref);
+  standbys = "c";
+  EXPECT_EQ(ask_text(forwarded, "run"), "a");
 }
 
 TEST_F(FailOver, WhatMayHaveRunIsNotSentAgain) {

@@ -163,6 +163,11 @@ bool PeerTable::dispatch(const Route& route, Outgoing& message) {
   if (!link) {
     if (message.wait_for_peer) return false;
     if (leaving_session(route) != nullptr) return give_up(peer_is_leaving());
+    if (route.is_on_foreign_loopback) {
+      return give_up({ErrorCode::unreachable,
+                      "its env is not connected, and advertises a loopback address on another machine; set "
+                      "spark.driver.host there"});
+    }
     return give_up({ErrorCode::unreachable, "its env is in client mode, so it has no address, and is not connected"});
   }
   try {

@@ -50,7 +50,7 @@ struct Answer<Message<T>> {
 /// A ref that was looked up at several addresses has a *present target*, the first that had the name. A call that fails
 /// there with `Ran::no` and as `unreachable`, `peer_lost`, `refused`, `not_found`, `endpoint_stopped`, `peer_stopped`
 /// or `declined` tries each other address once, within its deadline, and the ref moves with it. `address`,
-/// `is_hosted_by`, `write_to` and `RpcEndpoint::watch` are about the present target.
+/// `is_hosted_by` and `RpcEndpoint::watch` are about the present target.
 ///
 /// Using an empty ref or an empty message throws `invalid_argument`.
 class RpcEndpointRef {
@@ -64,7 +64,7 @@ class RpcEndpointRef {
 
   /// The endpoint's.
   const std::string& name() const;
-  /// Where it dials. Absent if the endpoint's env is in client mode.
+  /// Where it dials. Absent if the endpoint's env is in client mode, or advertises loopback on another machine.
   const std::optional<RpcAddress>& address() const;
   /// Whether `peer` is the env that the ref was made for, or the one that its messages now go to.
   bool is_hosted_by(const Peer& peer) const;
