@@ -87,11 +87,19 @@ bool Caller::try_send(const std::shared_ptr<const RefState>& route, const BodyPt
   if (state_.is_stopping() && refuses_send(*route, options))
     return peers_.refuse(*route, {.body = body, .headers = encode_headers(options.headers())});
   if (needs_envelope(options)) return try_send_in_envelope({CallKind::send, route, body, 0, options});
-  return peers_.send(route, {.body = body}, HandlerScope::take_flush());
+  return peers_.send(route, one_way(body, nullptr, options), HandlerScope::take_flush());
 } catch (const RpcError& error) {
   std::rethrow_exception(failure_of(CallKind::send, *route, error));
 } catch (...) {
   rethrow_as_rpc_error("send");
+}
+
+Outgoing Caller::one_way(const BodyPtr& body, BodyPtr headers, const AskOptions& options) const {
+  const bool has_deadline = options.timeout() || options.waits_for_peer();
+  return {.body = body,
+          .headers = std::move(headers),
+          .wait_for_peer = options.waits_for_peer(),
+          .deadline = has_deadline ? after(now(), options.timeout().value_or(*conf_.ask_timeout)) : never};
 }
 
 // Sends to other envs go on until the flush, but one to this env is new work.
@@ -107,8 +115,8 @@ bool Caller::try_send_in_envelope(const CallRequest& request) {
   Envelope envelope(*this, request);
   try {
     if (envelope.refusal()) throw RpcError(*envelope.refusal());
-    const bool is_taken =
-        peers_.send(request.route, {.body = request.body, .headers = envelope.headers()}, HandlerScope::take_flush());
+    const bool is_taken = peers_.send(request.route, one_way(request.body, envelope.headers(), request.options),
+                                      HandlerScope::take_flush());
     envelope.interception().end(is_taken ? std::nullopt
                                          : std::optional(RpcError(ErrorCode::overloaded, "the outbox is full")));
     return is_taken;

@@ -104,6 +104,7 @@ class Caller {
  private:
   Duration timeout_of(const CallRequest& request) const;
   bool needs_envelope(const AskOptions& options) const;
+  Outgoing one_way(const BodyPtr& body, BodyPtr headers, const AskOptions& options) const;
   bool try_send_in_envelope(const CallRequest& request);
   bool refuses_send(const Route& route, const AskOptions& options) const;
   CallId launch(CallRequest& request, CompletionPtr completion, Flush flush);

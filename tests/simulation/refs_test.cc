@@ -16,6 +16,34 @@ TEST_F(Refs, AStaleOneDoesNotStopTheSuccessor) {
   EXPECT_EQ(ask_text(stale, "name"), "new");
 }
 
+TEST_F(Refs, ASendWaitsForItsPeerUntilItsTimeout) {
+  cluster.crash(server);
+  cluster.run_for(1s);
+  Strings ends;
+  client.on_dead_letter([&](const rpcenv::DeadLetter& letter) { ends.emplace_back(to_string(letter.reason.code())); });
+  const auto note = [&](const std::exception_ptr& error) {
+    ends.emplace_back(error ? to_string(RpcError::from(error).code()) : "queued");
+  };
+  for (const std::chrono::seconds timeout : {5s, 60s}) {
+    remote.send(bytes("any"), AskOptions(timeout).wait_for_peer(), note);
+    remote.send(bytes("any"), AskOptions(timeout).wait_for_peer());
+  }
+  cluster.run_for(4s);
+  EXPECT_THAT(ends, testing::IsEmpty());
+  cluster.run_for(2s);
+  EXPECT_THAT(ends, testing::ElementsAre("timeout", "timeout"));
+
+  int handled = 0;
+  cluster.start({.host = "server", .port = 7077}, [&](RpcEnv& env) {
+    const auto sink = std::make_shared<rpcenv::ThreadSafeRpcEndpoint>(env);
+    sink->receive<Bytes>([&](const Message<Bytes>& /*message*/) { ++handled; });
+    env.setup_endpoint("probe", sink);
+  });
+  cluster.run_for(5s);
+  EXPECT_EQ(handled, 2);
+  EXPECT_THAT(ends, testing::ElementsAre("timeout", "timeout", "queued"));
+}
+
 class Watches : public Simulated {
  protected:
   /// Watches a new endpoint of `env` from the client.

@@ -111,6 +111,8 @@ class PeerTable final : public SessionOwner {
   void forget_routes(PeerId peer);
   bool dispatch(const Route& route, Outgoing& message);
   void fail_dial(const RpcAddress& address, const RpcError& why);
+  void expire_sends_at(TimePoint time);
+  void expire_sends();
   void send_join(Entry& entry);
   void send_disconnect_notice(Session& session);
   void open(Session& session, std::uint64_t number);
@@ -143,6 +145,7 @@ class PeerTable final : public SessionOwner {
   PeerSeats seats_;
   DialSchedule dials_;
   WaitingRoom waiting_;
+  TimePoint next_expiry_ = never;   // Of the plain sends that wait there. Any other request has a call, which is timed.
   std::list<Leftovers> leftovers_;  // Those that one slice was not enough for.
 };
 

@@ -76,9 +76,11 @@ class RpcEndpointRef {
   void send(const AnyMessage& message) const;
   /// As `send`, but returns false if the outbox is full.
   [[nodiscard]] bool try_send(const AnyMessage& message) const;
-  /// As `send`, with the headers of `options`. It never waits, so their other parts do not count.
+  /// As `send`, with `options`. It still returns at once. Their timeout and `wait_for_peer` say how long the message
+  /// may
+  /// wait for a connection before it becomes a dead letter.
   void send(const AnyMessage& message, const AskOptions& options) const;
-  /// As `try_send`, with the headers of `options`.
+  /// As `try_send`, with `options`.
   [[nodiscard]] bool try_send(const AnyMessage& message, const AskOptions& options) const;
   /// Waits until the message is in the outbox of a connected peer. If this throws, it was not sent.
   void send_sync(const AnyMessage& message, const AskOptions& options = {}) const;
