@@ -2,10 +2,7 @@
 
 #include <algorithm>
 #include <array>
-#include <fstream>
 #include <utility>
-
-#include <glog/logging.h>
 
 #include <rpcenv/rpc_error.h>
 
@@ -26,22 +23,6 @@ constexpr std::array fallbacks = {Fallback{"spark.ssl.rpc.privateKey", "spark.ss
                                   Fallback{"spark.ssl.rpc.trustedCertificates", "spark.ssl.trustedCertificates"},
                                   Fallback{own_need_client_auth, "spark.ssl.needClientAuth"}};
 
-bool is_encrypted(const std::string& key_file) {
-  std::string start(4096, '\0');
-  std::ifstream(key_file).read(start.data(), static_cast<std::streamsize>(start.size()));
-  return start.find("ENCRYPTED") != std::string::npos;
-}
-
-bool is_enough_to_start(const RpcConf& conf) {
-  if (conf.ssl_private_key.empty())
-    return conf.client_mode && conf.ssl_cert_chain.empty() && !conf.ssl_trusted_certificates.empty();
-  if (conf.ssl_cert_chain.empty()) return false;
-  // A file that is no regular one can be read only once.
-  std::error_code ignored;
-  return !conf.ssl_private_key_password.empty() || !std::filesystem::is_regular_file(conf.ssl_private_key, ignored) ||
-         !is_encrypted(conf.ssl_private_key);
-}
-
 }  // namespace
 
 // The member for needClientAuth cannot tell false from absent, so that key is kept too.
@@ -52,17 +33,14 @@ bool is_kept_for_general_ssl(std::string_view key) {
 void apply_general_ssl(RpcConf& conf, bool uses_certificates) {
   const auto given = std::exchange(conf.general_ssl, {});
   if (!uses_certificates || given.empty()) return;
-  const bool is_needed = !is_enough_to_start(conf);
   for (const auto& [own, general] : fallbacks) {
     const auto value = given.find(std::string(general));
     const auto& print = find(own)->field.print;
     const bool has_own = given.contains(std::string(own)) || print(conf) != print(RpcConf());
     if (value == given.end() || has_own || trim(value->second).empty() || value->second == print(conf)) continue;
-    LOG_IF(WARNING, !is_needed) << general
-                                << " is passed over, since the keys under spark.ssl.rpc. are enough to start; set "
-                                << own << " to use it";
+
     try {
-      if (is_needed) conf.set(own, value->second);
+      conf.set(own, value->second);
     } catch (const RpcError& error) {
       throw error.within(general);
     }

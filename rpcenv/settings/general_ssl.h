@@ -10,8 +10,7 @@ namespace rpcenv::settings {
 /// Whether `RpcConf::general_ssl` keeps this key's value.
 bool is_kept_for_general_ssl(std::string_view key);
 
-/// Empties `conf.general_ssl`. Its values are used if certificates are asked for and `spark.ssl.rpc.` alone is not
-/// enough to start. Otherwise they could change how a working env behaves, so each only gets a warning.
+/// Empties `conf.general_ssl`. If certificates are asked for, each of its values is used unless its own key is set.
 void apply_general_ssl(RpcConf& conf, bool uses_certificates);
 
 }  // namespace rpcenv::settings

@@ -104,7 +104,7 @@ TEST(Certificates, AnIssuingAuthorityCanBeTrustedAlone) {
   expect_refusal(of("issuer"), of("other-issuer"), {"does not accept"}, {"issuer"});
 }
 
-TEST(Certificates, FallBackToTheGeneralKeysOnlyWhereTheirOwnAreNotEnough) {
+TEST(Certificates, InheritEachGeneralKeyUnlessItsOwnIsSet) {
   const LogCapture log;
   const auto with_general = [](RpcConf conf) {
     conf.load(Folder().write("conf", "folder " + certificates().path().native() + R"(
@@ -126,9 +126,7 @@ TEST(Certificates, FallBackToTheGeneralKeysOnlyWhereTheirOwnAreNotEnough) {
 
   const RpcConf own = with_general(with_certificate({}, "node")).resolved();
   EXPECT_EQ(own.ssl_cert_chain, certificates() / "node.pem");
-  EXPECT_FALSE(own.ssl_need_client_auth);
-  EXPECT_TRUE(has_all(log.text(), {"spark.ssl.needClientAuth is passed over", "spark.ssl.rpc.needClientAuth"}));
-  EXPECT_EQ(std::ranges::count(log.text(), '\n'), 1);
+  EXPECT_TRUE(own.ssl_need_client_auth);
 }
 
 TEST(Certificates, AnEncryptedKeyNeedsItsPassword) {
