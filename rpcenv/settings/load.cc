@@ -14,7 +14,7 @@
 namespace rpcenv {
 namespace {
 
-using Unknown = settings::Properties::Unknown;
+using Empty = settings::Properties::Empty;
 
 constexpr std::size_t max_file_size = std::size_t{1} << 20U;
 constexpr std::size_t max_shown = 100;
@@ -25,6 +25,10 @@ std::string duration_hint() { return fmt::format(" (a whole number and then {})"
 bool is_drivers_address(const RpcConf& conf, std::string_view key) {
   const bool is_executor = !conf.executor_id.empty() && conf.executor_id != "driver";
   return is_executor && (key == "spark.driver.host" || key == "spark.driver.bindAddress" || key == "spark.driver.port");
+}
+
+bool is_used(const RpcConf& conf, std::string_view key) {
+  return settings::find(key) != nullptr && !is_drivers_address(conf, key);
 }
 
 bool is_secret(std::string_view key) {
@@ -55,11 +59,11 @@ void RpcConf::set(std::string_view key, std::string_view value) {
   key = settings::trim(key);
   const std::size_t open = value.find("${");
   const std::size_t close = value.find('}', std::min(open, value.size()));
-  if (is_secret(key) && close != std::string_view::npos) {
-    throw RpcError(
-        ErrorCode::invalid_argument,
-        fmt::format("{}: {} would be taken as it stands, since only a properties file can refer to other values", key,
-                    printable(value.substr(open, close + 1 - open))));
+  if (is_used(*this, key) && close != std::string_view::npos) {
+    throw RpcError(ErrorCode::invalid_argument,
+                   fmt::format("{}: {} would be taken as it stands, since only a properties file can refer to other "
+                               "values, and only to those that are set",
+                               key, printable(value.substr(open, close + 1 - open))));
   }
   apply(*this, "", key, value);
 }
@@ -76,14 +80,13 @@ void RpcConf::load(const std::filesystem::path& file) {
     const std::string origin = fmt::format("{}:{}: ", printable(file.native()), entry.line);
     std::string value = entry.escaped_value;
     try {
-      if (settings::find(key) != nullptr)
-        value = properties.value(key, is_secret(key) ? Unknown::refuse : Unknown::keep);
+      if (is_used(loaded, key)) value = properties.value(key, is_secret(key) ? Empty::refuse : Empty::allow);
     } catch (const RpcError& error) {
       throw error.within(origin + key);
     }
     try {
       if (settings::is_kept_for_general_ssl(key)) value = properties.value(key);
-    } catch (const RpcError&) {  // A fault in a key that may never be used does not stop the file from loading.
+    } catch (const RpcError&) {  // This key may never be used. If it is, `set` refuses its unexpanded reference.
     }
     apply(loaded, origin, key, value);
   };

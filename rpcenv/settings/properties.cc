@@ -88,12 +88,12 @@ void Properties::add(std::string_view line, std::size_t number) {
   entries_.insert_or_assign(unescape(key).value_or(std::string(key)), Entry{number, std::string(value)});
 }
 
-std::string Properties::value(const std::string& key, Unknown unknown) const {
+std::string Properties::value(const std::string& key, Empty empty) const {
   std::size_t steps_left = max_references;
-  return expand(key, unknown, steps_left);
+  return expand(key, empty, steps_left);
 }
 
-std::string Properties::expand(const std::string& key, Unknown unknown, std::size_t& steps_left) const {
+std::string Properties::expand(const std::string& key, Empty empty, std::size_t& steps_left) const {
   const auto plain = unescape(entries_.at(key).escaped_value);
   if (!plain) refuse_text("\\u must be followed by four hexadecimal digits; write a backslash as \\\\");
   std::string expanded;
@@ -108,11 +108,10 @@ std::string Properties::expand(const std::string& key, Unknown unknown, std::siz
     expanded += rest.substr(0, open);
     const std::string_view reference = rest.substr(open, close + 1 - open);
     std::optional<std::string> value = variable == nullptr ? std::nullopt : std::optional<std::string>(variable);
-    if (entries_.contains(name)) value = expand(name, unknown, steps_left);
-    if (unknown == Unknown::refuse && (!value || value->empty())) {
-      refuse_text(fmt::format("{} is not set, or is empty", printable(reference)));
-    }
-    expanded += value ? std::string_view(*value) : reference;
+    if (entries_.contains(name)) value = expand(name, empty, steps_left);
+    if (!value) refuse_text(fmt::format("{} is not set", printable(reference)));
+    if (value->empty() && empty == Empty::refuse) refuse_text(fmt::format("{} is empty", printable(reference)));
+    expanded += *value;
     rest.remove_prefix(close + 1);
   }
   if (expanded.size() + rest.size() > max_value_size)

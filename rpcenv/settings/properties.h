@@ -15,21 +15,21 @@ class Properties {
     std::string escaped_value;
   };
 
-  /// What becomes of a reference to a key or variable that is not set. For `refuse`, an empty one counts as that too.
-  enum class Unknown : bool { keep, refuse };
+  /// What becomes of a reference to a key or variable that is set, and empty.
+  enum class Empty : bool { allow, refuse };
 
   /// Any text is accepted: a fault in a value shows only if that value is asked for.
   explicit Properties(std::string_view text);
 
   /// Of a key that is given twice, the last.
   const std::map<std::string, Entry>& entries() const { return entries_; }
-  /// Unescaped and trimmed, with `${other.key}` and `${env:NAME}` expanded where they are known.
-  /// Throws `invalid_argument` for a bad escape, a cycle, or an expansion past 64 KiB.
-  std::string value(const std::string& key, Unknown unknown = Unknown::keep) const;
+  /// Unescaped and trimmed, with `${other.key}` and `${env:NAME}` expanded.
+  /// Throws `invalid_argument` for a reference that is not set, a bad escape, a cycle, or an expansion past 64 KiB.
+  std::string value(const std::string& key, Empty empty = Empty::allow) const;
 
  private:
   void add(std::string_view line, std::size_t number);
-  std::string expand(const std::string& key, Unknown unknown, std::size_t& steps_left) const;
+  std::string expand(const std::string& key, Empty empty, std::size_t& steps_left) const;
 
   std::map<std::string, Entry> entries_;
 };

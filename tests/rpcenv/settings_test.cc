@@ -91,7 +91,7 @@ TEST(Settings, FilesThatCannotBeReadAreNamed) {
       fails([] { loaded("spark.rpc.clusterName=\\users"); }, ErrorCode::invalid_argument, {":1", "hexadecimal"}));
 }
 
-TEST(Settings, AReferenceThatIsNotSetNeverBecomesASecret) {
+TEST(Settings, AReferenceThatIsNotSetNeverBecomesAValue) {
   for (const std::string key : {"spark.authenticate.secret", "spark.ssl.rpc.privateKeyPassword"}) {
     for (const char* value : {"${env:RPCENV_NOT_SET}", "pre${other}\nother=${env:RPCENV_NOT_SET}"}) {
       EXPECT_TRUE(
@@ -102,7 +102,14 @@ TEST(Settings, AReferenceThatIsNotSetNeverBecomesASecret) {
   }
   EXPECT_EQ(loaded("spark.authenticate.secret=${other}$}{\nother=long enough for one").secret,
             "long enough for one$}{");
-  EXPECT_EQ(loaded("spark.rpc.clusterName=${env:RPCENV_NOT_SET}").cluster_name, "${env:RPCENV_NOT_SET}");
+  const std::string unset = "=${env:RPCENV_NOT_SET}";
+  EXPECT_TRUE(
+      fails([&] { loaded("spark.rpc.clusterName" + unset); }, ErrorCode::invalid_argument, {":1", "RPCENV_NOT_SET"}));
+  EXPECT_TRUE(fails([&] { RpcConf().set("spark.rpc.clusterName", "${env:HOME}"); }, ErrorCode::invalid_argument));
+  EXPECT_TRUE(fails([&] { loaded("spark.ssl.rpc.enabled=true\nspark.ssl.privateKeyPassword" + unset).resolved(); },
+                    ErrorCode::invalid_argument, {"spark.ssl.privateKeyPassword", "RPCENV_NOT_SET"}));
+  for (const char* unused : {"spark.local.dir", "spark.ssl.certChain", "spark.executor.id=3\nspark.driver.host"})
+    EXPECT_NO_THROW(loaded(unused + unset).resolved()) << unused;
 }
 
 TEST(Settings, AMisspeltKeyGetsAWarningWithTheNearest) {
