@@ -1,5 +1,6 @@
 #include <filesystem>
 
+#include <fmt/core.h>
 #include <gmock/gmock.h>
 
 #include "tests/support/certificates.h"
@@ -7,6 +8,7 @@
 #include "tests/support/probe.h"
 #include "tests/support/process.h"
 #include "tests/support/proxy.h"
+#include "tests/support/wire.h"
 
 namespace test {
 namespace {
@@ -162,6 +164,23 @@ TEST(Tls, HidesTheTextAndEndsTheConnectionAtAChangedByte) {
     ask_text(pair.local, "echo");
     EXPECT_TRUE(pair.probe->numbers.rest().empty());
   }
+}
+
+TEST(Certificates, APeersIdStaysWithItsSubject) {
+  const Pair pair(demanding(with_certificate({}, "node")));
+  const Folder folder;
+  const auto connect_as = [&](const std::string& name, std::uint64_t number) {
+    folder.write(name, std::string(rpcenv::wire_magic) + bytes_of({mock_hello()}) +
+                           bytes_of({rpcenv::frames::Join{false, number}}));
+    return Process(certificates(),
+                   fmt::format("exec openssl s_client -quiet -connect {} -CAfile ca.pem -cert {}.pem -key {}.key < {}",
+                               pair.server.address()->host_port(), name, name, folder / name));
+  };
+  const Process worker = connect_as("node", 1);
+  EXPECT_EQ(pair.probe->peers.next().subject(), "CN=node");
+  EXPECT_TRUE(has_all(connect_as("renewed", 2).wait().output, {"CN=renewed claims the id"}));
+  EXPECT_EQ(pair.server.stats().peers.at(0).peer.subject(), "CN=node");
+  EXPECT_EQ(pair.probe->events.rest().size(), 1);
 }
 
 TEST(Tls, OpensslsOwnClientGetsOurHelloOnlyWithTheRightCredentials) {

@@ -77,7 +77,9 @@ bool PeerTable::refuse(const Route& route, Outgoing message) {
 }
 
 void PeerTable::remember(const Route& route, const std::shared_ptr<Link>& link) {
-  const auto epoch_of = [this](PeerId peer) { return peer == PeerId{} ? nullptr : peer_epochs_.find_or_make(peer); };
+  const auto epoch_of = [this](PeerId peer) {
+    return peer == PeerId{} ? nullptr : std::shared_ptr<Epoch>(peer_epochs_.find_or_make(peer));
+  };
   route.remember(link, {route.address ? address_epochs_.find_or_make(*route.address) : nullptr, epoch_of(route.peer),
                         link->peer().id == route.peer ? nullptr : epoch_of(link->peer().id)});
 }
@@ -332,6 +334,7 @@ void PeerTable::on_hello(Session& session, Peer peer) {
     dials_.succeeded(*address);
     return waiting_.advance(*address);
   }
+  if (refuse_impostor(session, peer)) return;
   const std::size_t limit = context_->options.max_peers;
   if (!peers_.contains(id) && seats_.taken() >= limit) {
     const std::string text =
@@ -351,6 +354,24 @@ void PeerTable::on_hello(Session& session, Peer peer) {
   waiting_.advance(*address);
 }
 
+// Ends the session if the id that it claims belongs to another certificate.
+bool PeerTable::refuse_impostor(Session& session, const Peer& peer) {
+  const auto known = peer_epochs_.find(peer.id);
+  if (!known || known->subject.empty() || known->subject == peer.subject()) return false;
+  if (peer.subject().empty()) {
+    // Without needClientAuth the real peer shows no certificate when it dials, so this may be that peer.
+    const Session* const open = open_session(peer.id);
+    if (open == nullptr || open->peer().subject().empty()) return false;
+    end_session(session, duplicate, not_needed(), Blame::none);
+    return true;
+  }
+  const std::string text =
+      fmt::format("{} claims the id of a peer with another certificate", printable(peer.subject()));
+  end_session(session, frames::Close{CloseReason::refused, text},
+              {ErrorCode::refused, fmt::format("cannot talk to {}: {}", to_string(peer), text)});
+  return true;
+}
+
 void PeerTable::send_join(Entry& entry) {
   Session& session = *entry.joining.front();
   if (self_.id < session.peer().id) return;
@@ -365,7 +386,7 @@ void PeerTable::send_disconnect_notice(Session& session) {
 
 void PeerTable::on_join(Session& session, const frames::Join& join) {
   const std::lock_guard lock(mutex_);
-  if (session.has_ended() || session.peer().id == self_.id) return;
+  if (session.has_ended() || session.peer().id == self_.id || refuse_impostor(session, session.peer())) return;
   const Entry& entry = peers_.at(session.peer().id);
   if (entry.open != nullptr && (join.connected || entry.number > join.number)) {
     return end_session(session, duplicate, not_needed(), Blame::none);
@@ -377,7 +398,7 @@ void PeerTable::on_join(Session& session, const frames::Join& join) {
 
 void PeerTable::on_use(Session& session) {
   const std::lock_guard lock(mutex_);
-  if (session.has_ended()) return;
+  if (session.has_ended() || refuse_impostor(session, session.peer())) return;
   if (peers_.at(session.peer().id).joining.front() != &session)
     throw RpcError(ErrorCode::bad_message, "Use came before Join");
   open(session, 0);
@@ -387,6 +408,10 @@ void PeerTable::open(Session& session, std::uint64_t number) {
   const PeerId id = session.peer().id;
   Entry& entry = peers_.at(id);
   if (entry.open != nullptr) end_session(*entry.open, std::nullopt, session.end_of_predecessor());
+  if (!session.peer().subject().empty()) {
+    entry.epoch = peer_epochs_.find_or_make(id);
+    entry.epoch->subject = session.peer().subject();
+  }
   entry.open = &session;
   entry.number = number;
   entry.joining.remove(&session);

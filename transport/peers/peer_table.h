@@ -89,12 +89,18 @@ class PeerTable final : public SessionOwner {
   void on_closed(Session& session, Leftovers unwritten) override;
 
  private:
+  // The routes that lead to a peer keep this, so its id stays with its certificate while any of them could be misled.
+  struct PeerEpoch : Epoch {
+    std::string subject;
+  };
   struct Entry {
     Session* open = nullptr;
     std::uint64_t number = 0;           // Of the Join that opened it.
     std::list<Session*> joining;        // In their handshake. If our id is the higher, the first has been sent a Join.
     std::vector<RpcAddress> addresses;  // Where we have dialled it.
+    std::shared_ptr<PeerEpoch> epoch;
   };
+
   enum class Phase : std::uint8_t { running, draining, aborted };
   enum class Blame : std::uint8_t { none, dial };
 
@@ -114,6 +120,7 @@ class PeerTable final : public SessionOwner {
   void expire_sends_at(TimePoint time);
   void expire_sends();
   void send_join(Entry& entry);
+  bool refuse_impostor(Session& session, const Peer& peer);
   void send_disconnect_notice(Session& session);
   void open(Session& session, std::uint64_t number);
   void end_session(Session& session, const std::optional<frames::Close>& farewell, const RpcError& why,
@@ -132,7 +139,7 @@ class PeerTable final : public SessionOwner {
   std::atomic<Phase> phase_ = Phase::running;
   bool is_leaving_ = false;
   WeakRegistry<RpcAddress, Epoch> address_epochs_;
-  WeakRegistry<PeerId, Epoch> peer_epochs_;
+  WeakRegistry<PeerId, PeerEpoch> peer_epochs_;
   std::atomic<std::uint64_t> last_session_ = 0;
   std::map<std::uint64_t, std::shared_ptr<Session>> sessions_;  // By number, until their sockets close.
   std::map<std::uint64_t, Session*> undrained_;                 // Not yet told to drain, or to end.
