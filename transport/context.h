@@ -96,6 +96,7 @@ class TransportContext {
   WeakRegistry<std::string, LaneBudget> budgets;
   alignas(64) std::atomic<std::uint64_t> bytes_sent = 0;  // Apart from what every message reads.
   std::atomic<std::uint64_t> bytes_received = 0;
+  std::atomic<std::uint64_t> refused_handshakes = 0;
 
  private:
   WeakRegistry<std::string, DeadLetterBytes> dead_letters_;

@@ -123,6 +123,8 @@ void add_env(Exposition& out, const EnvStats& stats) {
   out.single("received_bytes_total", "Bytes read from peers.", stats.bytes_received);
   out.single("pending_asks", "Calls that are not decided, with look-ups and watches.", stats.pending_asks);
   out.single("late_replies_total", "Replies to asks that had been decided.", stats.late_replies);
+  out.single("refused_handshakes_total", "Connections that were turned away in their handshake.",
+             stats.refused_handshakes);
   out.by_reason("dead_letters_total", "One-way messages that this env dropped.", stats.dead_letters);
   out.by_reason("failed_asks_total", "Calls made here that failed.", stats.failed_asks);
   out.by_reason("disconnects_total", "Connections that have ended. Those with peer_lost are losses.",

@@ -100,7 +100,8 @@ EnvStats take_snapshot(const StatsSources& env) {
           .endpoints = env.endpoints.stats(),
           .peers = peer_stats(caller, std::move(pending.by_peer)),
           .disconnects = env.disconnects.counts().snapshot(),
-          .last_disconnects = env.disconnects.latest(caller.now())};
+          .last_disconnects = env.disconnects.latest(caller.now()),
+          .refused_handshakes = env.transport.refused_handshakes};
 }
 
 }  // namespace rpcenv::detail

@@ -20,6 +20,7 @@ struct GetStats @0x8e5f27c1b9a3d460 {
     peers @11 :List(PeerStats);
     disconnects @12 :List(ErrorCount);
     lastDisconnects @13 :List(Disconnect);
+    refusedHandshakes @14 :UInt64;
   }
 }
 

@@ -36,7 +36,7 @@ concept Is = std::same_as<std::remove_const_t<Value>, T>;
 auto members(Is<EnvStats> auto& s) {
   return std::tie(s.self, s.uptime, s.shared_threads, s.io_threads, s.bytes_sent, s.bytes_received, s.pending_asks,
                   s.late_replies, s.dead_letters, s.failed_asks, s.endpoints, s.peers, s.disconnects,
-                  s.last_disconnects);
+                  s.last_disconnects, s.refused_handshakes);
 }
 auto members(Is<PeerText> auto& s) {
   return std::tie(s.id, s.name, s.version, s.address, s.socket_address, s.security, s.subject);

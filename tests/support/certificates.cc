@@ -19,6 +19,7 @@ issue renewed ca $here 2
 issue expired ca $here 0
 issue stranger other-ca $here 2
 issue elsewhere ca DNS:elsewhere.invalid 2
+openssl req $key -subj /CN=localhost -keyout localhost.key | openssl x509 -req -CA ca.pem -CAkey ca.key -days 2 -out localhost.pem
 for issuer in issuer other-issuer; do
   openssl req $key -subj /CN=$issuer -addext basicConstraints=critical,CA:TRUE -keyout $issuer.key |
     openssl x509 -req -CA ca.pem -CAkey ca.key -days 2 -copy_extensions copy -out $issuer.pem

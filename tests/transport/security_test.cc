@@ -183,6 +183,18 @@ TEST(Certificates, APeersIdStaysWithItsSubject) {
   EXPECT_EQ(pair.probe->events.rest().size(), 1);
 }
 
+TEST(Certificates, ACommonNameDoesNotStandForTheHost) {
+  Pair pair(with_certificate({}, "localhost"), with_certificate({}, ""));
+  EXPECT_TRUE(fails([&] { pair.client.ping({"localhost", pair.port()}); }, ErrorCode::refused, {"hostname mismatch"}));
+}
+
+TEST(Tls, RefusedHandshakesAreCounted) {
+  Pair pair({.secret = secret});
+  EXPECT_TRUE(fails([&] { pair.look_up(); }, ErrorCode::refused));
+  EXPECT_TRUE(eventually([&] { return pair.server.stats().refused_handshakes == 1; }));
+  EXPECT_TRUE(has_all(to_prometheus(pair.server.stats()), {"rpcenv_refused_handshakes_total 1"}));
+}
+
 TEST(Tls, OpensslsOwnClientGetsOurHelloOnlyWithTheRightCredentials) {
   const auto greets = [](const Pair& pair, const std::string& options) {
     const std::string client =

@@ -7,6 +7,7 @@
 
 #include <openssl/err.h>
 #include <openssl/ssl.h>
+#include <openssl/x509v3.h>
 
 #include "serialization/base/names.h"
 #include "serialization/base/text.h"
@@ -20,11 +21,15 @@ constexpr std::size_t bytes_per_write = 4 * record_size;
 // A fatal protocol_version alert. OpenSSL sends none to a peer that does not speak TLS, which would be left to guess.
 constexpr std::array<unsigned char, 7> alert = {0x15, 0x03, 0x03, 0x00, 0x02, 0x02, 0x46};
 
+// What OpenSSL makes of our magic bytes differs by version.
+bool is_not_tls(int reason) { return reason == SSL_R_WRONG_VERSION_NUMBER || reason == SSL_R_PACKET_LENGTH_TOO_LONG; }
+
 void name_the_server(SSL* connection, std::string host) {
   if (is_numeric_host(host)) {
     X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(connection), host.substr(0, host.find('%')).c_str());
     return;
   }
+  SSL_set_hostflags(connection, X509_CHECK_FLAG_NEVER_CHECK_SUBJECT);
   if (host.ends_with('.')) host.pop_back();  // Neither a certificate nor SNI has that dot.
   if (SSL_set1_host(connection, host.c_str()) != 1 || SSL_set_tlsext_host_name(connection, host.c_str()) != 1) {
     throw std::bad_alloc();
@@ -189,15 +194,17 @@ void TlsStream::check_needs_input(int result) {
 void TlsStream::fail(unsigned long error) {
   ERR_clear_error();
   const int reason = ERR_GET_REASON(error);
-  if (std::exchange(state_, State::failed) == State::handshake && !is_dialler_ &&
-      reason == SSL_R_WRONG_VERSION_NUMBER) {
+  const bool is_plain_peer = std::exchange(state_, State::failed) == State::handshake && is_not_tls(reason);
+  if (is_plain_peer && !is_dialler_) {
     const ByteView bytes = std::as_bytes(std::span(alert));
     output_.insert(output_.end(), bytes.begin(), bytes.end());
   }
   // All that can go wrong outside TLS itself is the growth of `output_`.
   if (error == 0 || reason == ERR_R_MALLOC_FAILURE) throw std::bad_alloc();
   const char* words = ERR_reason_error_string(error);
-  throw RpcError(ErrorCode::refused, fmt::format("{} (TLS: {})", explain(reason), words == nullptr ? "?" : words));
+  throw RpcError(ErrorCode::refused,
+                 fmt::format("{} (TLS: {})", explain(is_plain_peer ? SSL_R_WRONG_VERSION_NUMBER : reason),
+                             words == nullptr ? "?" : words));
 }
 
 std::string TlsStream::explain(int reason) const {
@@ -208,6 +215,7 @@ std::string TlsStream::explain(int reason) const {
     case SSL_R_HTTP_REQUEST:
       return fmt::format("the peer does not use TLS, and this env has {}; give both the same", ours);
     case SSL_R_DECRYPTION_FAILED_OR_BAD_RECORD_MAC:
+    case SSL_R_PACKET_LENGTH_TOO_LONG:
     case SSL_R_SSLV3_ALERT_BAD_RECORD_MAC:
       return "bytes were changed in transit";
     case SSL_R_CERTIFICATE_VERIFY_FAILED:

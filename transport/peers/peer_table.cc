@@ -470,7 +470,9 @@ void PeerTable::end_session(Session& session, const std::optional<frames::Close>
     strangers_.remove(&session);
     // A port scan or a health check is no news.
     const bool is_news = why.code() != ErrorCode::unreachable && why.code() != ErrorCode::peer_stopped;
-    if (is_news && phase_ == Phase::running) context_->listener->on_warning(why.what());
+    if (!is_news || phase_ != Phase::running) return;
+    ++context_->refused_handshakes;
+    context_->listener->on_warning(why.what());
   } else if (blame == Blame::dial) {
     persist([&] { fail_dial(*address, why); });
   } else {

@@ -139,6 +139,8 @@ struct EnvStats {
   std::vector<PeerStats> peers = {};                     ///< Those that are connected, by name.
   std::map<ErrorCode, std::uint64_t> disconnects = {};   ///< How many there have been, by reason.
   std::vector<Disconnect> last_disconnects = {};         ///< The last 100, newest first.
+  /// Connections to it that it has turned away: for their security, cluster or protocol, or at a limit.
+  std::uint64_t refused_handshakes = 0;
 };
 
 /// What the status server gives at /status.json, for an application that has a server of its own.

@@ -55,7 +55,8 @@ function draw() {
     counted(sharedThreads, 'shared thread'), counted(pendingAsks, 'pending call')].join(' · '));
   const reasons = list => list.map(one => `${count(one.count)} ${one.reason}`).join(', ') || 'none';
   setText($('#totals'), [`Failed asks: ${reasons(failedAsks)}`, `Dead letters: ${reasons(deadLetters)}`,
-    `Late replies: ${lateReplies || 'none'}`, `Disconnects: ${reasons(disconnects)}`].join(' · '));
+    `Late replies: ${lateReplies || 'none'}`, `Disconnects: ${reasons(disconnects)}`,
+    `Refused handshakes: ${latest.refusedHandshakes || 'none'}`].join(' · '));
   drawState();
   drawCharts();
   drawTables(latest);

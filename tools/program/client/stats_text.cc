@@ -121,9 +121,10 @@ std::string published_by(const rpcenv::EndpointStats& endpoint) {
 
 std::string text_of(const rpcenv::EnvStats& stats) {
   std::string text = fmt::format(
-      "up {}, {}, {}\nfailed asks: {}; dead letters: {}; late replies: {}; disconnects: {}\n", time_of(stats.uptime),
-      count_of(stats.shared_threads, "shared thread"), count_of(stats.pending_asks, "pending call"),
-      reasons_of(stats.failed_asks), reasons_of(stats.dead_letters), stats.late_replies, reasons_of(stats.disconnects));
+      "up {}, {}, {}\nfailed asks: {}; dead letters: {}; late replies: {}; disconnects: {}; refused handshakes: {}\n",
+      time_of(stats.uptime), count_of(stats.shared_threads, "shared thread"),
+      count_of(stats.pending_asks, "pending call"), reasons_of(stats.failed_asks), reasons_of(stats.dead_letters),
+      stats.late_replies, reasons_of(stats.disconnects), stats.refused_handshakes);
   for (const rpcenv::EndpointStats& one : stats.endpoints) {
     if (!one.status.problem.empty()) text += printable("PROBLEM at " + one.name + ": " + one.status.problem) + '\n';
   }
