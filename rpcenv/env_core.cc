@@ -109,6 +109,8 @@ void EnvCore::start_services() {
     status_server_.emplace(conf_.status_host, *conf_.status_port, std::move(source), warnings_);
     status_address_.emplace(conf_.status_host, status_server_->port());
   }
+  if (!conf_.secret.empty() || *conf_.ssl_enabled)
+    platform_->before_tls_cleanup(std::shared_ptr<const std::function<void()>>(shared_from_this(), &end_at_exit_));
   transport_.start();
 }
 
@@ -145,6 +147,12 @@ void EnvCore::terminate() {
   dead_letters_.close();
   loops_.stop();
   flush_log();
+}
+
+void EnvCore::end_at_exit() {
+  if (state_.is_inherited()) return;
+  shutdown();
+  if (!loops_.owns_this_thread()) await_termination();
 }
 
 bool EnvCore::await_termination(Duration limit) {

@@ -60,6 +60,7 @@ class EnvCore : public std::enable_shared_from_this<EnvCore> {
   void start_file_reader();
   void give_back_memory();
   void terminate();
+  void end_at_exit();
 
   const std::shared_ptr<Platform> platform_;
   EnvState state_;
@@ -80,6 +81,7 @@ class EnvCore : public std::enable_shared_from_this<EnvCore> {
   std::optional<StatusServer> status_server_;
   std::optional<RpcAddress> status_address_;
   Shutdown shutdown_{state_, caller_, endpoints_, transport_};
+  const std::function<void()> end_at_exit_ = [this] { end_at_exit(); };
   Housekeeper housekeeper_{*platform_};
 };
 

@@ -4,6 +4,7 @@
 #include <fstream>
 
 #include "rpcenv/platform/side_thread.h"
+#include "transport/net/openssl_sharing.h"
 #include "transport/net/socket_network.h"
 
 namespace rpcenv::detail {
@@ -25,6 +26,9 @@ class RealPlatform final : public Platform {
   }
   boost::asio::execution_context& asio_context() override { return side_thread_->context(); }
   void run_late(WorkPtr work) override { side_thread_->post(std::move(work)); }
+  void before_tls_cleanup(const std::weak_ptr<const std::function<void()>>& end_env) override {
+    before_openssl_cleanup(end_env);
+  }
   std::string_view machine() const override { return machine_; }
   bool trims_memory() const override { return true; }
   Tracer* tracer() override { return nullptr; }

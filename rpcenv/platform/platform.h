@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string_view>
 
@@ -30,6 +31,10 @@ class Platform {
   /// executors, and the second runs a callback that comes after the env's loops have ended.
   virtual boost::asio::execution_context& asio_context() = 0;
   virtual void run_late(WorkPtr work) = 0;
+
+  /// For an env that uses TLS. `end_env` is called, unless it has gone, if the process's exit is about to take TLS
+  /// away.
+  virtual void before_tls_cleanup(const std::weak_ptr<const std::function<void()>>& /*end_env*/) {}
 
   /// Names the machine and network namespace, within which a loopback address has one meaning. Empty if not known.
   virtual std::string_view machine() const = 0;

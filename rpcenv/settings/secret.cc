@@ -1,7 +1,8 @@
+#include <unistd.h>
+
 #include <array>
 
 #include <kj/encoding.h>
-#include <openssl/rand.h>
 
 #include <rpcenv/rpc_conf.h>
 #include <rpcenv/rpc_error.h>
@@ -10,7 +11,7 @@ namespace rpcenv {
 
 std::string make_secret() {
   std::array<unsigned char, 32> bytes{};
-  if (RAND_bytes(bytes.data(), bytes.size()) != 1)
+  if (::getentropy(bytes.data(), bytes.size()) != 0)
     throw RpcError(ErrorCode::io_error, "the system gives no random bytes");
   return kj::encodeHex({bytes.data(), bytes.size()}).cStr();
 }

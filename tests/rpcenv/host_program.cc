@@ -11,6 +11,8 @@
 
 #include <boost/asio/steady_timer.hpp>
 #include <glog/logging.h>
+#include <openssl/crypto.h>
+#include <openssl/ssl.h>
 
 #include "serialization/base/block_pool.h"
 #include "tests/support/probe.h"
@@ -134,6 +136,13 @@ void exit_with_a_global_env(const std::string& url) {
   global_env->disconnect(global_env->ping(*leaver->boss.address()).peer, "so that the flush must dial");
 }
 
+// Then OpenSSL cleans up at exit, and before the global's destructor.
+void exit_after_using_openssl(const std::string& url) {
+  require(CRYPTO_set_mem_functions(nullptr, nullptr, nullptr) == 1, "OpenSSL was started before main");
+  SSL_CTX_free(SSL_CTX_new(TLS_method()));
+  exit_with_a_global_env(url);
+}
+
 void stall_the_log(const std::string& /*unused*/) {
   struct Sink final : google::LogSink {
     void send(google::LogSeverity, const char*, const char*, int, const google::LogMessageTime&, const char*,
@@ -250,6 +259,7 @@ int main(int argc, char** argv) try {
   const std::map<std::string, std::function<void(const std::string&)>> ways = {
       {"fork", test::fork_with_an_env},
       {"exit", test::exit_with_a_global_env},
+      {"openssl", test::exit_after_using_openssl},
       {"log", test::stall_the_log},
       {"trim", test::trim_at_once},
       {"threads", [](const auto&) { test::refuse([](int count) { threads_left = count; }); }},

@@ -23,8 +23,10 @@ TEST(Host, AForkedChildCannotUseOrHarmItsParentsEnv) {
 
 TEST(Host, AnEnvInAGlobalFlushesAtExitWithASecret) {
   Pair pair({.secret = "a secret for the tests"});
-  EXPECT_TRUE(goes_right("exit " + to_string(pair.local)));
-  EXPECT_EQ(pair.probe->numbers.next(), 7);
+  for (const char* way : {"exit ", "openssl "}) {
+    ASSERT_TRUE(goes_right(way + to_string(pair.local)));
+    EXPECT_EQ(pair.probe->numbers.next(), 7);
+  }
 }
 
 TEST(Host, AStalledLogStopsNeitherPingsNorTheEnd) { EXPECT_TRUE(goes_right("log")); }

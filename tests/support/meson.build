@@ -7,7 +7,7 @@ support_base = declare_dependency(
     '-DRPCENV_PROGRAM_DIR="@0@"'.format(meson.project_build_root() / 'tools'),
     '-DRPCENV_SOURCE_DIR="@0@"'.format(meson.project_source_root()),
   ],
-  dependencies: [sim_dep, gtest, gmock, fmt, glog],
+  dependencies: [sim_dep, gtest, gmock, fmt, glog, openssl],
 )
 support_sources = files(
   'certificates.cc',

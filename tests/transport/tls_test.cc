@@ -1,5 +1,6 @@
 // TLS with no socket.
 #include <gmock/gmock.h>
+#include <openssl/err.h>
 
 #include "tests/support/certificates.h"
 #include "tests/support/descriptor_shortage.h"
@@ -113,6 +114,19 @@ TEST(TlsContext, ARenewalSurvivesAFailedLoadAndAChangeOfDirectory) {
   EXPECT_EQ(meanwhile, "CN=node");
   EXPECT_THAT(warnings, testing::ElementsAre(testing::HasSubstr("Too many open files")));
   EXPECT_EQ(Ends(context, "localhost").client.verified_subject(), "CN=renewed");
+}
+
+TEST(TlsStream, LeavesTheErrorsOfItsCallerInOpensslsQueue) {
+  ERR_raise_data(ERR_LIB_USER, 7, "the caller's");
+  TlsContext context(showing(certificates() / "node"), ignore);
+  Ends ends(context, "localhost");
+  ends.say(ends.client, ends.server);
+  ends.client.close();
+  const char* text = nullptr;
+  int flags = 0;
+  EXPECT_EQ(ERR_get_error_all(nullptr, nullptr, nullptr, &text, &flags), ERR_PACK(ERR_LIB_USER, 0, 7));
+  EXPECT_STREQ(text, "the caller's");
+  EXPECT_EQ(ERR_get_error(), 0);
 }
 
 }  // namespace

@@ -2,6 +2,7 @@ transport_net = files(
   'connection.cc',
   'io_context.cc',
   'io_threads.cc',
+  'openssl_sharing.cc',
   'socket.cc',
   'socket_network.cc',
   'tls_context.cc',

@@ -55,6 +55,7 @@ class SocketNetwork final : public Network {
   void stop() override {
     if (client_) persist([this] { client_->stop(); });
     threads_.join();
+    tls_.reset();  // The env may be destroyed after OpenSSL has cleaned up.
   }
 
  private:
@@ -68,7 +69,7 @@ class SocketNetwork final : public Network {
   }
 
   void warn_if_open(const std::string& action) {
-    if (tls_ || has_warned_.exchange(true)) return;
+    if (options_.tls.security != Security::none || has_warned_.exchange(true)) return;
     warn_(
         fmt::format("this env {}, with neither a secret nor certificates, so others on the network can read and forge "
                     "its messages (spark.authenticate.secret.file)",
@@ -77,7 +78,7 @@ class SocketNetwork final : public Network {
 
   const NetworkOptions options_;
   const Warn warn_;
-  const std::unique_ptr<TlsContext> tls_;
+  std::unique_ptr<TlsContext> tls_;
   IoThreads threads_;
   std::optional<TransportServer> server_;
   std::optional<TransportClient> client_;

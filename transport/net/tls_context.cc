@@ -13,13 +13,10 @@
 #include <rpcenv/rpc_error.h>
 
 #include "serialization/base/text.h"
+#include "transport/net/openssl_sharing.h"
 
 namespace rpcenv {
 namespace {
-
-// OpenSSL's exit handler would free its state before a global env is destroyed, or while an env's threads still run.
-// The first use of OpenSSL in a process decides whether there is one, so this comes before any other initialiser.
-[[gnu::constructor(101)]] void keep_openssl_until_the_end() { OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr); }
 
 constexpr std::string_view key_identity = "rpcenv";
 
@@ -61,7 +58,6 @@ void load_file(std::string_view key, const std::string& path, std::string_view c
   ERR_clear_error();
   if (load(path.c_str())) return;
   const char* cause = ERR_reason_error_string(ERR_get_error());
-  ERR_clear_error();
   refuse(fmt::format("{}; it must be a PEM file with {}", cause == nullptr ? "it cannot be read" : cause, content));
 }
 
@@ -118,6 +114,8 @@ TlsContext::Material TlsContext::material() {
 }
 
 TlsContext::Material TlsContext::load() const {
+  start_openssl();
+  const OwnErrorQueue errors;
   Material context(SSL_CTX_new(TLS_method()), SSL_CTX_free);
   if (!context) throw RpcError(ErrorCode::io_error, "OpenSSL cannot make a TLS context");
   SSL_CTX_set_min_proto_version(context.get(), TLS1_3_VERSION);

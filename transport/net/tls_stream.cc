@@ -11,6 +11,7 @@
 
 #include "serialization/base/names.h"
 #include "serialization/base/text.h"
+#include "transport/net/openssl_sharing.h"
 
 namespace rpcenv {
 namespace {
@@ -88,7 +89,7 @@ BIO* TlsStream::make_bio() {
 }
 
 bool TlsStream::handshake(ByteView& input) {
-  ERR_clear_error();
+  const OwnErrorQueue errors;
   input_ = &input;
   const int result = SSL_do_handshake(ssl_.get());
   input_ = nullptr;
@@ -105,7 +106,7 @@ bool TlsStream::handshake(ByteView& input) {
 
 std::size_t TlsStream::decrypt(ByteView& input, std::span<std::byte> space) {
   if (input.empty() && SSL_pending(ssl_.get()) == 0) return 0;
-  ERR_clear_error();
+  const OwnErrorQueue errors;
   input_ = &input;
   std::size_t size = 0;
   const int result = SSL_read_ex(ssl_.get(), space.data(), space.size(), &size);
@@ -116,7 +117,7 @@ std::size_t TlsStream::decrypt(ByteView& input, std::span<std::byte> space) {
 }
 
 void TlsStream::encrypt(WriteBatch& plain) {
-  ERR_clear_error();
+  const OwnErrorQueue errors;
   if (records_under_key_ >= options_.records_per_key) {
     // The peer is asked to change its key too, which release 0.1.0 does not do by itself.
     SSL_key_update(ssl_.get(), SSL_KEY_UPDATE_REQUESTED);
@@ -153,8 +154,8 @@ void TlsStream::encrypt_record(ByteView plain) {
 void TlsStream::close() {
   if (state_ != State::open) return;
   state_ = State::closed;
+  const OwnErrorQueue errors;
   SSL_shutdown(ssl_.get());
-  ERR_clear_error();
 }
 
 std::size_t TlsStream::on_written(std::size_t bytes) {
@@ -192,7 +193,6 @@ void TlsStream::check_needs_input(int result) {
 }
 
 void TlsStream::fail(unsigned long error) {
-  ERR_clear_error();
   const int reason = ERR_GET_REASON(error);
   const bool is_plain_peer = std::exchange(state_, State::failed) == State::handshake && is_not_tls(reason);
   if (is_plain_peer && !is_dialler_) {
