@@ -14,7 +14,7 @@ namespace test {
 
 Process::Process(const Folder& folder, const std::string& command) {
   const std::string set_up =
-      R"(cd "$1" && PATH="$3:$PATH" && unset RPCENV_SECRET && exec </dev/null >"$2/output" 2>"$2/errors" && set -- || exit; )";
+      R"(cd "$1" && PATH="$3:$PATH" && export HOME="$PWD" && unset RPCENV_SECRET && exec </dev/null >"$2/output" 2>"$2/errors" && set -- || exit; )";
   std::array<std::string, 7> words{"sh", "-c", set_up + command, "sh", folder.path(), logs_.path(), RPCENV_PROGRAM_DIR};
   std::vector<char*> arguments(words.size() + 1);
   std::ranges::transform(words, arguments.begin(), [](std::string& word) { return word.data(); });

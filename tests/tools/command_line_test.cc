@@ -69,16 +69,16 @@ TEST_F(CommandLine, SecretsAreCheckedAndNeverShown) {
 // No address here is ever dialled or bound: each command stops first, at the latest at its missing file.
 TEST_F(CommandLine, GoesBeyondLoopbackOnlyWhenSecureOrToldTo) {
   const std::string driver = "rpcenv driver --tasks missing --bind 192.0.2.1 ";
-  EXPECT_TRUE(exits(driver, 1, {"refusing", "--insecure", "rpcenv secret"}));
+  EXPECT_TRUE(exits("HOME= " + driver, 1, {"HOME is not set", "--insecure", "RPCENV_SECRET"}));
   EXPECT_TRUE(exits(driver + "--insecure", 1, {"missing"}));
   EXPECT_TRUE(exits("RPCENV_SECRET=$(rpcenv secret) " + driver, 1, {"missing"}));
   folder.write("one-sided", with_certificate({}, "node").to_properties());
   EXPECT_TRUE(exits(driver + "--properties-file one-sided", 1, {"needClientAuth"}));
+  EXPECT_TRUE(exits("rpcenv driver --tasks missing --properties-file one-sided", 1, {"needClientAuth"}));
   EXPECT_TRUE(exits(driver + "--properties-file one-sided --conf spark.ssl.rpc.needClientAuth=true", 1, {"missing"}));
   // Linux takes this address for loopback, and the guard does not.
   const Port closed;
   const std::string url = " spark://0.0.0.0:" + std::to_string(closed.number());
-  EXPECT_TRUE(exits("rpcenv executor --driver" + url, 1, {"refusing to dial"}));
   EXPECT_TRUE(exits("rpcenv ping" + url, 1, {"refusing to dial"}));
   EXPECT_TRUE(exits("rpcenv ping --insecure" + url, 1, {"neither a secret nor certificates", "cannot connect"}));
 }

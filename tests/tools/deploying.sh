@@ -8,6 +8,7 @@ set -euo pipefail
 name=deploying
 # shellcheck source=tests/tools/scenario.sh
 source "$(dirname "$0")/scenario.sh"
+export HOME=$work # For the secret that the program makes there.
 PATH=$work/bin:$(dirname "$1"):$PATH
 ip link set lo up
 echo '127.0.0.1 localhost first.example first second third docker-host' >hosts

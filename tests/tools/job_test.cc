@@ -227,10 +227,33 @@ TEST_F(Job, WithASecretARelaySeesNoneOfItsText) {
   Proxy proxy(rpcenv::RpcAddress::parse(first_line_of("address")).port());
   proxy.record();
   folder.write("address", proxy.address().to_spark_url() + '\n');
-  EXPECT_TRUE(has_all(start_executor("open").wait().errors, {"uses TLS"}));
+  EXPECT_TRUE(has_all(start_executor("open", "--insecure").wait().errors, {"uses TLS"}));
   EXPECT_EQ(run(folder, "RPCENV_SECRET=$(cat secret) rpcenv executor --driver $(cat address)").status, 0);
   EXPECT_EQ(driver.wait().output, "confidential\n");
   EXPECT_FALSE(has_all(proxy.recorded(), {"confidential"}));
+}
+
+TEST_F(Job, ByDefaultAdmitsOnlyItsOwnUsersProcesses) {
+  Process driver = start_driver("echo $EXECUTOR\n");
+  const std::string url = first_line_of("address");
+  const Folder other_home;
+  for (const char* command : {"executor --insecure --driver ", "ping ", "executor --driver "})
+    EXPECT_EQ(run(other_home, "rpcenv " + (command + url)).status, 1) << command;
+  EXPECT_EQ(run(folder, "stat -c %a .rpcenv.secret").output, "600\n");
+  EXPECT_EQ(run(folder, "rpcenv ping " + url).status, 0);
+  EXPECT_EQ(start_executor("own").wait().status, 0);
+  EXPECT_EQ(driver.wait().output, "own\n");
+
+  const auto exposed = run(folder, "chmod 640 .rpcenv.secret; rpcenv executor --driver " + url);
+  EXPECT_TRUE(has_all(exposed.errors, {"other users may use", ".rpcenv.secret"}));
+}
+
+TEST_F(Job, ThatIsOpenGetsNoExecutorByDefaultButAnswersAPing) {
+  const Process driver = start_driver("touch ran\n", "--insecure");
+  const auto refused = start_executor("careful").wait();
+  EXPECT_TRUE(has_all(refused.errors, {"does not use TLS"}));
+  EXPECT_FALSE(std::filesystem::exists(folder / "ran"));
+  EXPECT_TRUE(has_all(run(folder, "rpcenv stats $(cat address)").output, {"refused handshakes: 1\n"}));
 }
 
 TEST_F(Job, OfOnlyLocalExecutorsIsClosedToOthers) {

@@ -8,6 +8,7 @@ set -euo pipefail
 name=monitoring
 # shellcheck source=tests/tools/scenario.sh
 source "$(dirname "$0")/scenario.sh"
+export HOME=$work # For the secret that the program makes there.
 ip link set lo up
 
 # Two asks to join, and then a status for each task that has ended.

@@ -8,6 +8,7 @@ prefix=rpcenv-$$
 name=partitions
 # shellcheck source=tests/tools/scenario.sh
 source "$(dirname "$0")/scenario.sh"
+export HOME=$work # For the secret that the program makes there.
 trap 'clean_up; for host in driver a b; do ip netns delete "$prefix-$host"; done' EXIT
 
 on() { ip netns exec "$prefix-$1" "${@:2}"; }

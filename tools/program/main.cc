@@ -97,7 +97,7 @@ class CommandLine {
     command.add_option("--properties-file", common_.properties_file, "Settings, as in spark-defaults.conf")
         ->type_name("FILE")
         ->group(group);
-    command.add_flag("--insecure", common_.insecure, "Go beyond loopback with no secret and no certificates")
+    command.add_flag("--insecure", common_.insecure, "Use no secret unless one is given, even beyond loopback")
         ->group(group);
     return command;
   }

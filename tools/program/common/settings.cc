@@ -8,6 +8,8 @@
 #include <rpcenv/rpc_address.h>
 #include <rpcenv/rpc_error.h>
 
+#include "common/user_secret.h"
+
 namespace program {
 namespace {
 
@@ -73,26 +75,26 @@ rpcenv::RpcConf CommonOptions::load(rpcenv::RpcConf defaults) const {
   return loaded;
 }
 
-void CommonOptions::check_safe(const rpcenv::RpcConf& resolved, const std::string& host, Verify verify) const {
-  const bool is_secured = !resolved.secret.empty() || *resolved.ssl_enabled;
-  if (!insecure && !is_secured && resolved.status_port && !rpcenv::RpcAddress(resolved.status_host, 1).is_loopback()) {
-    throw std::runtime_error(
-        "refusing to serve the status page on " + resolved.status_host +
-        " (spark.rpc.status.host) for an env with neither a secret nor certificates; pass --insecure");
-  }
-  if (insecure || !resolved.secret.empty() || rpcenv::RpcAddress(host, 1).is_loopback()) return;
-  const std::string refusal = std::string("refusing to ") + (resolved.client_mode ? "dial " : "listen on ") + host;
+rpcenv::RpcConf CommonOptions::secured_for_job(rpcenv::RpcConf resolved) const {
+  if (insecure || !resolved.secret.empty()) return resolved;
   if (!*resolved.ssl_enabled) {
-    throw std::runtime_error(refusal +
-                             " without a secret or certificates: run `rpcenv secret`, and give its output to " +
-                             "every process in " + secret_variable + ", or pass --insecure");
+    resolved.secret_file = make_user_secret_file();
+    return resolved.resolved();
   }
-  const bool is_mutual = resolved.client_mode ? !resolved.ssl_cert_chain.empty() : resolved.ssl_need_client_auth;
-  if (verify == Verify::server || is_mutual) return;
-  throw std::runtime_error(refusal + " with certificates that verify only the driver: set " +
+  if (resolved.client_mode ? !resolved.ssl_cert_chain.empty() : resolved.ssl_need_client_auth) return resolved;
+  throw std::runtime_error(std::string("refusing certificates that verify only the driver: set ") +
                            (resolved.client_mode ? "spark.ssl.rpc.certChain and spark.ssl.rpc.privateKey"
                                                  : "spark.ssl.rpc.needClientAuth=true") +
                            ", or pass --insecure");
+}
+
+void CommonOptions::check_status_host(const rpcenv::RpcConf& resolved) const {
+  if (insecure || is_secured(resolved) || !resolved.status_port ||
+      rpcenv::RpcAddress(resolved.status_host, 1).is_loopback())
+    return;
+  throw std::runtime_error("refusing to serve the status page on " + resolved.status_host +
+                           " (spark.rpc.status.host), where anyone can read it, with default security; pass "
+                           "--insecure, or give a secret or certificates");
 }
 
 }  // namespace program

@@ -26,6 +26,9 @@ inline constexpr const char* password_variable = "RPCENV_KEY_PASSWORD";
 /// What a driver or an executor starts from. `role` is "driver", or an executor's id.
 rpcenv::RpcConf job_defaults(std::string name, std::string role);
 
+/// Whether it has a secret or certificates.
+inline bool is_secured(const rpcenv::RpcConf& resolved) { return !resolved.secret.empty() || *resolved.ssl_enabled; }
+
 /// What every command takes.
 struct CommonOptions {
   /// Moves the secrets out of the environment, so that no task inherits them. Before any thread starts.
@@ -33,10 +36,11 @@ struct CommonOptions {
   /// `defaults`, then the file, the environment and each --conf. A role in `defaults` stays.
   rpcenv::RpcConf load(rpcenv::RpcConf defaults) const;
 
-  /// Who must be able to tell that the other side is genuine.
-  enum class Verify : std::uint8_t { server, both_sides };
-  /// Throws unless `host` is loopback, or `resolved` is secure, or --insecure was given.
-  void check_safe(const rpcenv::RpcConf& resolved, const std::string& host, Verify verify) const;
+  /// For a driver or an executor, which runs what it is told to. Returns `resolved`, with the user's own secret if it
+  /// has no security. Throws if it has certificates that verify only one side. With --insecure it does neither.
+  rpcenv::RpcConf secured_for_job(rpcenv::RpcConf resolved) const;
+  /// Throws if `resolved` has no security and a status server beyond loopback, unless --insecure was given.
+  void check_status_host(const rpcenv::RpcConf& resolved) const;
 
   std::vector<std::string> conf;
   std::optional<std::string> properties_file;

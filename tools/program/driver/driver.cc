@@ -33,7 +33,10 @@ rpcenv::RpcConf load_conf(const DriverOptions& options, const CommonOptions& com
   }
   conf.shutdown_timeout = std::min<rpcenv::RpcConf::Duration>(conf.shutdown_timeout, 2s);  // For a frozen executor.
   // Read once, as the file may be a pipe, and passed on to local executors.
-  const rpcenv::RpcConf resolved = conf.resolved();
+  rpcenv::RpcConf resolved = conf.resolved();
+  common.check_status_host(resolved);
+  if (!is_secured(resolved) && !expects_others(options, conf)) resolved.secret = rpcenv::make_secret();
+  resolved = common.secured_for_job(resolved);
   conf.secret = resolved.secret;
   conf.secret_file = conf.driver_secret_file = conf.executor_secret_file = {};
   for (const auto member : {&rpcenv::RpcConf::ssl_private_key, &rpcenv::RpcConf::ssl_private_key_password,
@@ -42,9 +45,7 @@ rpcenv::RpcConf load_conf(const DriverOptions& options, const CommonOptions& com
   }
   conf.ssl_need_client_auth = resolved.ssl_need_client_auth;
   conf.general_ssl.clear();
-  common.check_safe(resolved, resolved.bind_address, CommonOptions::Verify::both_sides);
-  if (conf.secret.empty() && !*resolved.ssl_enabled && !expects_others(options, conf))
-    conf.secret = rpcenv::make_secret();
+
   return conf;
 }
 
@@ -71,7 +72,7 @@ std::vector<Job::File> serve_files(rpcenv::RpcEnv& env, const std::vector<std::s
 
 std::string how_to_join(const rpcenv::RpcConf& resolved, const std::string& url, bool insecure) {
   const bool has_secret = !resolved.secret.empty();
-  const std::string_view given = has_secret              ? ", with the same secret,"
+  const std::string_view given = has_secret              ? ", as this user or with the same secret,"
                                  : *resolved.ssl_enabled ? ", with its certificates,"
                                                          : "";
   return "waiting for an executor; start one" + std::string(given) + " with: rpcenv executor --driver " +

@@ -136,7 +136,8 @@ int run_executor(const rpcenv::RpcAddress& driver, std::optional<int> cores, con
   conf.shutdown_timeout =
       std::min<rpcenv::RpcConf::Duration>(conf.shutdown_timeout, 200ms);  // Nothing is worth a flush.
   conf = conf.resolved();
-  common.check_safe(conf, driver.host(), CommonOptions::Verify::both_sides);
+  common.check_status_host(conf);
+  conf = common.secured_for_job(conf);
 
   raise_descriptor_limit();
   const int slots = affordable_slots(cores.value_or(rpcenv::usable_cores()));

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <filesystem>
 
 #include <rpcenv/rpc_conf.h>
@@ -33,6 +34,12 @@ void WholeFile::commit() {
   checked(::close(file_.release()), "write " + name_);
   if (!draft_.empty()) checked(::rename(draft_.c_str(), target_.c_str()), "write " + name_);
   draft_.clear();
+}
+
+// A link, unlike a rename, replaces nothing, also on NFS.
+void WholeFile::commit_unless_there() {
+  checked(::fsync(file_), "write " + name_);
+  if (::link(draft_.c_str(), target_.c_str()) != 0 && errno != EEXIST) throw_errno("write " + name_);
 }
 
 }  // namespace program

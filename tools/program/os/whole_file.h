@@ -22,6 +22,8 @@ class WholeFile {
   const std::string& draft() const { return draft_; }
   void write(std::string_view bytes) const { write_all(file_, bytes, name_); }
   void commit();
+  /// The same, unless the file is there by now: then that one stays.
+  void commit_unless_there();
 
  private:
   const std::string name_;
