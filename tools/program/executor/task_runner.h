@@ -9,8 +9,8 @@
 #include <rpcenv/rpcenv.h>
 
 #include "common/job.capnp.h"
-#include "executor/shell.h"
 #include "executor/slots.h"
+#include "os/shell.h"
 
 namespace program {
 

@@ -4,6 +4,7 @@ program_os = files(
   'exit_waiter.cc',
   'limits.cc',
   'process_session.cc',
+  'shell.cc',
   'system.cc',
   'text.cc',
   'whole_file.cc',

@@ -1,4 +1,4 @@
-#include "executor/shell.h"
+#include "os/shell.h"
 
 #include <unistd.h>
 
