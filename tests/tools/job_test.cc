@@ -144,7 +144,7 @@ TEST_F(Job, ASignalEndsADriverWhoseReaderDoesNotRead) {
 }
 
 TEST_F(Job, TasksGroupEndsWithItsShellAndWithItsExecutor) {
-  EXPECT_EQ(run_tasks("sleep 100 & echo $! >> pids\n").status, 0);
+  EXPECT_EQ(run_tasks("sleep 100 & echo $! >> pids\n").status, 1);
   EXPECT_TRUE(all_end("pids"));
   folder.write("shipped", "");
   const Process driver = start_driver("echo $RPCENV_FILES > where; " + std::string(lasting_task), "--files shipped");
@@ -156,10 +156,11 @@ TEST_F(Job, TasksGroupEndsWithItsShellAndWithItsExecutor) {
 }
 
 TEST_F(Job, TaskInheritsTheEnvironmentAndNothingElse) {
-  folder.write("tasks",
-               "echo $KEPT ${RPCENV_SECRET-none}; pwd\nls /proc/$$/fd\ngrep -E 'Sig(Blk|Ign)' /proc/self/status | cut "
-               "-f2 | cut -c10-\n"
-               "[ $(cut -d' ' -f5 /proc/$$/stat) = $$ ] && ! grep -q sixteen /proc/$PPID/cmdline\n");
+  folder.write(
+      "tasks",
+      "echo $KEPT ${RPCENV_SECRET-none}; pwd\nls /proc/$$/fd; true\ngrep -E 'Sig(Blk|Ign)' /proc/self/status | cut "
+      "-f2 | cut -c10-\n"
+      "[ $(cut -d' ' -f5 /proc/$$/stat) = $$ ] && ! grep -q sixteen /proc/$PPID/cmdline\n");
   const auto result = run(folder,
                           "trap '' QUIT; KEPT=yes RPCENV_SECRET=sixteen-bytes-or-more rpcenv driver --tasks tasks "
                           "--local-executors 1 7<tasks");

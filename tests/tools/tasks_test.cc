@@ -76,10 +76,9 @@ TEST_F(Tasks, TheDriverPublishesTheJobButNoCommand) {
   EXPECT_TRUE(shows({"no executor is left to run 2 tasks", "1 peer_lost", "DISCONNECTED"}));
 }
 
-TEST_F(Tasks, TheShellIsChosenByNameOrPath) {
-  for (const std::string shell : {"bash", "/bin/bash"}) {
-    const auto result =
-        run_tasks("(sleep 0.2; echo {1..3}) &> out; cat out\n-x\n", "--local-executors 1 --shell " + shell);
+TEST_F(Tasks, TheShellIsBashOrIsChosenByNameOrPath) {
+  for (const std::string flag : {"", "--shell bash", "--shell /bin/bash"}) {
+    const auto result = run_tasks("(sleep 0.2; echo {1..3}) &> out; cat out\n-x\n", "--local-executors 1 " + flag);
     EXPECT_EQ(result.output, "1 2 3\n");
     EXPECT_TRUE(has_all(result.errors, {"line 2 failed, exit status 127"}));
   }
@@ -102,13 +101,13 @@ TEST_F(Tasks, AnExecutorThatKnowsNoOtherShellIsTurnedAwayOnlyWhenOneIsNeeded) {
   }
 }
 
-TEST_F(Tasks, ProcessesLeftBehindAreKilledAndToldOfAFewTimes) {
+TEST_F(Tasks, ProcessesLeftBehindAreKilledAndFailTheirTask) {
   const auto result =
       run_tasks("sleep 100 &> log; echo $! >> pids\n" + times(5, "timeout 100 sleep 100 & echo $! >> pids\n"),
-                "--local-executors 1 --cores 1");
+                "--local-executors 1 --cores 1 --shell sh");
   EXPECT_TRUE(
-      has_all(result.errors, {"line 1 left processes behind", "--shell bash", "line 3 left", "'wait'", "6 left"}));
-  EXPECT_EQ(std::ranges::count(result.errors, '\n'), 4);
+      has_all(result.errors, {"line 1 failed, as it left processes behind", "--shell bash", "'wait'", "6 failed"}));
+  EXPECT_EQ(result.status, 1);
   EXPECT_TRUE(all_end("pids"));
   EXPECT_FALSE(has_all(run_tasks("sleep 100 & kill $!; wait\nseq 100000 | head -n 1\n").errors, {"behind"}));
 }

@@ -123,7 +123,7 @@ class CommandLine {
         ->delimiter(',');
     const CLI::Validator is_named(
         [](const std::string& text) { return text.empty() || text == "-" ? "expected the name of a file" : ""; }, "");
-    command.add_option("--shell", driver_.shell, "Runs the tasks, such as bash; by default sh")
+    command.add_option("--shell", driver_.shell, "Runs the tasks; by default bash if the driver has it, and else sh")
         ->type_name("PATH")
         ->check(is_named);
     auto* log = command.add_option("--joblog", driver_.job_log, "Records each finished task, as GNU parallel does")

@@ -39,7 +39,7 @@ struct StatusUpdate @0xb35f9c60e2a8417c {
   hasEnded @3 :Bool;
   failure @4 :Text;
   # Empty if it succeeded. The job log goes by how it begins: "exit status N", "killed by signal N" or "timed out".
-  leftProcesses @5 :Bool;  # Its shell did, and they were killed.
+  leftProcesses @5 :Bool;  # Its shell did, and they were killed. The driver counts that as a failure.
 }
 
 # To an executor's task runner.

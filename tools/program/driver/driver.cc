@@ -10,6 +10,7 @@
 #include "driver/local_executors.h"
 #include "driver/scheduler.h"
 #include "os/limits.h"
+#include "os/shell.h"
 #include "os/whole_file.h"
 
 namespace program {
@@ -80,9 +81,9 @@ std::string how_to_join(const rpcenv::RpcConf& resolved, const std::string& url,
 }
 
 Job read_job(const DriverOptions& options) {
-  const bool is_default_shell = !options.shell || options.shell == "sh" || options.shell == "/bin/sh";
+  const std::string shell = options.shell.value_or(find_in_path("bash").empty() ? "sh" : "bash");
   return {.tasks = read_tasks(options.tasks),
-          .shell = is_default_shell ? "" : *options.shell,
+          .shell = shell == "sh" || shell == "/bin/sh" ? "" : shell,
           .task_timeout = options.task_timeout,
           .retries = static_cast<std::size_t>(options.retries),
           .max_failures = options.max_failures};

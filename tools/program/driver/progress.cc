@@ -32,8 +32,7 @@ std::string summary_of(const Progress& progress, std::string_view was) {
                                 Seconds(Clock::now() - progress.began).count())
                   : fmt::format("{} after {} of {}", was, progress.ended(), tasks);
   if (progress.failed > 0) summary += fmt::format(", and {} failed", progress.failed);
-  if (progress.left_processes > 0)
-    summary += fmt::format("; {} left processes behind, which were killed", progress.left_processes);
+
   return summary;
 }
 

@@ -20,7 +20,6 @@ struct Progress {
   std::size_t done = 0;  ///< With success.
   std::size_t failed = 0;
   std::size_t running = 0;
-  std::size_t left_processes = 0;  ///< Attempts whose shell did.
   std::size_t executors = 0;
   std::size_t executors_seen = 0;
   Clock::time_point began = Clock::now();

@@ -16,7 +16,13 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr std::size_t max_lost_attempts = 4;
-constexpr std::size_t max_leftover_warnings = 3;
+
+std::string leftovers_of(const Job& job, std::size_t task) {
+  const bool is_for_bash = job.shell.empty() && job.tasks[task].command.find("&>") != std::string::npos;
+  return fmt::format("as it left processes behind, which were killed ({})",
+                     is_for_bash ? "to sh, '&>' puts a command in the background, so pass --shell bash"
+                                 : "if it puts a command in the background with '&', end it with 'wait'");
+}
 
 // An executor of revision 0 does not set the variable itself.
 std::string with_task_variable(std::size_t task, const std::string& command) {
@@ -129,7 +135,7 @@ void Scheduler::on_status(StatusUpdate::Reader status, const rpcenv::Peer& sende
 
   --progress_.running;
   attempt.failure = status.getFailure();
-  if (status.getLeftProcesses()) warn_of_leftovers(attempt.task);
+  if (attempt.failure.empty() && status.getLeftProcesses()) attempt.failure = leftovers_of(job_, attempt.task);
   if (!attempt.failure.empty() && attempt.number <= job_.retries) {
     History& history = histories_[attempt.task];
     ++history.failures;
@@ -184,16 +190,6 @@ void Scheduler::end_task(Attempt result) {
   printer_.add(std::move(result));
   if (has_failed && progress_.failed == job_.max_failures && progress_.ended() < progress_.tasks)
     give_up(fmt::format("{} failed, so the job is stopped (--max-failures)", count_of(progress_.failed, "task")));
-}
-
-void Scheduler::warn_of_leftovers(std::size_t task) {
-  if (++progress_.left_processes > max_leftover_warnings) return;
-  const auto& [line, command] = job_.tasks[task];
-  const bool is_for_bash = job_.shell.empty() && command.find("&>") != std::string::npos;
-  console_.say(fmt::format("the task on line {} left processes behind, and they were killed; {}: {}", line,
-                           is_for_bash ? "to sh, '&>' puts a command in the background, so pass --shell bash"
-                                       : "if it puts a command in the background with '&', end it with 'wait'",
-                           shortened(command)));
 }
 
 Progress Scheduler::progress() const {

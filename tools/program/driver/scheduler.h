@@ -64,7 +64,6 @@ class Scheduler final : public rpcenv::IsolatedThreadSafeRpcEndpoint {
   void launch(std::size_t task, Executor& executor);
   void run_again(const Attempt& attempt);
   void end_task(Attempt result);
-  void warn_of_leftovers(std::size_t task);
   void publish_progress();
   void publish_to_page();
   void give_up(const std::string& why);

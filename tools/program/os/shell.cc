@@ -19,16 +19,21 @@ std::string find_shell(const std::string& name) {
     if (is_program(name)) return name;
     throw std::runtime_error("its shell, " + name + " (--shell), is not a program on this machine");
   }
+  if (std::string found = find_in_path(name); !found.empty()) return found;
+  throw std::runtime_error("its shell, " + name + " (--shell), is not in the PATH of this executor");
+}
+
+}  // namespace
+
+std::string find_in_path(const std::string& name) {
   const char* folders =
       std::getenv("PATH");  // NOLINT(concurrency-mt-unsafe): nothing changes it once there are threads
   std::istringstream list(folders == nullptr ? "/usr/bin:/bin" : folders);
   for (std::string folder; std::getline(list, folder, ':');) {
     if (is_program(fs::path(folder) / name)) return fs::path(folder) / name;
   }
-  throw std::runtime_error("its shell, " + name + " (--shell), is not in the PATH of this executor");
+  return {};
 }
-
-}  // namespace
 
 Shell::Shell(const std::string& name) : path_(name.empty() ? "/bin/sh" : find_shell(name)) {}
 

@@ -5,6 +5,9 @@
 
 namespace program {
 
+/// The program with this name in PATH, or nothing.
+std::string find_in_path(const std::string& name);
+
 /// The program that runs a job's commands.
 class Shell {
  public:
