@@ -1,4 +1,7 @@
 // How tasks are run, tried again and ended, and what the system's limits do to a job.
+#include <csignal>
+#include <thread>
+
 #include "tests/tools/job.h"
 
 namespace test {
@@ -110,6 +113,44 @@ TEST_F(Tasks, ProcessesLeftBehindAreKilledAndFailTheirTask) {
   EXPECT_EQ(result.status, 1);
   EXPECT_TRUE(all_end("pids"));
   EXPECT_FALSE(has_all(run_tasks("sleep 100 & kill $!; wait\nseq 100000 | head -n 1\n").errors, {"behind"}));
+}
+
+TEST_F(Tasks, PauseWithTheirDriverAndThePauseCountsAgainstNoTimeout) {
+  folder.write("tasks", times(2, "echo $$ >> pids; until [ -e go ]; do sleep 0.05; done; echo done\n"));
+  // With job control the driver has a process group of its own, as in a terminal.
+  Process shell(folder,
+                "exec bash -c 'set -m; rpcenv driver --tasks tasks --local-executors 2 --cores 1 --task-timeout 5s "
+                "--conf spark.rpc.livenessTimeout=3s & echo $! > driver; set +m; wait -f $!'");
+  const pid_t driver = std::stoi(first_line_of("driver"));
+  const std::vector<std::string> tasks = lines_of("pids", 2);
+  ::kill(driver, SIGTSTP);
+  for (const std::string& task : tasks)
+    EXPECT_TRUE(eventually([&] { return has_all(run(folder, "cat /proc/" + task + "/stat").output, {") T "}); }));
+  std::this_thread::sleep_for(5500ms);
+  folder.write("go", "");
+  ::kill(driver, SIGCONT);
+  const auto result = shell.wait();
+  EXPECT_EQ(std::tuple(result.output, result.status), std::tuple("done\ndone\n", 0)) << result.errors;
+  EXPECT_EQ(lines_of("pids", 2), tasks);
+}
+
+TEST_F(Tasks, AndLocalExecutorsKeepTheDriversNohup) {
+  folder.write("tasks", "kill -HUP $PPID $$; sleep 0.2; echo alive\n");
+  EXPECT_EQ(run(folder, "nohup rpcenv driver --tasks tasks --local-executors 1").output, "alive\n");
+}
+
+TEST_F(Tasks, OnesThatAreStoppedWithTheirExecutorRunAgainHoweverOften) {
+  // Its executor gets the signal only once the task's shell has gone.
+  Process driver = start_driver(
+      "[ $EXECUTOR = last ] && exec echo done; "
+      "setsid -f sh -c \"echo > ready; while kill -0 $$; do sleep 0.01; done; kill $PPID\" 2> /dev/null; "
+      "until rm ready 2> /dev/null; do sleep 0.01; done; kill $$\n",
+      "--joblog log");
+  for (int i = 0; i < 5; ++i) EXPECT_EQ(start_executor("preempted").wait().status, 1);
+  EXPECT_EQ(start_executor("last").wait().status, 0);
+  const auto result = driver.wait();
+  EXPECT_EQ(std::tuple(result.output, result.status), std::tuple("done\n", 0)) << result.errors;
+  EXPECT_EQ(lines_of("log", 2).size(), 2);
 }
 
 TEST_F(Tasks, HaveNoTerminalToPromptOn) {

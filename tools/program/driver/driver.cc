@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <csignal>
 #include <filesystem>
 
 #include "driver/job_end.h"
@@ -111,6 +112,11 @@ void wait_for_end(ExitWaiter& exit_waiter, Scheduler& scheduler, LocalExecutors&
         return;
       case ExitWaiter::Event::interrupted:
         return exit_waiter.decide(1);
+      case ExitWaiter::Event::suspended:
+        children.signal_all(SIGTSTP);
+        ExitWaiter::suspend();
+        children.signal_all(SIGCONT);
+        break;
       case ExitWaiter::Event::output_closed:
         return exit_waiter.decide(1, "standard output was closed, so the job is stopped");
       case ExitWaiter::Event::child_ended:
@@ -118,7 +124,7 @@ void wait_for_end(ExitWaiter& exit_waiter, Scheduler& scheduler, LocalExecutors&
         scheduler.check_idle();
         break;
       case ExitWaiter::Event::tick:
-        display.show(scheduler.progress());
+        if (display.period()) display.show(scheduler.progress());
     }
   }
 }

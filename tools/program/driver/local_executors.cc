@@ -78,12 +78,14 @@ void LocalExecutors::kill(const std::string& id) {
   if (const auto found = children_.find(id); found != children_.end()) found->second.signal_group(SIGKILL);
 }
 
-void LocalExecutors::stop() {
+void LocalExecutors::signal_all(int number) const {
   const std::lock_guard lock(mutex_);
-  for (const auto& [id, child] : children_) {
-    child.signal_group(SIGTERM);
-    child.signal_group(SIGCONT);
-  }
+  for (const auto& [id, child] : children_) child.signal_group(number);
+}
+
+void LocalExecutors::stop() {
+  for (const int number : {SIGTERM, SIGCONT}) signal_all(number);
+  const std::lock_guard lock(mutex_);
   const auto deadline = std::chrono::steady_clock::now() + 5s;
   for (const auto& [id, child] : children_) {
     child.has_ended_within(std::chrono::ceil<std::chrono::milliseconds>(deadline - std::chrono::steady_clock::now()));

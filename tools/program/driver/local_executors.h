@@ -29,6 +29,7 @@ class LocalExecutors {
   bool any_left() const;
   /// Does nothing unless `id` is one of these.
   void kill(const std::string& id);
+  void signal_all(int number) const;
   /// Asks them all to stop, and waits a while before it kills them.
   void stop();
 

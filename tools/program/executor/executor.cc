@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <filesystem>
+#include <mutex>
 #include <thread>
 
 #include <boost/asio/ip/host_name.hpp>
@@ -76,8 +77,18 @@ class Executor final : public rpcenv::IsolatedThreadSafeRpcEndpoint {
     end("the driver has gone", why);
   }
 
-  void on_stop() override {
+  void on_stop() override { abandon_tasks(); }
+
+  // Any thread may call these two.
+
+  void abandon_tasks() {
+    const std::lock_guard lock(mutex_);
     if (runner_) runner_->abandon_tasks();
+  }
+
+  void suspend() {
+    const std::lock_guard lock(mutex_);
+    runner_ ? runner_->suspend_tasks(ExitWaiter::suspend) : ExitWaiter::suspend();
   }
 
  private:
@@ -92,8 +103,10 @@ class Executor final : public rpcenv::IsolatedThreadSafeRpcEndpoint {
       fetch(env(), driver_.to_spark_url() + file.getPath().cStr(), folder / fs::path(file.getName().cStr()).filename());
     }
     const auto give_up = [this](const std::string& why) { boost::asio::post(executor(), [this, why] { leave(why); }); };
+    std::unique_lock lock(mutex_);
     runner_ = std::make_shared<TaskRunner>(
         env(), TaskRunner::Options{static_cast<std::size_t>(cores_), shell, folder, give_up}, scheduler, *guardian_);
+    lock.unlock();
     const auto runner = env().setup_endpoint("TaskRunner", runner_);
     scheduler.ask_sync(rpcenv::make_message<RegisterExecutor>([&](RegisterExecutor::Builder request) {
       request.setId(id_);
@@ -122,6 +135,7 @@ class Executor final : public rpcenv::IsolatedThreadSafeRpcEndpoint {
   ExitWaiter& exit_waiter_;
   rpcenv::Peer driver_peer_;
   std::optional<Guardian> guardian_;
+  std::mutex mutex_;  // For other threads, which read `runner_`.
   std::shared_ptr<TaskRunner> runner_;
 };
 
@@ -144,11 +158,15 @@ int run_executor(const rpcenv::RpcAddress& driver, std::optional<int> cores, con
   ExitWaiter exit_waiter(ExitWaiter::Watch::signals_only);
   rpcenv::RpcEnv env(conf);
   if (const auto& status = env.status_address()) Console().say("the status page is at http://" + status->host_port());
+  // The driver runs a task again unless all of its output has arrived.
+  env.on_dead_letter([](const rpcenv::DeadLetter& /*letter*/) {});
   const auto executor = std::make_shared<Executor>(env, driver, conf.executor_id, slots, exit_waiter);
   env.setup_endpoint("Executor", executor);
   for (ExitWaiter::Event event{}; (event = exit_waiter.wait(std::nullopt)) != ExitWaiter::Event::decided;) {
     if (event == ExitWaiter::Event::interrupted) exit_waiter.decide(1);
+    if (event == ExitWaiter::Event::suspended) executor->suspend();
   }
+  executor->abandon_tasks();
   env.shutdown();
   env.await_termination();
   const auto [status, last_words] = exit_waiter.verdict();

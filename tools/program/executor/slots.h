@@ -3,8 +3,11 @@
 #include <array>
 #include <atomic>
 #include <chrono>
+#include <condition_variable>
+#include <functional>
 #include <mutex>
 #include <optional>
+#include <shared_mutex>
 #include <string>
 #include <vector>
 
@@ -42,6 +45,8 @@ class Slots {
     End end(bool has_shell_ended);
 
    private:
+    friend class Slots;
+
     void release();
 
     Slots& slots_;
@@ -57,15 +62,24 @@ class Slots {
   /// Kills the shells, and any that start later.
   void abandon();
   bool are_abandoned() const { return are_abandoned_; }
+  /// Waits for at most `limit`, and returns whether they are.
+  bool await_abandoned(std::chrono::milliseconds limit) const;
+  /// Stops every task's processes for as long as `pause` takes.
+  void suspend(const std::function<void()>& pause);
+  /// The steady clock, less the time for which the tasks were suspended.
+  std::chrono::steady_clock::time_point task_time() const;
   /// Whether a task runs, or has ended since `time`.
   bool were_in_use_after(std::chrono::steady_clock::time_point time) const;
 
  private:
   const Guardian& guardian_;
   std::atomic<bool> are_abandoned_ = false;
+  std::shared_mutex starting_;  // Shared while a shell starts, so that `suspend` misses none.
   mutable std::mutex mutex_;
+  mutable std::condition_variable abandoned_;
   std::vector<std::size_t> free_;
-  std::vector<const Child*> shells_;  // By slot.
+  std::vector<const Taken*> taken_;  // By slot, once its shell has started.
+  std::chrono::steady_clock::duration time_suspended_ = {};
   std::chrono::steady_clock::time_point last_end_;
 };
 

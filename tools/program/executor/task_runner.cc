@@ -20,6 +20,8 @@ using Clock = std::chrono::steady_clock;
 constexpr std::size_t piece_size = std::size_t{256} << 10U;
 // How long a task tries to start while no other runs, whose end might end the shortage.
 constexpr std::chrono::seconds shortage_patience(3);
+// A cluster manager signals every process of a node at once, and the executor need not be the first to get it.
+constexpr std::chrono::seconds preemption_delay(1);
 
 capnp::Data::Reader as_data(const std::string& bytes) { return kj::arrayPtr(bytes.data(), bytes.size()).asBytes(); }
 
@@ -28,9 +30,17 @@ bool is_shortage(const std::system_error& error) {
   return number == EMFILE || number == ENFILE || number == EAGAIN || number == ENOMEM;
 }
 
-int milliseconds_until(Clock::time_point deadline) {
+// A shell reports a signal that has ended its command as an exit status.
+bool is_from_stop_signal(std::string_view failure) {
+  return std::ranges::any_of(std::array{SIGHUP, SIGINT, SIGKILL, SIGTERM}, [&](int number) {
+    return failure.starts_with("killed by signal " + std::to_string(number) + ' ') ||
+           failure == "exit status " + std::to_string(128 + number);
+  });
+}
+
+int milliseconds_between(Clock::time_point now, Clock::time_point deadline) {
   if (deadline == Clock::time_point::max()) return -1;
-  const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now());
+  const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - now);
   return static_cast<int>(std::clamp<std::int64_t>(left.count(), 0, INT_MAX));
 }
 
@@ -114,6 +124,7 @@ void TaskRunner::launch(LaunchTask::Reader task) {
     if (error.code() != std::errc::argument_list_too_long) throw;
     end.failure = error.what();
   }
+  if (end.failure && is_from_stop_signal(*end.failure) && slots_.await_abandoned(preemption_delay)) return;
   report.send(&end);
 }
 
@@ -136,8 +147,8 @@ std::unique_ptr<Slots::Taken> TaskRunner::start(LaunchTask::Reader task) {
   return nullptr;
 }
 
-Slots::Taken::End TaskRunner::follow(Slots::Taken& slot, std::chrono::microseconds timeout, Report& report) {
-  const auto deadline = timeout.count() > 0 ? Clock::now() + timeout : Clock::time_point::max();
+Slots::Taken::End TaskRunner::follow(Slots::Taken& slot, std::chrono::microseconds timeout, Report& report) const {
+  const auto deadline = timeout.count() > 0 ? slots_.task_time() + timeout : Clock::time_point::max();
   std::array<pollfd, 3> watched{
       {{slot.pipe(0), POLLIN, 0}, {slot.pipe(1), POLLIN, 0}, {slot.ended_descriptor(), POLLIN, 0}}};
   const auto take_output = [&] {
@@ -145,7 +156,7 @@ Slots::Taken::End TaskRunner::follow(Slots::Taken& slot, std::chrono::microsecon
   };
   bool is_late = false;
   for (; !is_late; take_output()) {
-    const int wait = milliseconds_until(deadline);
+    const int wait = milliseconds_between(slots_.task_time(), deadline);
     ::poll(watched.data(), watched.size(), wait);
     if (watched[2].revents != 0) break;
     is_late = wait == 0;

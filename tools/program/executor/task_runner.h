@@ -29,13 +29,15 @@ class TaskRunner final : public rpcenv::IsolatedRpcEndpoint {
 
   /// Kills the tasks, starts no more, and reports none: the driver runs them elsewhere. Any thread may call it.
   void abandon_tasks() { slots_.abandon(); }
+  /// See `Slots::suspend`.
+  void suspend_tasks(const std::function<void()>& pause) { slots_.suspend(pause); }
 
  private:
   class Report;
 
   void launch(LaunchTask::Reader task);
   std::unique_ptr<Slots::Taken> start(LaunchTask::Reader task);
-  static Slots::Taken::End follow(Slots::Taken& slot, std::chrono::microseconds timeout, Report& report);
+  Slots::Taken::End follow(Slots::Taken& slot, std::chrono::microseconds timeout, Report& report) const;
 
   const Options options_;
   const rpcenv::RpcEndpointRef scheduler_;

@@ -30,8 +30,7 @@ const std::vector<int>& ignored_signals() {
   static const std::vector<int> ignored = [] {
     std::vector<int> numbers;
     for (int number = 1; number < NSIG; ++number) {
-      struct sigaction action {};
-      if (::sigaction(number, nullptr, &action) == 0 && action.sa_handler == SIG_IGN) numbers.push_back(number);
+      if (number != SIGHUP && is_ignored(number)) numbers.push_back(number);
     }
     return numbers;
   }();

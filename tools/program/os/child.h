@@ -28,7 +28,8 @@ class Child {
     bool leads_session = false;  ///< Then it has no controlling terminal either.
   };
 
-  /// It starts with no signal blocked or ignored, and with the user's limit on descriptors. Throws `std::system_error`.
+  /// It starts with no signal blocked, none ignored but SIGHUP under nohup, and with the user's limit on descriptors.
+  /// Throws `std::system_error`.
   explicit Child(const Command& command);
   Child(const Child&) = delete;
   Child& operator=(const Child&) = delete;

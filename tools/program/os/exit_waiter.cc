@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <cerrno>
 #include <csignal>
 
 namespace program {
@@ -15,7 +16,9 @@ ExitWaiter::ExitWaiter(Watch watch) : watch_(watch), decided_(checked(::eventfd(
   sigemptyset(&signals);
   for (const int number : {SIGINT, SIGTERM, SIGXCPU}) sigaddset(&signals, number);
   if (watch == Watch::children_and_output) sigaddset(&signals, SIGCHLD);
-  if (std::signal(SIGHUP, SIG_IGN) != SIG_IGN) sigaddset(&signals, SIGHUP);  // Unless under nohup.
+  for (const int number : {SIGHUP, SIGTSTP}) {
+    if (!is_ignored(number)) sigaddset(&signals, number);  // It is under nohup, say.
+  }
   std::signal(SIGCHLD, SIG_DFL);
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   signals_ = Descriptor(checked(::signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK), "make a signalfd"));
@@ -39,17 +42,30 @@ ExitWaiter::Event ExitWaiter::wait(std::optional<std::chrono::milliseconds> tick
   if (::poll(watched.data(), watched.size(), tick ? static_cast<int>(tick->count()) : -1) <= 0) return Event::tick;
   if (watched[0].revents != 0) return Event::decided;
   if (watched[1].revents == 0) return Event::output_closed;
+  // It stays pending until `suspend`, so that a SIGCONT that comes meanwhile still cancels it.
+  sigset_t pending;
+  if (::sigpending(&pending) == 0 && sigismember(&pending, SIGTSTP) == 1) return Event::suspended;
   signalfd_siginfo signal{};
-  checked(::read(signals_, &signal, sizeof signal), "read a signal");
+  const ssize_t bytes = ::read(signals_, &signal, sizeof signal);
+  if (bytes < 0 && errno == EAGAIN) return Event::tick;
+  checked(bytes, "read a signal");
+  if (signal.ssi_signo == SIGTSTP) return std::raise(SIGTSTP), Event::suspended;
   if (signal.ssi_signo != SIGXCPU) return signal.ssi_signo == SIGCHLD ? Event::child_ended : Event::interrupted;
   decide(1, "this process has used up its CPU time (see ulimit -t)");
   return Event::decided;
 }
 
+void ExitWaiter::suspend() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGTSTP);
+  for (const int how : {SIG_UNBLOCK, SIG_BLOCK}) pthread_sigmask(how, &signals, nullptr);
+}
+
 bool ExitWaiter::take_interruptions() {
   bool is_interrupted = false;
   for (signalfd_siginfo signal{}; ::read(signals_, &signal, sizeof signal) > 0;)
-    is_interrupted = is_interrupted || signal.ssi_signo != SIGCHLD;
+    is_interrupted = is_interrupted || (signal.ssi_signo != SIGCHLD && signal.ssi_signo != SIGTSTP);
   return is_interrupted;
 }
 

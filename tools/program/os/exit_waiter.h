@@ -18,9 +18,9 @@ class ExitWaiter {
     std::string last_words;
   };
   enum class Watch : std::uint8_t { signals_only, children_and_output };
-  enum class Event : std::uint8_t { decided, interrupted, child_ended, output_closed, tick };
+  enum class Event : std::uint8_t { decided, interrupted, suspended, child_ended, output_closed, tick };
 
-  /// Takes over the signals that ask a process to stop, so make it before any thread. A limit on CPU time
+  /// Takes over the signals that ask a process to stop or pause, so make it before any thread. A limit on CPU time
   /// decides the exit.
   explicit ExitWaiter(Watch watch);
 
@@ -30,6 +30,8 @@ class ExitWaiter {
 
   /// For the main thread.
   Event wait(std::optional<std::chrono::milliseconds> tick);
+  /// After `suspended`: stops this process, as Ctrl-Z would have, and returns when it goes on.
+  static void suspend();
   /// For the main thread, once the exit is decided: whether it has been asked to stop since the last call.
   bool take_interruptions();
 

@@ -61,12 +61,12 @@ std::vector<pid_t> ProcessSession::others() const {
 }
 
 // By groups, whose processes cannot escape by forking, until a search finds no new group.
-void ProcessSession::kill() const {
-  ::kill(-leader_, SIGKILL);
-  std::set<pid_t> killed{leader_};
-  for (std::size_t before = 0; std::exchange(before, killed.size()) != killed.size();) {
+void ProcessSession::signal(int number) const {
+  ::kill(-leader_, number);
+  std::set<pid_t> signalled{leader_};
+  for (std::size_t before = 0; std::exchange(before, signalled.size()) != signalled.size();) {
     for (const pid_t id : others()) {
-      if (const pid_t group = ::getpgid(id); group > 1 && killed.insert(group).second) ::kill(-group, SIGKILL);
+      if (const pid_t group = ::getpgid(id); group > 1 && signalled.insert(group).second) ::kill(-group, number);
     }
   }
 }
@@ -77,7 +77,7 @@ bool ProcessSession::kill_leftovers(std::chrono::milliseconds grace) const {
   for (; std::ranges::any_of(found, is_alive) && Clock::now() < deadline; found = others())
     std::this_thread::sleep_for(5ms);
   const bool are_any_left = std::ranges::any_of(found, is_alive);
-  found.empty() ? void(::kill(-leader_, SIGKILL)) : kill();
+  found.empty() ? void(::kill(-leader_, SIGKILL)) : signal(SIGKILL);
   return are_any_left;
 }
 

@@ -13,7 +13,7 @@ class ProcessSession {
  public:
   explicit ProcessSession(pid_t leader) : leader_(leader) {}
 
-  void kill() const;
+  void signal(int number) const;
   /// Once the leader has ended: gives the others `grace` to end or leave, and kills those that stay. True if any did.
   bool kill_leftovers(std::chrono::milliseconds grace) const;
 

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <csignal>
 #include <filesystem>
 #include <system_error>
 
@@ -26,6 +27,11 @@ void write_all(int descriptor, std::string_view bytes, std::string_view what) {
       throw_errno("write to " + std::string(what));
     }
   }
+}
+
+bool is_ignored(int signal) {
+  struct sigaction action {};
+  return ::sigaction(signal, nullptr, &action) == 0 && action.sa_handler == SIG_IGN;
 }
 
 std::filesystem::path temporary_folder() {

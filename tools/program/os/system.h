@@ -24,6 +24,8 @@ Result checked(Result result, std::string_view action) {
 /// `what` names the descriptor in an error.
 void write_all(int descriptor, std::string_view bytes, std::string_view what);
 
+bool is_ignored(int signal);
+
 /// TMPDIR, or else /tmp.
 std::filesystem::path temporary_folder();
 
