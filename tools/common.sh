@@ -8,7 +8,7 @@ export CCACHE_NOHASHDIR=1
 
 build_packages=(g++ meson ninja-build pkg-config ccache libboost1.81-dev capnproto libcapnp-dev libgoogle-glog-dev
   libfmt-dev libssl-dev libcli11-dev)
-test_packages=(cmake libgtest-dev libgmock-dev librapidcheck-dev libprotobuf-dev openssl bsdutils parallel)
+test_packages=(cmake libgtest-dev libgmock-dev librapidcheck-dev libprotobuf-dev openssl bsdutils parallel strace)
 
 as_root() {
   if ((EUID == 0)); then "$@"; else sudo "$@"; fi

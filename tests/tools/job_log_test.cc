@@ -209,5 +209,28 @@ TEST_F(JobLog, IsNeverOverwrittenOrShared) {
   EXPECT_EQ(folder.read("log"), header);
 }
 
+TEST_F(JobLog, NamesATaskOnlyOnceItsOutputIsSyncedAndSyncsInBatches) {
+  // All wait behind the first.
+  std::string tasks = "until [ -e last ]; do sleep 0.01; done; echo first\n";
+  for (int i = 0; i < 100; ++i) tasks += "echo next\n";
+  folder.write("tasks", tasks + "touch last; echo last\n");
+  // LeakSanitizer does not work under strace.
+  const auto result =
+      run(folder,
+          "ASAN_OPTIONS=detect_leaks=0 strace -fy -o calls -e trace=write,fdatasync -P $PWD/results -P $PWD/log "
+          "rpcenv driver --tasks tasks --local-executors 1 --cores 2 --joblog log > results");
+  ASSERT_EQ(result.status, 0) << result.errors;
+  bool is_synced = true;
+  int syncs = 0;
+  std::istringstream calls(folder.read("calls"));
+  for (std::string call; std::getline(calls, call);) {
+    if (has_all(call, {"write(1<"})) is_synced = false;
+    if (has_all(call, {"fdatasync(1<"})) is_synced = true, ++syncs;
+    EXPECT_TRUE(is_synced || !has_all(call, {"/log>"})) << call;
+  }
+  EXPECT_TRUE(syncs > 0 && syncs < 102) << syncs;
+  EXPECT_EQ(lines_of("log", 1).size(), 103);
+}
+
 }  // namespace
 }  // namespace test

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <array>
@@ -21,6 +22,8 @@ namespace {
 
 constexpr std::string_view header = "Seq\tHost\tStarttime\tJobRuntime\tSend\tReceive\tExitval\tSignal\tCommand";
 constexpr std::size_t max_line = max_command + 4096;
+// Tasks that are printed and not yet logged are printed again after a SIGKILL.
+constexpr std::chrono::milliseconds longest_batch(20);
 
 struct Entry {
   std::size_t seq;
@@ -51,6 +54,11 @@ std::optional<Entry> parse_entry(std::string_view line) {
   return seq && exit_value && signal ? std::optional(Entry{*seq, *exit_value, *signal, line}) : std::nullopt;
 }
 
+bool is_file(int descriptor) {
+  struct stat status {};
+  return ::fstat(descriptor, &status) == 0 && S_ISREG(status.st_mode);
+}
+
 // Without what editors add or take away.
 std::string_view trimmed(std::string_view line) {
   if (line.starts_with(byte_order_mark)) line.remove_prefix(byte_order_mark.size());
@@ -72,7 +80,7 @@ std::pair<int, int> columns_for(std::string_view failure) {
 }  // namespace
 
 JobLog::JobLog(const std::string& path, bool is_resumed, const std::vector<Task>& tasks)
-    : name_("the job log " + path), tasks_(tasks), states_(tasks.size()) {
+    : name_("the job log " + path), tasks_(tasks), states_(tasks.size()), has_output_file_(is_file(STDOUT_FILENO)) {
   const auto status = std::filesystem::status(path);
   if (exists(status) && !is_regular_file(status)) throw std::runtime_error(name_ + " is not a regular file");
   const int opened = ::open(path.c_str(), O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC | (is_resumed ? 0 : O_EXCL), 0666);
@@ -142,16 +150,30 @@ void JobLog::take_line(std::string_view line, std::size_t number) {
   state = std::max(state, entry->exit_value == 0 && entry->signal == 0 ? State::succeeded : State::failed);
 }
 
-void JobLog::append(const Attempt& attempt) const {
+void JobLog::append(const Attempt& attempt) {
   using Seconds = std::chrono::duration<double>;
   std::size_t received = 0;
   for (const Attempt::Piece& piece : attempt.output) received += piece.extent.size;
   const auto [exit_value, signal] = columns_for(attempt.failure);
-  write_all(file_,
-            fmt::format("{}\t{}\t{:.3f}\t{:10.3f}\t0\t{}\t{}\t{}\t{}\n", attempt.task + 1, printable(attempt.executor),
-                        Seconds(attempt.start_time.time_since_epoch()).count(), Seconds(attempt.runtime).count(),
-                        received, exit_value, signal, tasks_[attempt.task].command),
-            name_);
+  const auto now = std::chrono::steady_clock::now();
+  std::unique_lock lock(mutex_);
+  if (unwritten_.empty()) unwritten_since_ = now;
+  unwritten_ +=
+      fmt::format("{}\t{}\t{:.3f}\t{:10.3f}\t0\t{}\t{}\t{}\t{}\n", attempt.task + 1, printable(attempt.executor),
+                  Seconds(attempt.start_time.time_since_epoch()).count(), Seconds(attempt.runtime).count(), received,
+                  exit_value, signal, tasks_[attempt.task].command);
+  if (has_output_file_ && now - unwritten_since_ < longest_batch) return;
+  lock.unlock();
+  commit();
+}
+
+void JobLog::commit() {
+  const std::lock_guard lock(mutex_);
+  const std::string lines = std::exchange(unwritten_, {});
+  if (lines.empty()) return;
+  // Some file systems cannot sync, and their logs are still of use.
+  if (has_output_file_ && ::fdatasync(STDOUT_FILENO) != 0 && errno != EINVAL) throw_errno("write to standard output");
+  write_all(file_, lines, name_);
 }
 
 }  // namespace program

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
+#include <mutex>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -21,8 +23,12 @@ class JobLog {
 
   /// What earlier runs have logged of `task`. One success outweighs any failures.
   State state_of(std::size_t task) const { return states_[task]; }
-  /// Throws `std::system_error`.
-  void append(const Attempt& attempt) const;
+  /// Once its output is written. If that has gone to a file, its line waits for `commit`, or for others to join it.
+  /// Any thread may call these two, and they throw `std::system_error`.
+  void append(const Attempt& attempt);
+  /// Syncs standard output and then writes the lines that wait, so that after a power cut the log names no task whose
+  /// output is gone.
+  void commit();
 
  private:
   void read();
@@ -34,6 +40,11 @@ class JobLog {
   std::vector<State> states_;
   Descriptor file_;
   bool has_header_ = false;
+
+  const bool has_output_file_;
+  std::mutex mutex_;
+  std::string unwritten_;
+  std::chrono::steady_clock::time_point unwritten_since_;
 };
 
 }  // namespace program

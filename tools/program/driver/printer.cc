@@ -16,8 +16,7 @@ constexpr std::size_t write_size = std::size_t{32} << 10U;
 
 }  // namespace
 
-Printer::Printer(const Job& job, Order order, Spool& spool, const JobLog* log, Console& console,
-                 ExitWaiter& exit_waiter)
+Printer::Printer(const Job& job, Order order, Spool& spool, JobLog* log, Console& console, ExitWaiter& exit_waiter)
     : job_(job), order_(order), spool_(spool), log_(log), console_(console), exit_waiter_(exit_waiter), thread_([this] {
         std::string error;
         try {
@@ -25,6 +24,7 @@ Printer::Printer(const Job& job, Order order, Spool& spool, const JobLog* log, C
         } catch (const std::exception& thrown) {
           error = with_limit_named(thrown.what());
         }
+        if (std::string fault = commit_log(); error.empty()) error = std::move(fault);
         exit_waiter_.decide(error.empty() ? 0 : 1, error);
         const std::lock_guard lock(mutex_);
         error_ = std::move(error);
@@ -65,9 +65,10 @@ std::size_t Printer::waiting_results() const {
 }
 
 Printer::Remains Printer::abandon() {
-  const std::lock_guard lock(mutex_);
   is_abandoned_ = true;
-  Remains remains{discarded_ + waiting_.size(), {}, error_};
+  const std::string fault = commit_log();
+  const std::lock_guard lock(mutex_);
+  Remains remains{discarded_ + waiting_.size(), {}, error_.empty() ? fault : error_};
   for (const auto& [turn, result] : waiting_) {
     if (!result.failure.empty()) remains.complaints.push_back(complaint_about(result));
   }
@@ -77,7 +78,13 @@ Printer::Remains Printer::abandon() {
 void Printer::run() {
   std::unique_lock lock(mutex_);
   while (next_turn_ < job_.to_run.size()) {
-    changed_.wait(lock, [this] { return is_closed_ || waiting_.contains(next_turn_); });
+    const auto has_next = [this] { return is_closed_ || waiting_.contains(next_turn_); };
+    if (log_ != nullptr && !has_next()) {
+      lock.unlock();
+      log_->commit();
+      lock.lock();
+    }
+    changed_.wait(lock, has_next);
     if (waiting_.empty() || is_abandoned_) return;
     const auto first = waiting_.begin();
     const bool is_its_turn = first->first == next_turn_;
@@ -89,6 +96,13 @@ void Printer::run() {
     next_turn_ += is_its_turn ? 1 : 0;
     discarded_ += is_discarded ? 1 : 0;
   }
+}
+
+std::string Printer::commit_log() const try {
+  if (log_ != nullptr) log_->commit();
+  return {};
+} catch (const std::exception& error) {
+  return with_limit_named(error.what());
 }
 
 // Of a result that is discarded, only a failure is told, with its standard error.

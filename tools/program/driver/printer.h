@@ -24,7 +24,7 @@ class Printer {
   enum class Order : std::uint8_t { of_tasks, of_ends };
 
   /// `log` may be null.
-  Printer(const Job& job, Order order, Spool& spool, const JobLog* log, Console& console, ExitWaiter& exit_waiter);
+  Printer(const Job& job, Order order, Spool& spool, JobLog* log, Console& console, ExitWaiter& exit_waiter);
   Printer(const Printer&) = delete;
   Printer& operator=(const Printer&) = delete;
   ~Printer();
@@ -50,13 +50,15 @@ class Printer {
 
  private:
   void run();
+  /// Returns what went wrong, if anything did.
+  std::string commit_log() const;
   void print(const Attempt& result, bool is_discarded);
   std::string complaint_about(const Attempt& result) const;
 
   const Job& job_;
   const Order order_;
   Spool& spool_;
-  const JobLog* const log_;
+  JobLog* const log_;
   Console& console_;
   ExitWaiter& exit_waiter_;
   std::atomic<bool> is_abandoned_ = false;
