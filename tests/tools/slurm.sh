@@ -28,7 +28,7 @@ cat >"$SLURM_CONF" <<END
 ClusterName=test
 SlurmctldHost=localhost(127.0.0.1)
 SlurmUser=root
-AuthInfo=socket=$PWD/munge.sock
+AuthInfo=socket=$PWD/munge.sock,cred_expire=5
 StateSaveLocation=$PWD/state
 SlurmdSpoolDir=$PWD/%n
 SlurmctldPidFile=$PWD/controller.pid
@@ -63,7 +63,7 @@ for task in 1 2; do
   echo "echo \$SLURMD_NODENAME >> nodes; until [ \$(wc -l < nodes) = 2 ]; do sleep 0.1; done; echo $task \$RPCENV_SECRET"
 done >tasks
 for export in ALL NONE; do
-  rm -f nodes
+  rm -f nodes job.out
   timeout 120 sbatch --quiet --wait --export=$export --nodes 2 --output job.out --error job.log "$script" --tasks tasks >/dev/null ||
     fail "the job failed with --export=$export"
   [[ $(xargs <job.out) == '1 2' && $(sort nodes | xargs) == 'n1 n2' ]] || fail 'the output is wrong'
@@ -79,4 +79,36 @@ scancel "$job"
 await job_has_gone
 for process in $(<pids); do await has_ended "$process"; done
 await nodes_are_idle
+state_is() { scontrol show job "$job" | grep -q "JobState=$1"; }
+submit() {
+  rm -f job.out begun go
+  job=$(sbatch --parsable --nodes 2 --output job.out --error job.log "$script" --tasks tasks)
+}
+expect_all_results() {
+  await state_is COMPLETED
+  [[ $(sort -n job.out | xargs) == '1 2 3 4 5 6' ]] || fail "after $1 the output is: $(xargs <job.out)"
+}
+
+# Tasks 2 to 4 end behind the first, so only a driver that is let finish prints them before the requeue.
+for task in {1..6}; do
+  ((task == 1 || task > 4)) && printf 'echo >> begun; until [ -e go ]; do sleep 0.1; done; '
+  echo "echo $task"
+done >tasks
+submit
+await has_lines begun 2
+scontrol requeue "$job"
+await state_is PENDING
+[[ $(xargs <job.out) == '2 3 4' ]] || fail "the driver has not printed its results on SIGTERM: $(xargs <job.out)"
+touch go
+scontrol update JobId="$job" StartTime=now
+expect_all_results 'a requeue'
+[[ ! -e rpcenv-$job.joblog ]] || fail 'the job has left its log behind'
+await nodes_are_idle
+
+submit
+await has_lines begun 2
+scontrol update NodeName=n2 State=DOWN Reason=test
+touch go
+expect_all_results 'the failure of a node'
+scontrol show job "$job" | grep -q Restarts=0 || fail 'the failure of a node has restarted the job'
 echo 'slurm: ok' >&2
