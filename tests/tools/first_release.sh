@@ -23,7 +23,9 @@ printf '%s\n' 'cksum < "$RPCENV_FILES/shipped"' 'seq 500000' 'echo last' >tasks
 # job DRIVER EXECUTOR
 job() {
   rm -f url
-  start driver "$1" driver --tasks tasks --files shipped --address-file url
+  local shell=()
+  [[ $1 != ./new-* ]] || shell=(--shell sh)
+  start driver "$1" driver --tasks tasks --files shipped --address-file url "${shell[@]}"
   local driver=$!
   await test -e url
   for command in ping ls stats; do quietly "$2" $command "$(<url)"; done
@@ -33,8 +35,12 @@ job() {
   cmp driver.out expected || fail "$1 gives the wrong output with the executor $2"
 }
 printf 'a secret with a \0 in it\n' >secret
-job "$old" "$new"
-job "$new" "$old"
+# Release 0.1.0 has no secret of its user's, and knows no other shell than sh.
+# shellcheck disable=SC2016 # The wrapper expands it.
+printf '#!/bin/sh\nexec "%s" "$@" --insecure\n' "$new" >new-open
+chmod +x new-open
+job "$old" ./new-open
+job ./new-open "$old"
 for release in old new; do
   # shellcheck disable=SC2016 # The wrapper expands it.
   printf '#!/bin/sh\nexec "%s" "$@" --conf spark.authenticate.secret.file=secret\n' "${!release}" >$release-secured
@@ -48,7 +54,7 @@ job ./new-secured ./old-secured
 echo 'echo "$RPCENV_TASK"' >numbered
 for shell in sh bash; do
   rm url
-  start "$shell" "$new" driver --tasks numbered --shell $shell --address-file url
+  start "$shell" ./new-open driver --tasks numbered --shell $shell --address-file url
   await test -e url
   "$old" executor --driver "$(<url)" 2>executor.log || true
 done
