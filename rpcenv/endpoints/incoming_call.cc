@@ -103,7 +103,7 @@ void IncomingCall::answer(BodyPtr reply) {
   endpoint_->host().state.check_not_inherited();
   if (const auto fault = link_->check_size("reply", reply->size())) reply = encode_failure(*fault);
   if (!begin_answer(*reply)) return;
-  if (stream_) return stream_->answer(std::move(reply));
+  if (stream_) return stream_->answer(std::move(reply), mode_.load(std::memory_order_relaxed));
   const BodyPtr shown = reception_ ? reply : nullptr;
   const BodyPtr failure =
       link_->reply(id_, std::move(reply), HandlerScope::take_flush(), mode_.load(std::memory_order_relaxed));
@@ -126,8 +126,11 @@ bool IncomingCall::answer_when_room(const BodyPtr& reply, CallId ticket) {
     fail(*fault);
     throw RpcError(*fault);
   }
-  if (stream_) answer(reply);  // It follows the items, which have waited for room.
   if (!begin_answer(*reply)) return false;
+  if (stream_) {
+    stream_->answer(reply, ReplyMode::assured);  // It follows the items, which have waited for room.
+    return false;
+  }
   link_->reply_when_room(id_, reply, ticket, HandlerScope::take_flush());
   if (reception_) tell_interceptors(reply);
   end_wait();

@@ -51,7 +51,7 @@ class IncomingCall final : public AcceptedWork::OpenCall {
   void answer(BodyPtr reply);
   void fail(const RpcError& error);
 
-  /// Starts a reply that waits for room. False if the ask has its answer already.
+  /// Starts a reply that waits for room. False if there is nothing to wait for.
   bool answer_when_room(const BodyPtr& reply, CallId ticket);
   /// Puts `reply`, which does not wait, in the place of that one. False if that no longer waits.
   bool replace_answer(BodyPtr reply);

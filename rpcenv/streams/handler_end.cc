@@ -27,24 +27,24 @@ void HandlerEnd::accept(std::shared_ptr<AcceptedWork> work, bool is_progress) {
   });
 }
 
-void HandlerEnd::answer(BodyPtr reply) {
+void HandlerEnd::answer(BodyPtr reply, ReplyMode mode) {
   cancellation_->dismiss();
   reader.end(describe({ErrorCode::cancelled, "it has been answered", Ran::yes}), Items::dropped);
-  answer_after_items(std::move(reply));
+  answer_after_items(std::move(reply), mode);
 }
 
 // Only the first call counts, and one with no reply comes after the writer has failed.
-void HandlerEnd::answer_after_items(BodyPtr reply) {
-  writer.finish([self = share(), reply = std::move(reply)](const std::optional<RpcError>& error) {
+void HandlerEnd::answer_after_items(BodyPtr reply, ReplyMode mode) {
+  writer.finish([self = share(), reply = std::move(reply), mode](const std::optional<RpcError>& error) {
     persist([&] {
-      self->send_answer(error ? encode_failure({error->code(), std::string(error->reason()), Ran::yes}) : reply);
+      self->send_answer(error ? encode_failure({error->code(), std::string(error->reason()), Ran::yes}) : reply, mode);
     });
   });
 }
 
-void HandlerEnd::send_answer(BodyPtr reply) {
+void HandlerEnd::send_answer(BodyPtr reply, ReplyMode mode) {
   close();
-  link_->reply(call_, reply, Flush::posted, ReplyMode::assured);
+  if (BodyPtr failure = link_->reply(call_, reply, Flush::posted, mode)) reply = std::move(failure);
   is_answered_ = true;
   work_->close(number_);
   if (!interception_) return;

@@ -20,18 +20,18 @@ class HandlerEnd final : public StreamEnd, public AcceptedWork::OpenCall {
   /// Until its answer it is a piece of `work`. Throws why it cannot be accepted.
   void accept(std::shared_ptr<AcceptedWork> work, bool is_progress);
   /// `reply` may be a failure.
-  void answer(BodyPtr reply);
+  void answer(BodyPtr reply, ReplyMode mode);
   /// It fires when the stream is aborted, for any reason.
   std::shared_ptr<Cancellation> cancellation() { return cancellation_; }
 
  private:
   std::shared_ptr<HandlerEnd> share() { return std::static_pointer_cast<HandlerEnd>(shared_from_this()); }
-  void answer_after_items(BodyPtr reply);
-  void send_answer(BodyPtr reply);
+  void answer_after_items(BodyPtr reply, ReplyMode mode);
+  void send_answer(BodyPtr reply, ReplyMode mode);
 
   RpcError describe(const RpcError& why) const override;
   void before_abort() override { cancellation_->fire(); }
-  void on_aborted() override { answer_after_items(nullptr); }
+  void on_aborted() override { answer_after_items(nullptr, ReplyMode::assured); }
   void on_given_up() override;
 
   const std::shared_ptr<Link> link_;

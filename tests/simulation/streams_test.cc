@@ -231,6 +231,25 @@ TEST_F(Streams, AWriterQueuesNoMoreThanItsOwnLimitWhateverCreditItGets) {
   }
 }
 
+TEST_F(Streams, TheirRepliesAreBoundedAsThoseOfAsksAre) {
+  for (const bool has_unsent_item : {false, true}) {
+    RpcEnv& modest = cluster.start({.max_replies_size = mib});
+    const StreamService source(modest);
+    std::vector<rpcenv::RpcStream<Bytes>> streams(40);
+    for (auto& stream : streams) stream = pass_to(client, source.own).open_stream(bytes("drive"));
+    cluster.run_for(1s);
+    cluster.set_link(modest, client, {1ms, 10 * mib});
+    for (const StreamCall& call : source.streamer->kept.next(40)) {
+      if (has_unsent_item) call.write_sync(std::string(15'000, 'x'));
+      call.reply(std::string(mib, 'x'));
+    }
+    const auto is_refused = [](const auto& stream) {
+      return error_of([&] { stream.finish_sync(); }).code() == ErrorCode::overloaded;
+    };
+    EXPECT_GE(std::ranges::count_if(streams, is_refused), 20) << has_unsent_item;
+  }
+}
+
 class Echo : public Simulated {
  protected:
   Echo() {

@@ -106,6 +106,7 @@ bool Intake::handle(const Frame& frame) {
                  [&](const frames::Cancel& cancel) {
                    note_arrivals();
                    outbox_.cancel(cancel.call);
+                   items_.erase({cancel.call, true});
                  },
                  [&](const frames::Want& want) {
                    const TransportOptions& options = context_.options;

@@ -13,16 +13,19 @@ void ItemQueue::add(StreamEndId from, BodyPtr item) {
   unsent_.add(cost);
 }
 
-bool ItemQueue::follow_with(const frames::Stream& signal) {
-  const auto line = lines_.find(signal.from);
-  if (line != lines_.end()) line->second.entries.emplace_back(signal);
-  return line != lines_.end();
+BodyPtr ItemQueue::follow_with(CallId call, BodyPtr reply, ReplyMode mode) {
+  BodyPtr failure = mode == ReplyMode::droppable
+                        ? replies_.failure_past_limit(*reply, reply_bytes_ + replies_.unsent_bytes())
+                        : nullptr;
+  if (failure) reply = failure;
+  lines_.at({call, false}).entries.emplace_back(Reply{reply});
+  reply_bytes_ += reply->size();
+  return failure;
 }
 
-bool ItemQueue::follow_with(CallId call, const BodyPtr& reply) {
-  const auto line = lines_.find({call, false});
-  if (line != lines_.end()) line->second.entries.emplace_back(Reply{reply});
-  return line != lines_.end();
+void ItemQueue::pass_on(CallId call, const Reply& reply) {
+  reply_bytes_ -= reply.body->size();
+  replies_.add(call, reply.body, ReplyMode::assured);
 }
 
 void ItemQueue::drop(StreamEndId from) {
@@ -31,7 +34,7 @@ void ItemQueue::drop(StreamEndId from) {
   if (line.mapped().written > 0) encode({frames::Stream{from, StreamSignal::abort}}, batch_);
   for (const auto& entry : line.mapped().entries) {
     if (const auto* item = std::get_if<BodyPtr>(&entry)) unsent_.remove(cost_of((*item)->size()));
-    if (const auto* failure = std::get_if<Reply>(&entry)) replies_.add(from.call, failure->body, ReplyMode::assured);
+    if (const auto* failure = std::get_if<Reply>(&entry)) pass_on(from.call, *failure);
   }
 }
 
@@ -48,7 +51,7 @@ void ItemQueue::write_turn() {
       unsent_.remove(cost_of((*item)->size()));
     }
     if (const auto* signal = std::get_if<frames::Stream>(&entry)) encode({*signal}, batch_);
-    if (auto* reply = std::get_if<Reply>(&entry)) replies_.add(from.call, std::move(reply->body), ReplyMode::assured);
+    if (const auto* reply = std::get_if<Reply>(&entry)) pass_on(from.call, *reply);
   }
   if (line.entries.empty()) lines_.erase(next);
 }

@@ -19,9 +19,10 @@ class ItemQueue {
       : batch_size_(batch_size), batch_(batch), replies_(replies), unsent_(unsent) {}
 
   void add(StreamEndId from, BodyPtr item);
-  /// Each returns false, and keeps nothing, if nothing of that stream is queued for it to follow.
-  bool follow_with(const frames::Stream& signal);
-  bool follow_with(CallId call, const BodyPtr& reply);
+  bool has(StreamEndId from) const { return lines_.contains(from); }
+  /// These are for a stream that it `has`. The second returns what `Link::reply` does.
+  void follow_with(const frames::Stream& signal) { lines_.at(signal.from).entries.emplace_back(signal); }
+  BodyPtr follow_with(CallId call, BodyPtr reply, ReplyMode mode);
   void drop(StreamEndId from);
   void clear() { lines_.clear(); }
 
@@ -38,6 +39,7 @@ class ItemQueue {
     std::size_t written = 0;  // Of the first, which is an item.
   };
 
+  void pass_on(CallId call, const Reply& reply);
   bool write_part(StreamEndId from, const BodyPtr& item, std::size_t& written);
 
   const std::size_t batch_size_;
@@ -46,6 +48,7 @@ class ItemQueue {
   StreamLimit& unsent_;
   std::map<StreamEndId, Line> lines_;
   StreamEndId last_turn_;
+  std::size_t reply_bytes_ = 0;
 };
 
 }  // namespace rpcenv

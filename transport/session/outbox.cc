@@ -128,7 +128,8 @@ Stage Outbox::withdraw(std::string_view name, CallId call) {
 
 BodyPtr Outbox::reply(CallId call, BodyPtr body, Flush flush, ReplyMode mode) {
   const Change change(*this, flush);
-  if (closed_ || (!items_.empty() && items_.follow_with(call, body))) return nullptr;
+  if (closed_) return nullptr;
+  if (items_.has({call, false})) return items_.follow_with(call, std::move(body), mode);
   return replies_.add(call, std::move(body), mode);
 }
 
@@ -159,7 +160,9 @@ void Outbox::send_item(StreamEndId from, BodyPtr item, Flush flush) {
 
 void Outbox::signal(const frames::Stream& signal) {
   const Change change(*this);
-  if (!closed_ && (signal.signal == StreamSignal::credit || !items_.follow_with(signal))) write_control({signal});
+  if (closed_) return;
+  signal.signal != StreamSignal::credit&& items_.has(signal.from) ? items_.follow_with(signal)
+                                                                  : write_control({signal});
 }
 
 void Outbox::drop_items(StreamEndId from) {

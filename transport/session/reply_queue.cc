@@ -62,19 +62,22 @@ ReplyQueue::Lane* ReplyQueue::begin_answer(CallId call) {
 BodyPtr ReplyQueue::add(CallId call, BodyPtr body, ReplyMode mode) {
   Lane* lane = begin_answer(call);
   if (lane == nullptr) return nullptr;
-  BodyPtr failure;
   if (body->size() > never_replaced && calls_.is_cancelled(call)) body = unwanted();
   const Size size = size_of(*body);
-  if (mode == ReplyMode::droppable && body->size() > never_replaced && is_past(*lane, size, overload_factor * limit_)) {
-    body = failure = encode_failure(
-        {ErrorCode::overloaded,
-         fmt::format("its env dropped the reply, as {} bytes of replies wait for the asker to read them, which is "
-                     "over {} times the limit (spark.rpc.replies.maxSize); reply with a token waits for room",
-                     bytes_[size], overload_factor),
-         Ran::yes});
-  }
-  enqueue(*lane, {call, std::move(body)}, mode);
+  const bool may_drop = mode == ReplyMode::droppable && lane->bytes[size] > 0;
+  BodyPtr failure = may_drop ? failure_past_limit(*body, bytes_[size]) : nullptr;
+  enqueue(*lane, {call, failure ? failure : std::move(body)}, mode);
   return failure;
+}
+
+BodyPtr ReplyQueue::failure_past_limit(const Body& reply, std::size_t unsent) const {
+  if (reply.size() <= never_replaced || unsent <= overload_factor * limit_) return nullptr;
+  return encode_failure(
+      {ErrorCode::overloaded,
+       fmt::format("its env dropped the reply, as {} bytes of replies wait for the asker to read them, which is "
+                   "over {} times the limit (spark.rpc.replies.maxSize); reply with a token waits for room",
+                   unsent, overload_factor),
+       Ran::yes});
 }
 
 void ReplyQueue::add_when_room(CallId call, BodyPtr body, CallId ticket) {

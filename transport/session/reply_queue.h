@@ -56,6 +56,10 @@ class ReplyQueue {
   bool withdraw(CallId call);
   bool hold(std::string_view name, const std::function<void()>& resume);
 
+  /// The failure that takes the place of a droppable `reply` while `unsent` bytes of replies wait, or null if it may
+  /// stay.
+  BodyPtr failure_past_limit(const Body& reply, std::size_t unsent) const;
+
   /// Any thread may call these two.
   bool any_cancelled() const { return calls_.any_cancelled(); }
   bool is_past_limit() const { return is_past_limit_.load(); }
