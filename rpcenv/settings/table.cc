@@ -50,7 +50,8 @@ std::vector<Setting> make_table() {
        "A peer that is silent this long is lost. Peers are asked to send a ping whenever they have sent nothing for a "
        "third of it."},
       {"spark.rpc.shutdownTimeout", duration(&C::shutdown_timeout, 0ms, century), "",
-       "How long a shutdown goes on sending what is queued. What is left then becomes dead letters."},
+       "How long a stop or a shutdown waits without progress: for accepted work to end, for peers to answer, and for "
+       "them to take what is queued. What it gives up becomes dead letters and failed asks."},
 
       {"spark.rpc.message.maxSize", integer(&C::max_message_size_mib, 1, 2047, "MiB"), "",
        "The largest request or reply. One past the limit of either end fails with `too_large`."},
@@ -76,7 +77,7 @@ std::vector<Setting> make_table() {
        "`overloaded`."},
       {"spark.rpc.streams.maxSize", size(&C::max_streams_size, least_bytes, most_bytes), "",
        "The bytes of unread items that the streams with one peer share, beyond 16 KiB for each. One stream gets at "
-       "most half, which bounds what it carries in a round trip."},
+       "most half, which bounds what it carries in a round trip. Unsent items have the same limit."},
       {"spark.rpc.io.maxHandshakes", integer(&C::max_handshakes, 1, most_int), "",
        "How many accepted connections may be in their handshake. Past it the oldest is closed."},
 
