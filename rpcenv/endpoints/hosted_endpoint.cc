@@ -290,10 +290,8 @@ void HostedEndpoint::run(Handler& handler, Arrival& request, Handling& handling,
   const bool is_one_way = request.call == 0;
   std::exception_ptr thrown;
   try {
-    // A one-way message is kept, to be a dead letter if its coroutine is abandoned.
-    Coroutine coroutine =
-        handler.handle(is_one_way ? request.body : std::move(request.body), sender,
-                       handling.reception ? handling.reception->headers : no_headers(), handling.call);
+    Coroutine coroutine = handler.handle(
+        request.body, sender, handling.reception ? handling.reception->headers : no_headers(), handling.call);
     if (coroutine.valid()) {
       const auto kept = std::make_shared<Handling>(
           Handling{handling.call, handling.reception, handling.is_progress, delay_stop(true, handling.is_progress)});

@@ -26,7 +26,8 @@ class Handler {
  public:
   virtual ~Handler() = default;
   /// `call` is null for a one-way message. The result is valid if the handler is a coroutine, which has not begun.
-  virtual Coroutine handle(BodyPtr message, const Peer& sender, const Headers& headers,
+  /// A one-way message is then left in `message`, to be a dead letter if that coroutine is abandoned.
+  virtual Coroutine handle(BodyPtr& message, const Peer& sender, const Headers& headers,
                            const std::shared_ptr<IncomingCall>& call) = 0;
   /// For a stream, the type of the items that it reads.
   virtual std::uint64_t input_type() const = 0;
@@ -73,30 +74,35 @@ class TypedHandler final : public Handler {
     return 0;
   }
 
-  Coroutine handle(BodyPtr body, const Peer& sender, const Headers& headers,
+  Coroutine handle(BodyPtr& body, const Peer& sender, const Headers& headers,
                    const std::shared_ptr<IncomingCall>& call) override {
-    Message<T> message(std::move(body));
     if constexpr (kind == HandlerKind::stream) {
       static_assert(std::invocable<Function&, Message<T>, RpcStreamContext<T>>,
                     "the handler of a stream takes (Message<T>, RpcStreamContext<T>)");
-      return call_handler(function_, std::move(message), RpcStreamContext<T>(call));
+      return call_handler(function_, Message<T>(std::move(body)), RpcStreamContext<T>(call));
     } else if constexpr (kind == HandlerKind::ask) {
       static_assert(std::invocable<Function&, Message<T>, RpcCallContext<T>>,
                     "the handler of an ask takes (Message<T>, RpcCallContext<T>)");
-      return call_handler(function_, std::move(message), RpcCallContext<T>(call));
+      return call_handler(function_, Message<T>(std::move(body)), RpcCallContext<T>(call));
     } else if constexpr (std::invocable<Function&, Message<T>, const Peer&>) {
-      return call_handler(function_, std::move(message), sender);
+      return call_one_way(body, sender);
     } else if constexpr (std::invocable<Function&, Message<T>>) {
-      return call_handler(function_, std::move(message));
+      return call_one_way(body);
     } else {
       static_assert(
           std::invocable<Function&, Message<T>, const Peer&, const Headers&>,
           "the handler of a one-way message takes (Message<T>), (Message<T>, Peer) or (Message<T>, Peer, Headers)");
-      return call_handler(function_, std::move(message), sender, headers);
+      return call_one_way(body, sender, headers);
     }
   }
 
  private:
+  template <typename... Rest>
+  Coroutine call_one_way(BodyPtr& body, const Rest&... rest) {
+    constexpr bool is_plain = std::is_void_v<std::invoke_result_t<Function&, Message<T>, const Rest&...>>;
+    return call_handler(function_, Message<T>(is_plain ? std::move(body) : body), rest...);
+  }
+
   Function function_;
 };
 
