@@ -20,7 +20,7 @@ void AcceptedWork::close(std::uint64_t number) {
 }
 
 bool AcceptedWork::begin_stop() {
-  if ((state_.fetch_or(stopping) & stopping) != 0) return false;
+  if (is_stopping_.exchange(true)) return false;
   tell_open_calls(&OpenCall::on_stopping);
   return true;
 }

@@ -54,7 +54,10 @@ class AcceptedWork {
   explicit AcceptedWork(Inbox& inbox) : inbox_(inbox) {}
 
   /// Counts requests that have arrived, and returns whether that was before the stop.
-  bool begin_many(std::size_t count) { return (state_.fetch_add(count + version_step) & stopping) == 0; }
+  bool begin_many(std::size_t count) {
+    state_ += count + version_step;
+    return !is_stopping();
+  }
   Piece begin(bool is_progress = false) {
     begin_many(1);
     return {*this, is_progress};
@@ -66,7 +69,7 @@ class AcceptedWork {
 
   /// False the second time.
   bool begin_stop();
-  bool is_stopping() const { return (state_.load() & stopping) != 0; }
+  bool is_stopping() const { return is_stopping_.load(); }
   /// Once the inbox takes no more requests.
   void close_inbox_when_done();
   /// The open calls no longer count. False the second time.
@@ -80,8 +83,7 @@ class AcceptedWork {
  private:
   // The parts of `state_`, from its lowest bits up.
   static constexpr std::uint64_t count_mask = UINT32_MAX;
-  static constexpr std::uint64_t stopping = count_mask + 1;
-  static constexpr std::uint64_t closing = stopping << 1U;
+  static constexpr std::uint64_t closing = count_mask + 1;
   static constexpr std::uint64_t version_step = closing << 1U;
 
   struct Entry {
@@ -96,9 +98,10 @@ class AcceptedWork {
   void tell_open_calls(void (OpenCall::*news)());
 
   Inbox& inbox_;
-  alignas(64) std::atomic<std::uint64_t> state_ = 0;
-  std::atomic<std::uint64_t> done_ = 0;
+  std::atomic<bool> is_stopping_ = false;
   std::atomic<bool> has_given_up_ = false;
+  alignas(64) std::atomic<std::uint64_t> state_ = 0;  // Every request writes it, so it lies apart from what they read.
+  std::atomic<std::uint64_t> done_ = 0;
 
   std::mutex mutex_;
   std::uint64_t last_number_ = 0;

@@ -24,7 +24,7 @@ struct CallRequest {
   Stream* opens = nullptr;                    ///< For a stream. The call's completion keeps it alive.
   std::shared_ptr<Envelope> envelope = {};    ///< `Caller::start` makes it, if the call needs one.
   std::optional<TimePoint> began = {};        ///< When its timeout began to run, if that is not now.
-  RequestContext context = {};                ///< `Caller::start` sets it.
+  bool is_accepted_work = false;              ///< See `RequestContext`. `Caller::start` sets it.
 };
 
 /// `kind` is a sleep or a tick, which lasts for the timeout of `length`.

@@ -25,10 +25,9 @@ void fail_in_child(CompletionPtr completion) {
 }
 
 // A call that is made within another works for that request, whichever thread makes it.
-RequestContext context_for(const AskOptions& options) {
-  RequestContext context = RequestContext::current();
-  if (const CallExtras* extras = CallExtras::of(options)) context.is_accepted_work |= !extras->cancellations.empty();
-  return context;
+bool is_accepted_work(const AskOptions& options) {
+  const CallExtras* extras = CallExtras::of(options);
+  return RequestContext::is_in_accepted_work() || (extras != nullptr && !extras->cancellations.empty());
 }
 
 // Why a call that would have until `deadline` must not start at `time`.
@@ -104,7 +103,7 @@ Outgoing Caller::one_way(const BodyPtr& body, BodyPtr headers, const AskOptions&
 
 // Sends to other envs go on until the flush, but one to this env is new work.
 bool Caller::refuses_send(const Route& route, const AskOptions& options) const {
-  return !state_.admits(context_for(options).is_accepted_work) && peers_.peer_of(route) == peers_.self();
+  return !state_.admits(is_accepted_work(options)) && peers_.peer_of(route) == peers_.self();
 }
 
 bool Caller::needs_envelope(const AskOptions& options) const {
@@ -135,12 +134,12 @@ void Caller::start(CallRequest request, CompletionPtr completion) {
 
 CallId Caller::start(CallRequest&& request, CompletionPtr completion, Flush flush) try {
   state_.check_not_inherited();
-  request.context = context_for(request.options);
-  if (!is_request(request.kind) || !needs_envelope(request.options))
-    return launch(request, std::move(completion), flush);
-  const auto envelope = request.envelope = std::make_shared<Envelope>(*this, request);
-  const CallId id = launch(request, with_envelope(std::move(completion), envelope), flush);
-  envelope->pass_cancellation_to(id);
+  request.is_accepted_work = is_accepted_work(request.options);
+  if (!needs_envelope(request.options)) return launch(request, std::move(completion), flush);
+  const auto envelope = request.envelope =
+      is_request(request.kind) ? std::make_shared<Envelope>(*this, request) : nullptr;
+  const CallId id = launch(request, with_context(std::move(completion), envelope), flush);
+  if (envelope) envelope->pass_cancellation_to(id);
   return id;
 } catch (...) {
   rethrow_as_rpc_error("start the call");
@@ -153,7 +152,7 @@ CallId Caller::start_step(CallRequest request, Continuation next) {
 
 CallId Caller::start_timer(Duration length, std::function<void()> ring) {
   CallRequest timer = timer_request(CallKind::sleep, length);
-  timer.context.is_accepted_work = true;
+  timer.is_accepted_work = true;
   return start_step(std::move(timer),
                     [ring = std::move(ring)](const std::exception_ptr& error, const BodyPtr& /*none*/) {
                       if (!error) ring();
@@ -172,15 +171,15 @@ CallId Caller::launch(CallRequest& request, CompletionPtr completion, Flush flus
   OutgoingCall call{request.kind,
                     request.options.timeout() ? TimeoutSource::options : TimeoutSource::setting,
                     false,
+                    request.is_accepted_work,
                     request.route,
                     request.reply_type,
                     std::move(completion),
-                    is_owned ? maker->delay_stop(request.context.is_accepted_work) : StopDelay(),
+                    is_owned ? maker->delay_stop(request.is_accepted_work) : StopDelay(),
                     began,
                     timeout,
                     request.procedure,
-                    request.opens,
-                    request.context};
+                    request.opens};
   TimePoint deadline = request.has_deadline ? after(began, timeout) : never;
   if (const TimePoint inherited = request.envelope ? request.envelope->deadline() : never; inherited < deadline) {
     deadline = inherited;
@@ -229,7 +228,7 @@ void Caller::hand_over(CallRequest& request, CallId id, TimePoint time, TimePoin
     return procedure->start(*this, std::move(request), id);
   }
   if (is_timer(request.kind)) {
-    const bool is_outside = !request.context.is_accepted_work && HandlerScope::endpoint() == nullptr;
+    const bool is_outside = !request.is_accepted_work && HandlerScope::endpoint() == nullptr;
     if (timers_have_ended_ || (is_outside && state_.is_stopping())) throw given_up(GiveUp::env_stopped, Ran::no);
     return;
   }
@@ -240,7 +239,7 @@ void Caller::hand_over(CallRequest& request, CallId id, TimePoint time, TimePoin
   }
   const bool is_send = request.kind == CallKind::send;
   // Looked at once the call is pending, so that either this or the shutdown fails it.
-  if (!state_.admits(request.context.is_accepted_work) && (!is_send || peers_.peer_of(*request.route) == peers_.self()))
+  if (!state_.admits(request.is_accepted_work) && (!is_send || peers_.peer_of(*request.route) == peers_.self()))
     throw given_up(GiveUp::env_stopped, Ran::no);
   peers_.send(request.route,
               {.body = std::move(request.body),
@@ -258,7 +257,7 @@ BodyPtr Caller::await(CallRequest request) try {
   const CallKind kind = request.kind;
   const RoutePtr route = request.route;
   check_may_block(kind, *route);
-  request.context = context_for(request.options);
+  request.is_accepted_work = is_accepted_work(request.options);
   const auto envelope = request.envelope =
       is_request(kind) && needs_envelope(request.options) ? std::make_shared<Envelope>(*this, request) : nullptr;
   const auto link = kind == CallKind::send ? nullptr : route->remembered();
@@ -371,14 +370,14 @@ void Caller::cancel(CallId call) {
 void Caller::fail_calls_of(const CallOwner& endpoint, Cancels which) {
   const auto ends_with_it = [which](const OutgoingCall& call) {
     return (call.owner || call.kind == CallKind::reply || call.kind == CallKind::stream) &&
-           (which == Cancels::all || !call.context.is_accepted_work);
+           (which == Cancels::all || !call.is_accepted_work);
   };
   give_up(pending_.find_group(endpoint.id(), ends_with_it), GiveUp::owner_stopped);
 }
 
 void Caller::fail_background_calls() {
   const auto ends_at_once = [self = peers_.self().id](const OutgoingCall& call) {
-    if (call.context.is_accepted_work) return false;
+    if (call.is_accepted_work) return false;
     return is_timer(call.kind) ? !call.owner : call.awaits_reply() && call.route->peer != self;
   };
   give_up(pending_.find_all(ends_at_once), GiveUp::env_stopped);

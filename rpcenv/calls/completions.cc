@@ -2,6 +2,7 @@
 
 #include <mutex>
 
+#include "rpcenv/calls/request_context.h"
 #include "rpcenv/calls/work_message.h"
 #include "serialization/base/mutex.h"
 
@@ -47,7 +48,7 @@ void Completions::Batch::complete(OutgoingCall&& call, std::exception_ptr error,
   auto finish = [call = std::move(call), error = std::move(error), reply = std::move(reply)]() mutable {
     if (reply) error = check_reply(call.kind, *call.route, *reply);
     if (error) reply.reset();
-    const ContextScope scope(std::move(call.context));
+    const ContextScope scope({.is_accepted_work = call.is_accepted_work});
     call.completion->invoke(std::move(error), std::move(reply));
   };
   if (completion.place == Completion::Place::own_executor) {

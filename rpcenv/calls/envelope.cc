@@ -15,21 +15,23 @@ InterceptedCall::Kind public_kind(CallKind kind) {
   return kind == CallKind::stream ? InterceptedCall::Kind::stream : InterceptedCall::Kind::ask;
 }
 
-class CompletionInEnvelope final : public Completion {
+class CompletionInContext final : public Completion {
  public:
-  CompletionInEnvelope(CompletionPtr inner, std::shared_ptr<Envelope> envelope)
+  CompletionInContext(CompletionPtr inner, std::shared_ptr<Envelope> envelope)
       : Completion(inner->place), inner_(std::move(inner)), envelope_(std::move(envelope)) {
     canceller = inner_->canceller;
+    if (place != Place::at_once) trace_ = RequestContext::current().trace;
   }
 
   void invoke(std::exception_ptr error, BodyPtr reply) override {
-    if (envelope_->interception().awaits_outcome()) {
+    if (envelope_ && envelope_->interception().awaits_outcome()) {
       Interception& interception = envelope_->interception();
       persist([&] {
         place == Place::at_once ? interception.end_elsewhere(error_in(error), reply)
                                 : interception.end(error_in(error), reply);
       });
     }
+    const ContextScope scope({std::move(trace_), RequestContext::is_in_accepted_work()});
     inner_->invoke(std::move(error), std::move(reply));
   }
   void post(WorkPtr work) override { inner_->post(std::move(work)); }
@@ -38,6 +40,7 @@ class CompletionInEnvelope final : public Completion {
  private:
   const CompletionPtr inner_;
   const std::shared_ptr<Envelope> envelope_;
+  Trace trace_;
 };
 
 }  // namespace
@@ -85,8 +88,8 @@ bool Envelope::is_cancelled() const {
   return std::ranges::any_of(cancellations_, [](const auto& entry) { return entry.first->has_fired(); });
 }
 
-CompletionPtr with_envelope(CompletionPtr completion, std::shared_ptr<Envelope> envelope) {
-  return std::make_unique<CompletionInEnvelope>(std::move(completion), std::move(envelope));
+CompletionPtr with_context(CompletionPtr completion, std::shared_ptr<Envelope> envelope) {
+  return std::make_unique<CompletionInContext>(std::move(completion), std::move(envelope));
 }
 
 std::optional<RpcError> error_in(const std::exception_ptr& error) {

@@ -46,8 +46,8 @@ class Envelope {
   std::vector<std::pair<std::shared_ptr<Cancellation>, std::uint64_t>> cancellations_;  // With our listener's number.
 };
 
-/// `completion`, but it first tells the interceptors of `envelope`.
-CompletionPtr with_envelope(CompletionPtr completion, std::shared_ptr<Envelope> envelope);
+/// `completion`, but it first tells the interceptors of `envelope`, which may be null, and runs in the present trace.
+CompletionPtr with_context(CompletionPtr completion, std::shared_ptr<Envelope> envelope);
 
 /// Absent if `error` is null.
 std::optional<RpcError> error_in(const std::exception_ptr& error);

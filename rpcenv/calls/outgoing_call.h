@@ -9,7 +9,6 @@
 
 #include "rpcenv/calls/call_owner.h"
 #include "rpcenv/calls/pending_calls.h"
-#include "rpcenv/calls/request_context.h"
 #include "transport/peers/peer_table.h"
 
 namespace rpcenv::detail {
@@ -37,6 +36,7 @@ struct OutgoingCall {
   CallKind kind;
   TimeoutSource timeout_source;
   bool has_deadline;
+  bool is_accepted_work;
   RoutePtr route;            ///< For a reply, a `ReplyRoute`.
   std::uint64_t reply_type;  ///< 0 for any.
   CompletionPtr completion;
@@ -46,7 +46,6 @@ struct OutgoingCall {
   Duration timeout;
   std::shared_ptr<Procedure> procedure;
   Stream* opens;
-  RequestContext context;
 };
 
 /// The route of a reply that waits for room, back to the env that asked.

@@ -14,6 +14,7 @@ using Trace = std::shared_ptr<const Headers>;
 struct RequestContext {
   /// That of the code that this thread is running.
   static RequestContext current() { return current_ == nullptr ? RequestContext() : *current_; }
+  static bool is_in_accepted_work() { return current_ != nullptr && current_->is_accepted_work; }
   static const Headers* current_trace() { return current_ == nullptr ? nullptr : current_->trace.get(); }
 
   Trace trace = {};

@@ -35,7 +35,7 @@ CallId Sequence::take_step(const std::shared_ptr<Caller>& through, CallRequest r
     next(failure_of(request.kind, *request.route, given_up(*cause, Ran::no)), nullptr);
     return 0;
   }
-  request.context = request_.context;
+  request.is_accepted_work = request_.is_accepted_work;
   const std::uint64_t number = ++last_number_;
   steps_.emplace(number, Step{through});
   lock.unlock();

@@ -41,13 +41,16 @@ HandlerKind kind_of(const Arrival& request) {
 
 }  // namespace
 
-/// What a handler needs of its request until it ends. The members after `is_progress` are only for a coroutine.
+/// What a handler needs of its request until it ends.
 struct HostedEndpoint::Handling {
   std::shared_ptr<IncomingCall> call;
   std::shared_ptr<Reception> reception;
   bool is_progress;
+};
 
-  StopDelay delay = {};
+/// The same for a coroutine.
+struct HostedEndpoint::Suspended : Handling {
+  StopDelay delay;
   Arrival request = {};  // Its receipt ends before the delay, since the refund may bring the next request.
   std::unique_ptr<HandlerMeter::Call> one_way = {};  // An ask's is in its `IncomingCall`.
 };
@@ -264,9 +267,11 @@ void HostedEndpoint::handle(Arrival& request, TimePoint arrived, bool is_progres
   activity.rename(handler_name.c_str());
   Link& link = request.receipt.link();
   const HandlerMeter::Turn turn = handler->meter->begin_turn(arrived, activity.began());
-  const auto call = request.call == 0 ? nullptr
-                                      : std::make_shared<IncomingCall>(share(), link, request.call, request.deadline,
-                                                                       reception, turn);
+  const Handling handling{request.call == 0 ? nullptr
+                                            : std::make_shared<IncomingCall>(share(), link, request.call,
+                                                                             request.deadline, reception, turn),
+                          reception, is_progress};
+  const std::shared_ptr<IncomingCall>& call = handling.call;
   // A deadline that is far off needs no look at the exact clock.
   const bool may_have_expired = request.deadline - activity.began() < std::chrono::seconds(1);
   if (call && (may_have_expired ? call->is_cancelled() : link.is_cancelled(request.call)))
@@ -278,14 +283,13 @@ void HostedEndpoint::handle(Arrival& request, TimePoint arrived, bool is_progres
   // The hold on a peer's asks, and the number of threads, bound the replies that handlers make before they return.
   if (call && asks_are_held_) call->set_mode(ReplyMode::assured);
   const ContextScope scope({reception ? reception->trace : nullptr, true});
-  Handling handling{call, std::move(reception), is_progress};
   run(*handler, request, handling, turn);
   if (!call) return;
   call->set_mode(ReplyMode::droppable);
   call->outlive_handler();
 }
 
-void HostedEndpoint::run(Handler& handler, Arrival& request, Handling& handling, const HandlerMeter::Turn& turn) {
+void HostedEndpoint::run(Handler& handler, Arrival& request, const Handling& handling, const HandlerMeter::Turn& turn) {
   const Peer& sender = request.receipt.link().peer();
   const bool is_one_way = request.call == 0;
   std::exception_ptr thrown;
@@ -293,8 +297,7 @@ void HostedEndpoint::run(Handler& handler, Arrival& request, Handling& handling,
     Coroutine coroutine = handler.handle(
         request.body, sender, handling.reception ? handling.reception->headers : no_headers(), handling.call);
     if (coroutine.valid()) {
-      const auto kept = std::make_shared<Handling>(
-          Handling{handling.call, handling.reception, handling.is_progress, delay_stop(true, handling.is_progress)});
+      const auto kept = std::make_shared<Suspended>(Suspended{handling, delay_stop(true, handling.is_progress)});
       if (is_one_way) (kept->one_way = std::make_unique<HandlerMeter::Call>(turn, sender))->open();
       // A stream may last for days, so a small request counts as a part of it, and not against the inbox.
       if (!request.opens_stream || request.receipt.cost() > stream_window) kept->request = std::move(request);
@@ -320,7 +323,7 @@ void HostedEndpoint::on_handler_end(const std::exception_ptr& thrown, const Hand
   if (is_fault) report(thrown);
 }
 
-void HostedEndpoint::on_coroutine_end(const std::exception_ptr& thrown, Handling& handling) {
+void HostedEndpoint::on_coroutine_end(const std::exception_ptr& thrown, Suspended& handling) {
   if (handling.one_way) handling.one_way->end(thrown != nullptr);
   if (!thrown || !is_cancellation(thrown) || !work().is_stopping()) return on_handler_end(thrown, handling);
   const RpcError stopped(ErrorCode::endpoint_stopped, "the endpoint stopped in the middle of it", Ran::yes);

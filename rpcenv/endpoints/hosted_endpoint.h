@@ -99,15 +99,16 @@ class HostedEndpoint final : public CallOwner {
  private:
   enum class Phase : std::uint8_t { made, registered, starting, started };
   struct Handling;
+  struct Suspended;
 
   std::shared_ptr<HostedEndpoint> share() { return {shared_from_this(), this}; }
   HandlerTable& handlers_of(HandlerKind kind) { return handlers_[static_cast<std::size_t>(kind)]; }
   Handler* admit(Arrival& request, TimePoint arrived, std::shared_ptr<Reception>& reception);
   RpcError no_handler(const Arrival& request);
   std::optional<RpcError> refusal_while_stopping(const Arrival& request);
-  void run(Handler& handler, Arrival& request, Handling& handling, const HandlerMeter::Turn& turn);
+  void run(Handler& handler, Arrival& request, const Handling& handling, const HandlerMeter::Turn& turn);
   void on_handler_end(const std::exception_ptr& thrown, const Handling& handling);
-  void on_coroutine_end(const std::exception_ptr& thrown, Handling& handling);
+  void on_coroutine_end(const std::exception_ptr& thrown, Suspended& handling);
   void call_on_stopping();
 
   void on_start() override;
