@@ -180,7 +180,7 @@ bool many_tasks() {
   Job small{};
   for (double& ratio : ratios) {
     small = run_true_tasks(folder, many);
-    ratio = small.seconds / time_of("xargs -d '\\n' -n 1 -P 2 sh -c < " + folder / "tasks");
+    ratio = small.seconds / time_of("xargs -d '\\n' -n 1 -P 2 bash -c < " + folder / "tasks");
   }
   const double ratio = percentile(ratios, 50);
   const bool is_quick =
