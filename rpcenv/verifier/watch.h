@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 
+#include "rpcenv/calls/call_request.h"
 #include "rpcenv/calls/ref_state.h"
 #include "rpcenv/endpoints/hosted_endpoint.h"
 
