@@ -14,8 +14,6 @@ constexpr frames::Close shutting_down{CloseReason::shutdown, {}};
 
 // A balancer or DNS may point an address elsewhere, so a route that led to this env dials again after this long.
 constexpr std::chrono::seconds self_memory(1);
-// Each search for expired sends goes through all that wait.
-constexpr std::chrono::milliseconds between_expiries(50);
 
 RpcError env_stopped() { return {ErrorCode::env_stopped, "this env has shut down"}; }
 RpcError peer_is_leaving() { return {ErrorCode::peer_stopped, "its env is shutting down"}; }
@@ -32,7 +30,7 @@ PeerTable::PeerTable(std::shared_ptr<TransportContext> context, PeerTableOwner& 
       dials_(*context_, owner),
       waiting_(
           *context_, [this](const Route& route, Outgoing& message) { return dispatch(route, message); },
-          [this] { owner_.wake_at(context_->now()); }) {
+          [this](TimePoint time) { owner_.wake_at(time); }) {
   if (const auto& address = self_.address()) dialled_.emplace(*address, self_.id);
 }
 
@@ -62,7 +60,6 @@ bool PeerTable::find_link_and_send(const RoutePtr& route, Outgoing message) {
       (route->address && waiting_.has(*route->address))) {
     if (route->address) forget_routes(*route->address);
     forget_routes(route->peer);
-    if (message.call == 0) expire_sends_at(message.deadline);
     return waiting_.add(route, message);
   }
   if (!route->found_self_at) remember(*route, link);
@@ -280,26 +277,9 @@ void PeerTable::fail_dial(const RpcAddress& address, const RpcError& why) {
   waiting_.advance(address);
 }
 
-void PeerTable::expire_sends_at(TimePoint time) {
-  if (time < next_expiry_) owner_.wake_at(next_expiry_ = time);
-}
-
-void PeerTable::expire_sends() {
-  const TimePoint time = context_->now();
-  TimePoint next = std::exchange(next_expiry_, never);
-  if (next > time) return expire_sends_at(next);
-  next = never;
-  const auto has_expired = [&](const Route& /*route*/, const Outgoing& message) {
-    if (message.call == 0 && message.deadline > time) next = std::min(next, message.deadline);
-    return message.call == 0 && message.deadline <= time;
-  };
-  waiting_.evict_all(has_expired, {ErrorCode::timeout, "there was no connection within the timeout of the send"});
-  expire_sends_at(std::max(next, time + between_expiries));
-}
-
 void PeerTable::tick() {
   const std::lock_guard lock(mutex_);
-  expire_sends();
+  waiting_.expire_sends();
   for (const RpcAddress& address : dials_.take_due()) waiting_.advance(address);
   waiting_.work();
   if (!leftovers_.empty()) {

@@ -117,8 +117,6 @@ class PeerTable final : public SessionOwner {
   void forget_routes(PeerId peer);
   bool dispatch(const Route& route, Outgoing& message);
   void fail_dial(const RpcAddress& address, const RpcError& why);
-  void expire_sends_at(TimePoint time);
-  void expire_sends();
   void send_join(Entry& entry);
   bool refuse_impostor(Session& session, const Peer& peer);
   void send_disconnect_notice(Session& session);
@@ -152,7 +150,6 @@ class PeerTable final : public SessionOwner {
   PeerSeats seats_;
   DialSchedule dials_;
   WaitingRoom waiting_;
-  TimePoint next_expiry_ = never;   // Of the plain sends that wait there. Any other request has a call, which is timed.
   std::list<Leftovers> leftovers_;  // Those that one slice was not enough for.
 };
 

@@ -1,11 +1,15 @@
 #include "transport/peers/waiting_room.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "serialization/base/refusals.h"
 
 namespace rpcenv {
 namespace {
+
+// Each search for expired sends goes through all that wait.
+constexpr std::chrono::milliseconds between_expiries(50);
 
 template <typename Lines, typename Key, typename Entry>
 void leave(Lines& lines, const Key& key, Entry& entry) {
@@ -17,6 +21,7 @@ void leave(Lines& lines, const Key& key, Entry& entry) {
 }  // namespace
 
 bool WaitingRoom::add(const RoutePtr& route, Outgoing& message) {
+  if (message.call == 0) expire_sends_at(message.deadline);
   const std::size_t cost = message.cost();
   Outbox key{route->address, route->address ? PeerId{} : route->peer, route->lane};
   if (message.kind == Outgoing::Kind::send) {
@@ -65,6 +70,23 @@ void WaitingRoom::evict_all(const Select& select, const RpcError& why) {
   work();
 }
 
+void WaitingRoom::expire_sends_at(TimePoint time) {
+  if (time < next_expiry_) wake_at_(next_expiry_ = time);
+}
+
+void WaitingRoom::expire_sends() {
+  const TimePoint time = context_.now();
+  TimePoint next = std::exchange(next_expiry_, never);
+  if (next > time) return expire_sends_at(next);
+  next = never;
+  const auto has_expired = [&](const Route& /*route*/, const Outgoing& message) {
+    if (message.call == 0 && message.deadline > time) next = std::min(next, message.deadline);
+    return message.call == 0 && message.deadline <= time;
+  };
+  evict_all(has_expired, {ErrorCode::timeout, "there was no connection within the timeout of the send"});
+  expire_sends_at(std::max(next, time + between_expiries));
+}
+
 template <typename Entries>
 void WaitingRoom::mark_evicted_among(Entries& entries, const Select& select, const RpcError& why) {
   const auto eviction = std::make_shared<const RpcError>(why);
@@ -78,7 +100,7 @@ void WaitingRoom::mark_evicted_among(Entries& entries, const Select& select, con
 // Evictions come first, so no evicted request is ever dispatched.
 void WaitingRoom::work() {
   for (std::size_t left = slice_size; has_work(); --left) {
-    if (left == 0) return on_work_left_();
+    if (left == 0) return wake_at_(context_.now());
     if (!evicted_.empty()) {
       Entry& entry = evicted_.front();
       context_.give_up(entry.route->peer, entry.route->lane, std::move(entry.message), *entry.eviction);

@@ -26,9 +26,9 @@ class WaitingRoom {
   using Dispatch = std::function<bool(const Route&, Outgoing&)>;
   using Select = std::function<bool(const Route&, const Outgoing&)>;
 
-  /// `on_work_left` is called when a slice was not enough: see that `work` is called soon.
-  WaitingRoom(TransportContext& context, Dispatch dispatch, std::function<void()> on_work_left)
-      : context_(context), dispatch_(std::move(dispatch)), on_work_left_(std::move(on_work_left)) {}
+  /// `wake_at` must see that `expire_sends` and `work` are called at that time.
+  WaitingRoom(TransportContext& context, Dispatch dispatch, std::function<void(TimePoint)> wake_at)
+      : context_(context), dispatch_(std::move(dispatch)), wake_at_(std::move(wake_at)) {}
   WaitingRoom(const WaitingRoom&) = delete;
   WaitingRoom& operator=(const WaitingRoom&) = delete;
 
@@ -52,6 +52,8 @@ class WaitingRoom {
   /// These give up the requests that `select` picks: the first at the next `advance`.
   void mark_evicted(const RpcAddress& address, const Select& select, const RpcError& why);
   void evict_all(const Select& select, const RpcError& why);
+  /// Gives up the plain sends that are past their deadline. Any other request has a call, which is timed.
+  void expire_sends();
 
   bool has_work() const { return !evicted_.empty() || !freed_.empty(); }
   void work();
@@ -78,6 +80,7 @@ class WaitingRoom {
 
   template <typename Entries>
   void mark_evicted_among(Entries& entries, const Select& select, const RpcError& why);
+  void expire_sends_at(TimePoint time);
   Entry* first_at(const RpcAddress& address);
   Entry* first_for(PeerId peer);
   void remove(Entry& entry);
@@ -86,7 +89,7 @@ class WaitingRoom {
 
   TransportContext& context_;
   const Dispatch dispatch_;
-  const std::function<void()> on_work_left_;
+  const std::function<void(TimePoint)> wake_at_;
   std::list<Entry> entries_;
   std::unordered_map<RpcAddress, Line<&Entry::in_address_line>> by_address_;
   std::unordered_map<PeerId, Line<&Entry::in_peer_line>> by_peer_;
@@ -94,6 +97,7 @@ class WaitingRoom {
   OutboxBytes bytes_;
   Line<&Entry::among_evicted> evicted_;
   std::vector<RoutePtr> freed_;  // Routes whose lines may be able to move.
+  TimePoint next_expiry_ = never;
 };
 
 }  // namespace rpcenv
