@@ -83,7 +83,7 @@ Caller::Caller(const RpcConf& conf, const EnvState& state, Platform& platform, T
 bool Caller::try_send(const std::shared_ptr<const RefState>& route, const BodyPtr& body,
                       const AskOptions& options) try {
   state_.check_not_inherited();
-  if (state_.is_stopping() && refuses_send(*route, options))
+  if (state_.is_stopping() && refuses(CallKind::send, *route, is_accepted_work(options)))
     return peers_.refuse(*route, {.body = body, .headers = encode_headers(options.headers())});
   if (needs_envelope(options)) return try_send_in_envelope({CallKind::send, route, body, 0, options});
   return peers_.send(route, one_way(body, nullptr, options), HandlerScope::take_flush());
@@ -102,8 +102,8 @@ Outgoing Caller::one_way(const BodyPtr& body, BodyPtr headers, const AskOptions&
 }
 
 // Sends to other envs go on until the flush, but one to this env is new work.
-bool Caller::refuses_send(const Route& route, const AskOptions& options) const {
-  return !state_.admits(is_accepted_work(options)) && peers_.peer_of(route) == peers_.self();
+bool Caller::refuses(CallKind kind, const Route& route, bool is_accepted) const {
+  return !state_.admits(is_accepted) && (kind != CallKind::send || peers_.peer_of(route) == peers_.self());
 }
 
 bool Caller::needs_envelope(const AskOptions& options) const {
@@ -239,8 +239,7 @@ void Caller::hand_over(CallRequest& request, CallId id, TimePoint time, TimePoin
   }
   const bool is_send = request.kind == CallKind::send;
   // Looked at once the call is pending, so that either this or the shutdown fails it.
-  if (!state_.admits(request.is_accepted_work) && (!is_send || peers_.peer_of(*request.route) == peers_.self()))
-    throw given_up(GiveUp::env_stopped, Ran::no);
+  if (refuses(request.kind, *request.route, request.is_accepted_work)) throw given_up(GiveUp::env_stopped, Ran::no);
   peers_.send(request.route,
               {.body = std::move(request.body),
                .headers = request.envelope ? request.envelope->headers() : nullptr,

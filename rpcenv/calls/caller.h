@@ -106,7 +106,7 @@ class Caller {
   bool needs_envelope(const AskOptions& options) const;
   Outgoing one_way(const BodyPtr& body, BodyPtr headers, const AskOptions& options) const;
   bool try_send_in_envelope(const CallRequest& request);
-  bool refuses_send(const Route& route, const AskOptions& options) const;
+  bool refuses(CallKind kind, const Route& route, bool is_accepted) const;
   CallId launch(CallRequest& request, CompletionPtr completion, Flush flush);
   void hand_over(CallRequest& request, CallId id, TimePoint time, TimePoint deadline, Flush flush);
   void on_reply(const Peer& sender, OutgoingCall&& call, BodyPtr reply, Completions::Batch& batch);
