@@ -176,18 +176,15 @@ void HostedEndpoint::on_start() {
 }
 
 void HostedEndpoint::on_backlog_done() {
-  const HandlerScope scope(this, true);
-  const EndpointMeter::Activity activity(meter(), "callback");
-  unwind(Cancels::background);
-  persist([this] { coroutines_.cancel(Cancels::background); });
+  cancel_work(Cancels::background);
   until_backlog_done_ = {};
 }
 
-void HostedEndpoint::on_given_up() {
+void HostedEndpoint::cancel_work(Cancels which) {
   const HandlerScope scope(this, true);
   const EndpointMeter::Activity activity(meter(), "callback");
-  unwind(Cancels::all);
-  persist([this] { coroutines_.cancel(Cancels::all); });
+  unwind(which);
+  persist([&] { coroutines_.cancel(which); });
 }
 
 void HostedEndpoint::on_stop() {

@@ -110,10 +110,11 @@ class HostedEndpoint final : public CallOwner {
   void on_handler_end(const std::exception_ptr& thrown, const Handling& handling);
   void on_coroutine_end(const std::exception_ptr& thrown, Suspended& handling);
   void call_on_stopping();
+  void cancel_work(Cancels which);
 
   void on_start() override;
   void on_backlog_done() override;
-  void on_given_up() override;
+  void on_given_up() override { cancel_work(Cancels::all); }
   void on_stop() override;
 
   const std::shared_ptr<const EndpointHost> host_;
