@@ -35,19 +35,18 @@ std::shared_ptr<StreamLimit> StreamTable::overdraft_of(std::uint64_t consumer) {
 }
 
 void StreamTable::resume_readers(std::shared_ptr<StreamLimit> overdraft) {
-  if (!overdraft->may_have_next()) return;
-  when_unlocked([this, alive = link_.shared_from_this(), overdraft = std::move(overdraft)] {
-    while (const auto id = overdraft->next()) {
-      if (const auto stream = find(*id)) persist([&] { stream->reader.resume(); });
-    }
-  });
+  if (overdraft->may_have_next()) resume(std::move(overdraft), [](Stream& stream) { stream.reader.resume(); });
 }
 
 void StreamTable::resume_writers() {
   if (!unsent_.may_have_next()) return;
-  when_unlocked([this, alive = link_.shared_from_this()] {
-    while (const auto id = unsent_.next()) {
-      if (const auto stream = find(*id)) persist([&] { stream->writer.resume(); });
+  resume({link_.shared_from_this(), &unsent_}, [](Stream& stream) { stream.writer.resume(); });
+}
+
+void StreamTable::resume(std::shared_ptr<StreamLimit> limit, void (*try_again)(Stream&)) {
+  when_unlocked([this, alive = link_.shared_from_this(), limit = std::move(limit), try_again] {
+    while (const auto id = limit->next()) {
+      if (const auto stream = find(*id)) persist([&] { try_again(*stream); });
     }
   });
 }

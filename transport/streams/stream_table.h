@@ -36,6 +36,8 @@ class StreamTable {
   void return_idle_credit() const;
 
  private:
+  void resume(std::shared_ptr<StreamLimit> limit, void (*try_again)(Stream&));
+
   TransportContext& context_;
   Link& link_;
   WindowPool pool_;
