@@ -51,7 +51,7 @@ struct ExecutorTarget {
 /// If that makes no progress for `spark.rpc.shutdownTimeout`, it is cancelled too. `on_stop` runs once all has ended.
 class HostedEndpoint final : public CallOwner {
  public:
-  /// The library's own endpoints have reserved names, are not listed, and stop last.
+  /// The library's own endpoints have reserved names, and are not listed.
   enum class Owner : std::uint8_t { user, library };
 
   HostedEndpoint(std::shared_ptr<const EndpointHost> host, bool is_serial, std::size_t own_threads);

@@ -161,8 +161,8 @@ void Outbox::send_item(StreamEndId from, BodyPtr item, Flush flush) {
 void Outbox::signal(const frames::Stream& signal) {
   const Change change(*this);
   if (closed_) return;
-  signal.signal != StreamSignal::credit&& items_.has(signal.from) ? items_.follow_with(signal)
-                                                                  : write_control({signal});
+  const bool follows_items = signal.signal != StreamSignal::credit && items_.has(signal.from);
+  follows_items ? items_.follow_with(signal) : write_control({signal});
 }
 
 void Outbox::drop_items(StreamEndId from) {

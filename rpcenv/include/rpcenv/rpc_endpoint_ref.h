@@ -77,8 +77,7 @@ class RpcEndpointRef {
   /// As `send`, but returns false if the outbox is full.
   [[nodiscard]] bool try_send(const AnyMessage& message) const;
   /// As `send`, with `options`. It still returns at once. Their timeout and `wait_for_peer` say how long the message
-  /// may
-  /// wait for a connection before it becomes a dead letter.
+  /// may wait for a connection before it becomes a dead letter.
   void send(const AnyMessage& message, const AskOptions& options) const;
   /// As `try_send`, with `options`.
   [[nodiscard]] bool try_send(const AnyMessage& message, const AskOptions& options) const;

@@ -47,7 +47,6 @@ rpcenv::RpcConf load_conf(const DriverOptions& options, const CommonOptions& com
   }
   conf.ssl_need_client_auth = resolved.ssl_need_client_auth;
   conf.general_ssl.clear();
-
   return conf;
 }
 

@@ -32,7 +32,6 @@ std::string summary_of(const Progress& progress, std::string_view was) {
                                 Seconds(Clock::now() - progress.began).count())
                   : fmt::format("{} after {} of {}", was, progress.ended(), tasks);
   if (progress.failed > 0) summary += fmt::format(", and {} failed", progress.failed);
-
   return summary;
 }
 
