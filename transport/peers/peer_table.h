@@ -104,6 +104,8 @@ class PeerTable final : public SessionOwner {
   enum class Phase : std::uint8_t { running, draining, aborted };
   enum class Blame : std::uint8_t { none, dial };
 
+  static RpcError env_stopped() { return {ErrorCode::env_stopped, "this env has shut down"}; }
+
   Offer offer_to_remembered(const Route& route, Outgoing& message, Flush flush);
   bool find_link_and_send(const RoutePtr& route, Outgoing message);
   std::optional<Withdrawal> withdraw_waiting(const Route& route, CallId call);
