@@ -84,8 +84,7 @@ class Link : public std::enable_shared_from_this<Link> {
   /// The role that reads what comes over it. Null if it has no real socket.
   virtual std::shared_ptr<IoRole> role() const { return nullptr; }
 
-  /// Moves from `message` only if it is taken. Throws `too_large` if it is past the peer's limit, and
-  /// `refused` if it opens a stream and the peer has none.
+  /// Moves from `message` only if it is taken. Throws `too_large` if it is past the peer's limit.
   virtual Offer offer(std::string_view lane, Outgoing& message, Flush flush) = 0;
   /// Takes a request back, or tells its handler that nobody waits for it any more.
   virtual Stage withdraw(std::string_view lane, CallId call) = 0;

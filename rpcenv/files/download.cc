@@ -6,7 +6,6 @@
 #include <rpcenv/message_builder.h>
 
 #include "rpcenv/endpoints/reserved_names.h"
-#include "rpcenv/files/file_reader.h"
 #include "rpcenv/verifier/internal.capnp.h"
 #include "serialization/base/refusals.h"
 #include "serialization/base/text.h"
@@ -87,11 +86,10 @@ void Download::cancel() {
 }
 
 CallRequest Download::prepare_wait() {
-  if (!opening_) {
-    opening_ = std::make_shared<FileOpening>(stream_);
+  if (!std::exchange(is_open_, true)) {
     auto request = make_message<wire::ReadFile>(
         [&](wire::ReadFile::Builder read) { read.setPath(kj::arrayPtr(path_.data(), path_.size()).asBytes()); });
-    stream_->open({CallKind::stream, route_, std::move(request).body(), type_id<Piece>(), options_, false, opening_});
+    stream_->open({CallKind::stream, route_, std::move(request).body(), type_id<Piece>(), options_, false});
   }
   if (!needs_piece() || stream_->reader.is_ready()) return wait_request(std::make_shared<NoWait>());
   timer_ = std::make_shared<StallTimer>(*this);
@@ -103,19 +101,8 @@ void Download::start_wait(CompletionPtr completion) {
   caller_->start(caller_->state().is_inherited() ? CallRequest{} : prepare_wait(), std::move(completion));
 }
 
-// Programs that were written for release 0.1.0 may count on one read for all of a small file.
 std::size_t Download::read(std::span<std::byte> buffer) {
   caller_->state().check_not_inherited();
-  buffer = buffer.first(std::min(buffer.size(), file_piece_size - (taken_ - unread_.size()) % file_piece_size));
-  std::size_t bytes = read_some(buffer);
-  try {
-    while (bytes < buffer.size() && !is_complete_) bytes += read_some(buffer.subspan(bytes));
-  } catch (const RpcError&) {  // The next read meets it again.
-  }
-  return bytes;
-}
-
-std::size_t Download::read_some(std::span<std::byte> buffer) {
   std::exception_ptr error;
   try {
     if (needs_piece() && !stream_->reader.is_ready()) stream_->await(prepare_wait());
@@ -144,7 +131,6 @@ std::size_t Download::read_now(std::span<std::byte> buffer, const std::exception
 void Download::take_piece() {
   const Message<Piece> piece(stream_->take());
   if (!piece) throw changed();
-  opening_->on_piece_taken();
   if (!current_) {
     size_ = piece->getSize();
     stamp_ = piece->getStamp();

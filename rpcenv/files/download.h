@@ -10,7 +10,6 @@
 
 #include <rpcenv/ask_options.h>
 
-#include "rpcenv/files/file_opening.h"
 #include "rpcenv/streams/asker_end.h"
 
 namespace rpcenv::detail {
@@ -39,7 +38,6 @@ class Download {
   class StallTimer;
 
   bool needs_piece() const { return !failure_ && unread_.empty() && !is_complete_; }
-  std::size_t read_some(std::span<std::byte> buffer);
   CallRequest prepare_wait();
   void take_piece();
   RpcError describe(const std::exception_ptr& error) const;
@@ -50,8 +48,8 @@ class Download {
   std::string path_;
   RoutePtr route_;
   std::shared_ptr<AskerEnd> stream_;
-  std::shared_ptr<FileOpening> opening_;  // Null until the first wait.
-  std::shared_ptr<StallTimer> timer_;     // During a wait.
+  bool is_open_ = false;
+  std::shared_ptr<StallTimer> timer_;  // During a wait.
 
   std::uint64_t size_ = 0;
   std::uint64_t stamp_ = 0;

@@ -92,7 +92,7 @@ Message<wire::ReadFile::Reply> read_piece(const ServedFiles& files, wire::ReadFi
 
   const auto size = static_cast<std::uint64_t>(before.st_size);
   const std::uint64_t offset = std::min(from, size);
-  const std::size_t length = std::min<std::uint64_t>({most, file_piece_size, size - offset});
+  const std::size_t length = std::min<std::uint64_t>(most, size - offset);
   // NOLINTNEXTLINE(*-avoid-c-arrays): a vector would zero it first
   const std::shared_ptr<std::byte[]> data = std::make_unique_for_overwrite<std::byte[]>(length + 1);
   // Files under /proc say that they are empty, and are not.
@@ -140,14 +140,7 @@ Coroutine stream_pieces(const ServedFiles& files, Message<wire::ReadFile> reques
 
 std::shared_ptr<RpcEndpoint> make_file_reader(RpcEnv& env, const ServedFiles& files) {
   auto reader = std::make_shared<IsolatedRpcEndpoint>(env, reader_threads);
-  reader->receive_and_reply<wire::ReadFile>(
-      [&files](const Message<wire::ReadFile>& request, const RpcCallContext<wire::ReadFile>& call) {
-        try {
-          call.reply(read_piece(files, *request, request->getOffset(), request->getLength()));
-        } catch (const RpcError& error) {
-          IncomingCall::of(call).fail(error);
-        }
-      });
+
   reader->receive_stream<wire::ReadFile>(
       [&files](const auto& request, const auto& call) { return stream_pieces(files, request, call); });
   return reader;

@@ -16,9 +16,6 @@ namespace rpcenv::detail {
 
 class ServedFiles;
 
-/// Below the least message size limit.
-inline constexpr std::size_t file_piece_size = std::size_t{512} << 10U;
-
 std::shared_ptr<RpcEndpoint> make_file_reader(RpcEnv& env, const ServedFiles& files);
 
 }  // namespace rpcenv::detail

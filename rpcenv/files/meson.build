@@ -1,7 +1,6 @@
 rpcenv_files = files(
   'download.cc',
   'file_channel.cc',
-  'file_opening.cc',
   'file_reader.cc',
   'served_files.cc',
 )

@@ -47,13 +47,12 @@ struct ListEndpoints @0xf36c81b5d29e7a40 {
 # To "rpcenv.files".
 
 struct ReadFile @0xa40f7e29c8b6d356 {
-  # As a stream it ignores offset and length. Its outputs are Replies with the file's pieces, and its reply is empty.
+  # Opens a stream. Its outputs are Replies with the file's pieces, and its reply is empty.
   path @0 :Data;     # The path of the URI, decoded, without its first slash.
-  offset @1 :UInt64;
-  length @2 :UInt32; # At most 512 KiB.
+  
 
   struct Reply @0xa40f7e29c8b6d357 {
-    data @0 :Data;   # Shorter than asked only at the end of the file.
+    data @0 :Data;
     size @1 :UInt64;
     stamp @2 :UInt64;  # Differs if the file has changed or been replaced.
     executable @3 :Bool;

@@ -122,8 +122,9 @@ TEST(Releases, ThisOneIsRecorded) {
   EXPECT_TRUE(fs::exists(folder / "conversation.bin") && fs::exists(folder / "settings.properties"));
 }
 
-TEST(Releases, EachStillTalksToUs) {
+TEST(Releases, EachRecordedConversationStillWorks) {
   for (const auto& release : fs::directory_iterator(releases)) {
+    if (!fs::exists(release.path() / "conversation.bin")) continue;
     Speaker live;
     const Port port;
     port.listen();

@@ -231,22 +231,27 @@ TEST(Replies, SmallOnesTakeTurnsByEndpointButComeBeforeALaterSendWatchOrClose) {
   }
 }
 
-TEST(Replies, ToTheFirstReleaseGoOneLargeOneAtATime) {
+TEST(Replies, OfAnySizePassToAndFromAClientWithNoFeatures) {
   Pair pair;
-  Probe second(pair.server);
-  second.start("second");
-  MockPeer peer(pair.port());
-  const std::string body = bytes_of(*bytes("keep").body());
-  peer.socket().write(request_bytes("probe", 1, capnp::typeId<Bytes>(), body) +
-                      request_bytes("second", 2, capnp::typeId<Bytes>(), body));
-  const Message<Bytes> block = block_of(10 * mib);
+  frames::Hello hello = mock_hello();
+  hello.features = 0;
+  MockPeer peer(pair.port(), hello);
+  const Message<Bytes> block = block_of(2 * mib);
+  const std::string large = bytes_of(*block.body());
+  peer.socket().write(request_bytes("probe", 1, capnp::typeId<Bytes>(), bytes_of(*bytes("keep").body())));
   pair.probe->kept.next().reply(block);
-  second->kept.next().reply(block);
-  for (const rpcenv::CallId call : {1, 2}) {
-    EXPECT_EQ(peer.expect<frames::Reply>().call, call);
-    peer.send({frames::Cancel{1}});
-    for (std::size_t size = 0; size < block.size(); size += peer.body(0)->size()) peer.expect<frames::Fragment>();
-  }
+  EXPECT_EQ(peer.expect<frames::Reply>().call, 1);
+  EXPECT_TRUE(bytes_of(*peer.body(0)) == large);
+
+  const RpcEndpointRef client = pair.server.ref(rpcenv::make_message<Introduce>([](Introduce::Builder introduce) {
+                                                  introduce.initRef().setName("client");
+                                                  introduce.getRef().setPeer(mock_hello().id);
+                                                })->getRef());
+  auto ask = begin_ask(client, bytes("get"), rpcenv::AskOptions().header("user", "ada"));
+  const rpcenv::CallId call = peer.expect<frames::Request>().call;
+  peer.send({frames::Reply{call, capnp::typeId<Bytes>(), large.size()}, mib}, large.substr(0, mib));
+  peer.send({frames::Fragment{}, large.size() - mib}, large.substr(mib));
+  EXPECT_TRUE(bytes_of(*ask.get().body()) == large);
 }
 
 }  // namespace

@@ -133,7 +133,7 @@ TEST(Downloads, TimeOutOnlyWhenNoByteComes) {
   proxy.throttle(Proxy::to_client, 50ms);
   rpcenv::FileChannel channel = pair.client.open_channel(proxy.address().to_spark_url() + "/files/file", 1s);
   std::vector<std::byte> buffer(mib);
-  EXPECT_EQ(channel.read(buffer), mib / 2);
+  for (std::size_t size = 0; size < mib / 2;) size += channel.read(buffer);
   proxy.stall(Proxy::to_client);
   EXPECT_TRUE(fails(
       [&] {

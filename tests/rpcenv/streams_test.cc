@@ -193,29 +193,6 @@ TEST(Streams, AnEmptyOneOrAnEmptyItemIsRefused) {
                     ErrorCode::invalid_argument, {"empty Message"}));
 }
 
-TEST(Streams, APeerWithoutThemRefusesOneAtOnceAndGetsNoHeaders) {
-  const Port port;
-  port.listen();
-  RpcEnv env;
-  const RpcEndpointRef ref = env.ref(rpcenv::make_message<Introduce>([&](Introduce::Builder introduce) {
-                                       auto field = introduce.initRef();
-                                       field.setName("old");
-                                       field.setPeer(mock_hello().id);
-                                       field.setHost("127.0.0.1");
-                                       field.setPort(port.address().port());
-                                     })->getRef());
-  const auto stream = ref.open_stream(bytes("any"));
-  ref.send(number(7), AskOptions().header("user", "ada"));
-  frames::Hello hello = mock_hello();
-  hello.features = 0;
-  hello.release = "0.1.0";
-  MockPeer old(port.accept(), hello);
-  old.join();
-  EXPECT_TRUE(fails([&] { stream.read_sync(); }, ErrorCode::refused, {"rpcenv 0.1.0", "no streams"}));
-  env.shutdown();
-  EXPECT_THAT(old.socket().read_to_end(), testing::Not(testing::HasSubstr("ada")));
-}
-
 TEST(Streams, NoItemAndNoCleanEndFollowsAnAbortedItem) {
   for (const bool has_next_item : {true, false}) {
     RpcEnv server({.shutdown_timeout = 0s});

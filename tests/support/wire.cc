@@ -37,7 +37,8 @@ std::string request_bytes(std::string_view lane, rpcenv::CallId call, std::uint6
 }
 
 frames::Hello mock_hello(std::uint64_t rank) {
-  return {.id = std::numeric_limits<std::uint64_t>::max() - rank,
+  return {.features = rpcenv::features::all,
+          .id = std::numeric_limits<std::uint64_t>::max() - rank,
           .name = "mock",
           .max_message_size = 1U << 27U,
           .window = 1U << 18U,
@@ -69,6 +70,7 @@ rpcenv::Frame MockPeer::next() {
   body_.resize(frame->body_size);
   decoder_.put_body_in(std::as_writable_bytes(std::span(body_)));
   for (ByteView input; !decoder_.read_body(input);) input = next_byte();
+  if (holds_alternative<frames::Leaving>(frame->kind)) send({frames::LastRequest{}});
   return *frame;
 }
 

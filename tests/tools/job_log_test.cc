@@ -123,7 +123,7 @@ TEST_F(JobLog, AnOutputThatCannotBeWrittenIsNotLogged) {
 TEST_F(JobLog, ThatOfEachReleaseIsResumed) {
   int releases = 0;
   for (const auto& release : std::filesystem::directory_iterator(RPCENV_SOURCE_DIR "/tests/releases")) {
-    if (release.path().filename() == "0.1.0") continue;  // It has none.
+    if (!std::filesystem::exists(release.path() / "job.log")) continue;
     ++releases;
     const std::string tasks = read_file(release.path() / "tasks.txt");
     folder.write("log", read_file(release.path() / "job.log"));

@@ -190,7 +190,7 @@ TEST_F(ShellClient, GetsAFileWholeOrNotAtAll) {
   const std::string uri = pair.server.file_server().add_file(folder.write("served", content));
   EXPECT_TRUE(run(folder, "rpcenv get " + uri).output == content);
   EXPECT_THAT(run(folder, "script -qec 'rpcenv get -o copy " + uri + "' /dev/null").output,
-              HasSubstr("] 256 KiB of 4.77 MiB"));
+              HasSubstr("] 8 KiB of 4.77 MiB"));
   EXPECT_TRUE(folder.read("copy") == content);
 
   Proxy proxy(pair.port());

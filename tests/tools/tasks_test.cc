@@ -92,18 +92,6 @@ TEST_F(Tasks, TheShellIsBashOrIsChosenByNameOrPath) {
   }
 }
 
-TEST_F(Tasks, AnExecutorThatKnowsNoOtherShellIsTurnedAwayOnlyWhenOneIsNeeded) {
-  for (const std::string shell : {"bash", "/bin/sh"}) {
-    std::filesystem::remove(folder / "address");
-    const Process driver = start_driver("true\n", "--shell " + shell);
-    const auto old = run(folder, "rpcenv ask spark://CoarseGrainedScheduler@" + first_line_of("address").substr(8) +
-                                     std::string(schema) + "RetrieveJobConfig");
-    EXPECT_EQ(old.status, shell == "bash" ? 1 : 0);
-    EXPECT_EQ(bool(has_all(old.errors, {"needs --shell bash"})), shell == "bash") << old.errors;
-    EXPECT_EQ(bool(has_all(driver.errors(), {"turned away"})), shell == "bash");
-  }
-}
-
 TEST_F(Tasks, ProcessesLeftBehindAreKilledAndFailTheirTask) {
   const auto result =
       run_tasks("sleep 100 &> log; echo $! >> pids\n" + times(5, "timeout 100 sleep 100 & echo $! >> pids\n"),

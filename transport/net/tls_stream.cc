@@ -119,7 +119,6 @@ std::size_t TlsStream::decrypt(ByteView& input, std::span<std::byte> space) {
 void TlsStream::encrypt(WriteBatch& plain) {
   const OwnErrorQueue errors;
   if (records_under_key_ >= options_.records_per_key) {
-    // The peer is asked to change its key too, which release 0.1.0 does not do by itself.
     SSL_key_update(ssl_.get(), SSL_KEY_UPDATE_REQUESTED);
     records_under_key_ = 0;
   }

@@ -188,9 +188,10 @@ void PeerTable::send_join(Entry& entry) {
   session.send({frames::Join{entry.open != nullptr, ++last_join_}});
 }
 
+// The Close frame of the last connection may arrive late, so the new connection repeats its reason.
 void PeerTable::send_disconnect_notice(Session& session) {
   const auto found = disconnected_.find(session.peer().id);
-  if (found != disconnected_.end()) session.send_disconnect_notice(found->second);
+  if (found != disconnected_.end()) session.send({frames::Disconnected{found->second}});
 }
 
 void PeerTable::on_join(Session& session, const frames::Join& join) {

@@ -44,7 +44,6 @@ void Intake::close() {
   last_lane_ = nullptr;
   receiving_ = nullptr;
   replies_.clear();
-  reply_ = {};
   whole_reply_ = {};
   preface_.reset();
   items_.clear();
@@ -94,13 +93,10 @@ bool Intake::handle(const Frame& frame) {
                  [&](const frames::Item& item) { begin_item(item, frame.body_size); },
                  [&](const frames::Stream& signal) { on_signal(signal, frame.body_size); },
                  [&](const frames::Fragment& fragment) {
-                   continue_with(fragment.lane.empty() ? reply_ : lane_named(fragment.lane).assembly, frame.body_size);
+                   if (fragment.lane.empty()) return continue_reply(last_fragmented_reply_, frame.body_size);
+                   continue_with(lane_named(fragment.lane).assembly, frame.body_size);
                  },
-                 [&](const frames::ReplyFragment& fragment) {
-                   last_transfer_ = time_;
-                   const auto found = replies_.find(fragment.call);
-                   if (found != replies_.end()) continue_with(found->second, frame.body_size);
-                 },
+                 [&](const frames::ReplyFragment& fragment) { continue_reply(fragment.call, frame.body_size); },
                  [&](const frames::AbortReply& abort) { replies_.erase(abort.call); },
                  [&](const frames::Abort& abort) { lane_named(abort.lane).assembly = {}; },
                  [&](const frames::Cancel& cancel) {
@@ -166,12 +162,13 @@ void Intake::begin_reply(const frames::Reply& reply, std::size_t body_size) {
   // A small reply passes a large one, so it is whole in its frame, and is assembled apart from those under way.
   const bool whole = body_size == reply.size;
   const bool wanted = reply.size <= ReplyQueue::small_reply || outbox_.awaits(reply.call);
-  if (!whole && interleaves_ && !outbox_.awaits(reply.call)) {
+  if (!whole) last_fragmented_reply_ = reply.call;
+  if (!whole && !outbox_.awaits(reply.call)) {
     check_size(reply.size, {});
     arrivals_.emplace_back();  // It counts as late, and its fragments are skipped.
     return;
   }
-  Assembly& assembly = whole ? whole_reply_ : interleaves_ ? replies_[reply.call] : reply_;
+  Assembly& assembly = whole ? whole_reply_ : replies_[reply.call];
   check_size(reply.size, assembly);
   assembly.arrival.call = reply.call;
   begin(assembly, reply.type, reply.size, wanted);
@@ -215,6 +212,11 @@ void Intake::on_signal(const frames::Stream& signal, std::size_t body_size) {
     item_run_.flush();
     streams_.on_signal(signal);
   }
+}
+
+void Intake::continue_reply(CallId call, std::size_t bytes) {
+  last_transfer_ = time_;
+  if (const auto found = replies_.find(call); found != replies_.end()) continue_with(found->second, bytes);
 }
 
 void Intake::continue_with(Assembly& assembly, std::size_t bytes) {

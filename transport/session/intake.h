@@ -32,7 +32,6 @@ class Intake {
   Intake(TransportContext& context, Link& link, Outbox& outbox, StreamTable& streams)
       : context_(context), link_(link), outbox_(outbox), streams_(streams), item_run_(streams) {}
 
-  void on_hello(const frames::Hello& hello) { interleaves_ = (hello.features & features::interleaved_replies) != 0; }
   /// Lets messages through. Each keeps a copy of `seat` until it has been handled.
   void open(PeerSeat seat);
   /// Ignores all further bytes.
@@ -86,6 +85,7 @@ class Intake {
   void begin_preface(frames::Preface preface, std::size_t body_size);
   void begin_item(const frames::Item& item, std::size_t body_size);
   void on_signal(const frames::Stream& signal, std::size_t body_size);
+  void continue_reply(CallId call, std::size_t bytes);
   void continue_with(Assembly& assembly, std::size_t bytes);
   void note_progress(const Assembly& assembly);
   void finish(Assembly& assembly);
@@ -110,9 +110,8 @@ class Intake {
   Assembly* receiving_ = nullptr;  // Null in a body that is skipped.
   std::unordered_map<std::string, Lane, TextHash, std::equal_to<>> lanes_;
   Lane* last_lane_ = nullptr;
-  bool interleaves_ = false;
-  std::unordered_map<CallId, Assembly> replies_;  // The large ones under way that are awaited, if they interleave.
-  Assembly reply_;                                // The one under way, if they do not.
+  std::unordered_map<CallId, Assembly> replies_;  // The awaited ones that are arriving in fragments.
+  CallId last_fragmented_reply_ = 0;              // A fragment with no lane continues this one.
   Assembly whole_reply_;
   std::optional<Assembly> preface_;        // For the next request.
   std::map<StreamEndId, Assembly> items_;  // The large ones under way.

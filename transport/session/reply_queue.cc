@@ -166,7 +166,7 @@ void ReplyQueue::write_turn() {
   }
   if (!lane.large.empty()) {
     const bool follows_small = !lane.small.empty() && lane.small.front()->serial < lane.large.front().serial;
-    if (!follows_small && (writing_large_ == nullptr || writing_large_ == &lane)) write_large(lane);
+    if (!follows_small) write_large(lane);
   }
   lane.has_turn = !lane.small.empty() || !lane.large.empty();
   lane.has_turn ? turns_.splice(turns_.end(), turns_, turns_.begin()) : turns_.pop_front();
@@ -183,22 +183,20 @@ void ReplyQueue::write_small(Replies::iterator reply) {
 void ReplyQueue::write_large(Lane& lane) {
   const auto& [call, body, serial, unused] = lane.large.front();
   const bool has_begun = lane.written > 0;
-  const bool gives_up = calls_.is_cancelled(call) && (may_interleave_ || !has_begun);
+  const bool gives_up = calls_.is_cancelled(call);
   const std::size_t length =
-      gives_up ? body->size() - lane.written : std::min(body->size() - lane.written, batch_size_);
+      gives_up || !may_interleave_ ? body->size() - lane.written : std::min(body->size() - lane.written, batch_size_);
   if (gives_up) {
     has_begun ? encode({frames::AbortReply{call}}, batch_) : write_whole(call, unwanted());
   } else {
-    if (!has_begun) encode(frames::Reply{call, body->type(), body->size()}, 0, batch_);
-    encode(may_interleave_ ? Frame{frames::ReplyFragment{call}, length} : Frame{frames::Fragment{}, length}, batch_);
+    has_begun ? encode({frames::ReplyFragment{call}, length}, batch_)
+              : encode(frames::Reply{call, body->type(), body->size()}, length, batch_);
     batch_.append(body, lane.written, length);
     batched_bytes_ += length;
   }
   add_bytes(&lane, large, -static_cast<std::ptrdiff_t>(length));
   lane.written += length;
-  const bool is_done = lane.written == body->size();
-  if (!may_interleave_) writing_large_ = is_done ? nullptr : &lane;
-  if (!is_done) return;
+  if (lane.written < body->size()) return;
   add_bytes(&lane, large, -static_cast<std::ptrdiff_t>(message_overhead));
   end(call);
   lane.written = 0;

@@ -42,7 +42,7 @@ class ReplyQueue {
   ReplyQueue(const ReplyQueue&) = delete;
   ReplyQueue& operator=(const ReplyQueue&) = delete;
 
-  /// The peer can take several large replies at once, and can be told that one is abandoned.
+  /// Without this, each large reply goes in one frame.
   void allow_interleaving() { may_interleave_ = true; }
 
   void open(CallId call, std::string_view name);
@@ -138,8 +138,7 @@ class ReplyQueue {
   Replies small_;  // Of all lanes, oldest first.
   std::uint64_t last_serial_ = 0;
   std::list<Lane*> turns_;
-  Lane* writing_large_ = nullptr;  // Without interleaving, the one lane that may.
-  std::vector<Lane*> blocked_;     // Lanes at which something waits for room.
+  std::vector<Lane*> blocked_;  // Lanes at which something waits for room.
   std::unordered_map<CallId, Replies::iterator> without_room_;
 
   std::array<std::size_t, 2> bytes_{};

@@ -126,9 +126,8 @@ void Session::on_hello(const frames::Hello& hello) {
   Peer peer = accept_hello(hello, context_->options, facts_);
   peer_max_message_size_ = hello.max_message_size;
   ping_interval_ = std::max<Duration>(hello.ping_interval, min_ping_interval);
-  peer_features_ = hello.features;
+  answers_leaving_ = (hello.features & features::leaving) != 0;
   outbox_.on_hello(hello, std::shared_ptr<Outbox>(shared_from_this(), &outbox_));
-  intake_.on_hello(hello);
   owner_.on_hello(*this, std::move(peer));
 }
 
@@ -251,10 +250,6 @@ void Session::greet(Peer peer, PeerSeat seat) {
   state_ = State::joining;
 }
 
-void Session::send_disconnect_notice(std::string_view reason) {
-  if (has(features::disconnect_notice)) send({frames::Disconnected{reason}});
-}
-
 RpcError Session::end_of_predecessor() const {
   if (!disconnect_notice_) return {ErrorCode::peer_lost, fmt::format("lost {}: it has connected again", describe())};
   return {ErrorCode::disconnected, fmt::format("{} disconnected: {}", describe(), printable(*disconnect_notice_))};
@@ -266,7 +261,7 @@ void Session::open() {
 }
 
 void Session::say_leaving() {
-  if (!has(features::leaving)) return;
+  if (!answers_leaving_) return;
   awaits_last_request_ = true;
   send({frames::Leaving{}});
 }
@@ -309,11 +304,7 @@ void Session::grant(std::string_view lane, std::size_t bytes) noexcept {
 Offer Session::offer(std::string_view lane, Outgoing& message, Flush flush) {
   const std::size_t size = message.body->size();
   if (size > peer_max_message_size_ && is_open()) throw too_large("message", size, peer_max_message_size_, describe());
-  if (message.opens_stream && !has(features::streams) && is_open()) {
-    throw RpcError(ErrorCode::refused,
-                   fmt::format("{} runs rpcenv {}, which has no streams", describe(), printable(peer_.version())));
-  }
-  if (message.headers && !has(features::headers) && is_open()) message.headers = nullptr;
+
   return outbox_.offer(lane, message, flush);
 }
 

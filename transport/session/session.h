@@ -80,8 +80,7 @@ class Session final : public Link {
 
   void greet(Peer peer, PeerSeat seat);
   void send(const Frame& frame) { outbox_.send_control(frame); }
-  /// Says that this env ended its last connection to the peer on purpose, in case that connection's Close is late.
-  void send_disconnect_notice(std::string_view reason);
+
   /// Why the peer's last connection has ended, now that this one takes its place.
   RpcError end_of_predecessor() const;
   void open();
@@ -131,7 +130,6 @@ class Session final : public Link {
  private:
   enum class State : std::uint8_t { greeting, joining, open, ended };
 
-  bool has(std::uint64_t feature) const { return (peer_features_ & feature) != 0; }
   void handle(const Frame& frame);
   void on_hello(const frames::Hello& hello);
   void on_close(const frames::Close& close);
@@ -157,7 +155,7 @@ class Session final : public Link {
   detail::PeerFacts facts_;
   Peer peer_;
   std::size_t peer_max_message_size_ = 0;
-  std::uint64_t peer_features_ = 0;
+  bool answers_leaving_ = false;
   std::optional<std::string> disconnect_notice_;
   Duration ping_interval_ = {};
   PeerSeat seat_;

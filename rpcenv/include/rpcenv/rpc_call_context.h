@@ -66,10 +66,6 @@ class AnyCallContext {
   std::shared_ptr<detail::IncomingCall> call_;
 };
 
-namespace detail {
-using CallContext = AnyCallContext;  // Its name in release 0.1.0.
-}
-
 /// Answers one ask of a `T`, from any thread and at any time, even after the endpoint or the env has stopped.
 /// The first answer counts, and later ones are ignored. Dropping the last copy unanswered fails the ask with
 /// `no_reply`.

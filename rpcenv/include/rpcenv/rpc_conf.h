@@ -114,7 +114,7 @@ std::string make_secret();
 /// The cores that this process may use: the least of its CPU affinity and its cgroup quotas, rounded up.
 int usable_cores();
 
-/// The release of the library, such as "0.1.0".
+/// The version of the library, as MAJOR.MINOR.PATCH.
 std::string_view version() noexcept;
 
 }  // namespace rpcenv

@@ -4,13 +4,9 @@
 $import "/capnp/c++.capnp".namespace("program");
 using Rpc = import "/rpcenv/rpc.capnp";
 
-const executorRevision :UInt16 = 1;
-# What an executor can do. That of rpcenv 0.1.0 is 0. From 1 on, it runs the job's shell and sets RPCENV_TASK.
-
 # To the driver's scheduler.
 
 struct RetrieveJobConfig @0x91c4e7a25b0d3f68 {
-  revision @0 :UInt16;
 
   struct Reply @0x91c4e7a25b0d3f69 {
     files @0 :List(File);
@@ -26,7 +22,6 @@ struct RegisterExecutor @0xa6e0b38f4d17c29a {
   id @0 :Text;
   runner @1 :Rpc.EndpointRef;
   cores @2 :UInt32;
-  revision @3 :UInt16;
 
   struct Reply @0xa6e0b38f4d17c29b {}
 }

@@ -24,12 +24,6 @@ std::string leftovers_of(const Job& job, std::size_t task) {
                                  : "if it puts a command in the background with '&', end it with 'wait'");
 }
 
-// An executor of revision 0 does not set the variable itself.
-std::string with_task_variable(std::size_t task, const std::string& command) {
-  const std::string longer = fmt::format("export RPCENV_TASK={}; {}", task + 1, command);
-  return longer.size() <= max_command ? longer : command;
-}
-
 }  // namespace
 
 Scheduler::Scheduler(rpcenv::RpcEnv& env, const Job& job, Spool& spool, Printer& printer, Console& console,
@@ -43,7 +37,7 @@ Scheduler::Scheduler(rpcenv::RpcEnv& env, const Job& job, Spool& spool, Printer&
       queue_(job.to_run),
       progress_{.tasks = job.to_run.size()},
       published_(progress_) {
-  receive_and_reply<RetrieveJobConfig>([this](const auto& request, const auto& call) { on_retrieve(*request, call); });
+  receive_and_reply<RetrieveJobConfig>([this](const auto& /*request*/, const auto& call) { on_retrieve(call); });
   receive_and_reply<RegisterExecutor>([this](const auto& request, const auto& call) { on_register(*request, call); });
   receive<StatusUpdate>([this](const auto& status, const rpcenv::Peer& sender) {
     // Such as a full disk. What else a message may throw fails only that message.
@@ -62,13 +56,7 @@ void Scheduler::on_start() {
   every(250ms, [this] { publish_to_page(); });
 }
 
-void Scheduler::on_retrieve(RetrieveJobConfig::Reader request, const rpcenv::RpcCallContext<RetrieveJobConfig>& call) {
-  if (!job_.shell.empty() && request.getRevision() == 0) {
-    const std::string why =
-        fmt::format("this job needs --shell {}, which an executor of rpcenv 0.1.0 does not know", job_.shell);
-    console_.say(fmt::format("{} is turned away: {}", call.sender().name(), why));
-    return call.send_failure(why);
-  }
+void Scheduler::on_retrieve(const rpcenv::RpcCallContext<RetrieveJobConfig>& call) {
   call.reply([&](RetrieveJobConfig::Reply::Builder reply) {
     reply.setShell(job_.shell);
     auto files = reply.initFiles(job_.files.size());
@@ -81,8 +69,7 @@ void Scheduler::on_retrieve(RetrieveJobConfig::Reader request, const rpcenv::Rpc
 
 void Scheduler::on_register(RegisterExecutor::Reader request, const rpcenv::RpcCallContext<RegisterExecutor>& call) {
   const rpcenv::PeerId peer = call.sender().id;
-  const Executor joined{peer, shortened(request.getId().cStr()), env().ref(request.getRunner()), request.getCores(),
-                        request.getRevision()};
+  const Executor joined{peer, shortened(request.getId().cStr()), env().ref(request.getRunner()), request.getCores()};
   if (joined.id.empty() || !joined.runner || joined.cores == 0)
     return call.send_failure("an executor needs an id, a runner and at least one core");
   const auto [entry, is_new] = executors_.try_emplace(peer, joined);
@@ -111,7 +98,7 @@ void Scheduler::launch(std::size_t task, Executor& executor) {
   const std::string& command = job_.tasks[task].command;
   const auto message = rpcenv::make_message<LaunchTask>([&](LaunchTask::Builder out) {
     out.setTask(task);
-    out.setCommand(executor.revision == 0 ? with_task_variable(task, command) : command);
+    out.setCommand(command);
     out.setTimeout(std::chrono::ceil<std::chrono::microseconds>(job_.task_timeout.value_or(0s)).count());
   });
   // In a full outbox it waits in line. If it fails, the executor has gone, and its disconnect takes the task back.

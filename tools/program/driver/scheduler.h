@@ -47,7 +47,6 @@ class Scheduler final : public rpcenv::IsolatedThreadSafeRpcEndpoint {
     std::string id;
     rpcenv::RpcEndpointRef runner;
     std::size_t cores;
-    std::uint16_t revision;
     std::map<std::size_t, Attempt> running = {};  // By task.
   };
   // Of a task that has been put back.
@@ -57,7 +56,7 @@ class Scheduler final : public rpcenv::IsolatedThreadSafeRpcEndpoint {
     TaskQueue::Executors failed_on;
   };
 
-  void on_retrieve(RetrieveJobConfig::Reader request, const rpcenv::RpcCallContext<RetrieveJobConfig>& call);
+  void on_retrieve(const rpcenv::RpcCallContext<RetrieveJobConfig>& call);
   void on_register(RegisterExecutor::Reader request, const rpcenv::RpcCallContext<RegisterExecutor>& call);
   void on_status(StatusUpdate::Reader status, const rpcenv::Peer& sender);
   void offer_tasks(Executor& executor);

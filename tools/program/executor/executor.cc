@@ -94,8 +94,7 @@ class Executor final : public rpcenv::IsolatedThreadSafeRpcEndpoint {
  private:
   void join() {
     const auto scheduler = env().setup_endpoint_ref(driver_, scheduler_name, rpcenv::AskOptions().wait_for_peer());
-    const auto job = scheduler.ask_sync(rpcenv::make_message<RetrieveJobConfig>(
-        [](RetrieveJobConfig::Builder request) { request.setRevision(EXECUTOR_REVISION); }));
+    const auto job = scheduler.ask_sync(rpcenv::make_message<RetrieveJobConfig>());
     const Shell shell(job->getShell());
     const fs::path folder = job->getFiles().size() == 0 ? fs::path() : make_private_folder();
     guardian_.emplace(folder);
@@ -111,7 +110,6 @@ class Executor final : public rpcenv::IsolatedThreadSafeRpcEndpoint {
     scheduler.ask_sync(rpcenv::make_message<RegisterExecutor>([&](RegisterExecutor::Builder request) {
       request.setId(id_);
       request.setCores(cores_);
-      request.setRevision(EXECUTOR_REVISION);
       runner.write_to(request.initRunner());
     }));
   }
