@@ -27,7 +27,6 @@ class Dispatcher {
   using EndpointPtr = std::shared_ptr<Endpoint>;
 
   /// Lets `loop` run the endpoint's inbox, beginning with OnStart. The name and the number must be free.
-  /// If it throws, it may be called again.
   void add(const std::string& name, std::uint64_t registration, const EndpointPtr& endpoint,
            std::shared_ptr<MessageLoop> loop) {
     const std::unique_lock lock(mutex_);

@@ -83,7 +83,6 @@ class Inbox : public std::enable_shared_from_this<Inbox> {
   std::shared_ptr<MessageLoop> loop_;
   std::shared_ptr<Recipient> recipient_;  // Held from the start until the last message has run.
 
-  // Made with the inbox, so that a stop needs no memory.
   std::unique_ptr<InboxMessage> on_start_;
   std::unique_ptr<InboxMessage> on_backlog_done_;
   std::unique_ptr<InboxMessage> on_given_up_;

@@ -4,7 +4,6 @@
 
 #include "dispatcher/inbox.h"
 #include "dispatcher/worker.h"
-#include "serialization/base/refusals.h"
 #include "serialization/base/text.h"
 
 namespace rpcenv {
@@ -45,14 +44,13 @@ void MessageLoop::leave() {
 
 std::size_t MessageLoop::worker_index() { return current_worker == nullptr ? 0 : current_worker->index(); }
 
-void MessageLoop::schedule(std::shared_ptr<Inbox> inbox) {
+void MessageLoop::schedule(std::shared_ptr<Inbox> inbox) noexcept {
   using Taker = IdleWorkers::Taker;
   IoRole* const role = takes_roles_ ? IoRole::running() : nullptr;
   const bool is_prompt = role != nullptr && inbox->promptness().is_prompt(runtime_->now());
   std::unique_lock lock(mutex_);
   if (stopped_) return;
-  persist([&] { active_.emplace_back().inbox = std::move(inbox); });
-  if (inbox) return;
+  active_.push_back({std::move(inbox), nullptr});
   const bool is_reader = std::ranges::find(readers_, current_worker) != readers_.end();
   const Taker taker = idle_.choose(active_.size(), is_reader, is_prompt);
   if (taker == Taker::this_reader) {

@@ -19,7 +19,7 @@ class IoRole;
 class Worker;
 
 /// Threads that take turns on the inboxes that have work. `mutex_` guards the queue of those and the idle counts.
-/// Its owner calls `stop` and `join`, which need no memory; inboxes may keep the object beyond that.
+/// Its owner calls `stop` and `join`. Inboxes may keep the object alive after that.
 class MessageLoop {
  public:
   enum class Roles : std::uint8_t { never, taken };
@@ -35,7 +35,7 @@ class MessageLoop {
   static std::size_t worker_index();
 
   /// Queues `inbox` for one turn.
-  void schedule(std::shared_ptr<Inbox> inbox);
+  void schedule(std::shared_ptr<Inbox> inbox) noexcept;
   /// Whether a worker that began its turn at `began` should now leave its inbox for another.
   bool is_turn_over(TimePoint began) const {
     return turn_length_ == Duration::zero() || (others_wait() && runtime_->now() - began >= turn_length_);

@@ -3,7 +3,6 @@
 #include "rpcenv/files/file_reader.h"
 #include "rpcenv/verifier/verifier.h"
 #include "serialization/base/log.h"
-#include "serialization/base/refusals.h"
 
 namespace rpcenv::detail {
 namespace {
@@ -68,8 +67,8 @@ std::shared_ptr<EnvCore> EnvCore::start(const RpcConf& conf, std::shared_ptr<Pla
   }
   flush_log();
   return core;
-} catch (...) {
-  rethrow_as_rpc_error("start the env");
+} catch (const std::system_error& error) {
+  throw RpcError(ErrorCode::io_error, "cannot start the env: " + error.code().message());
 }
 
 EnvCore::EnvCore(RpcConf resolved, std::shared_ptr<Platform> platform)
@@ -120,7 +119,7 @@ void EnvCore::start_file_reader() {
 }
 
 void EnvCore::give_back_memory() {
-  persist([this] { caller_.shrink(); });
+  caller_.shrink();
   trim_memory();
 }
 
@@ -142,7 +141,7 @@ void EnvCore::terminate() {
   watchdog_.stop();
   shutdown_.flush();
   status_server_.reset();
-  persist([this] { endpoints_.stop_verifier(); });
+  endpoints_.stop_verifier();
   caller_.completions().close();
   dead_letters_.close();
   loops_.stop();

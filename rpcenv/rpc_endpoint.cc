@@ -6,16 +6,13 @@
 #include "rpcenv/endpoints/repetition.h"
 #include "rpcenv/env_core.h"
 #include "rpcenv/verifier/watch.h"
-#include "serialization/base/refusals.h"
 
 namespace rpcenv {
 
 using detail::HostedEndpoint;
 
 RpcEndpoint::RpcEndpoint(RpcEnv& env, bool is_serial, std::size_t own_threads)
-    : env_(env.core_), hosted_(or_rpc_error("make the endpoint", [&] {
-        return std::make_shared<HostedEndpoint>(env.core_->endpoint_host(), is_serial, own_threads);
-      })) {}
+    : env_(env.core_), hosted_(std::make_shared<HostedEndpoint>(env.core_->endpoint_host(), is_serial, own_threads)) {}
 
 // One that was never registered may still hold work, and that work its executor.
 RpcEndpoint::~RpcEndpoint() {
@@ -44,11 +41,11 @@ void RpcEndpoint::set_slow_handler_time(std::chrono::nanoseconds time) { hosted_
 
 void RpcEndpoint::publish_status(EndpointStatus status) {
   hosted_->host().state.check_not_inherited();
-  or_rpc_error("publish the status", [&] { hosted_->meter().publish(std::move(status)); });
+  hosted_->meter().publish(std::move(status));
 }
 
 void RpcEndpoint::add_handler(const detail::HandlerKey& key, std::unique_ptr<detail::Handler> handler) {
-  or_rpc_error("add the handler", [&] { hosted_->add_handler(key, std::move(handler)); });
+  hosted_->add_handler(key, std::move(handler));
 }
 
 void RpcEndpoint::spawn(boost::asio::awaitable<void> coroutine) {
@@ -59,11 +56,9 @@ void RpcEndpoint::spawn(boost::asio::awaitable<void> coroutine) {
 PeriodicTask RpcEndpoint::repeat(std::chrono::nanoseconds period, std::function<detail::Coroutine()> function) {
   if (period <= Duration::zero())
     throw RpcError(ErrorCode::invalid_argument, "the period of a periodic task must be positive");
-  return or_rpc_error("start the periodic task", [&] {
-    const auto repetition = std::make_shared<detail::Repetition>(*hosted_, period, std::move(function));
-    executor().execute([repetition] { repetition->start(); });
-    return PeriodicTask(repetition);
-  });
+  const auto repetition = std::make_shared<detail::Repetition>(*hosted_, period, std::move(function));
+  executor().execute([repetition] { repetition->start(); });
+  return PeriodicTask(repetition);
 }
 
 void PeriodicTask::cancel() const {
@@ -71,11 +66,9 @@ void PeriodicTask::cancel() const {
 }
 
 WatchHandle RpcEndpoint::watch(const RpcEndpointRef& ref, std::function<void(const RpcError& why)> on_gone) {
-  return or_rpc_error("start the watch", [&] {
-    const auto watch = std::make_shared<detail::Watch>(*hosted_, detail::RefState::present(ref), std::move(on_gone));
-    executor().execute([watch] { watch->ask(); });
-    return WatchHandle(watch);
-  });
+  const auto watch = std::make_shared<detail::Watch>(*hosted_, detail::RefState::present(ref), std::move(on_gone));
+  executor().execute([watch] { watch->ask(); });
+  return WatchHandle(watch);
 }
 
 void WatchHandle::cancel() const {

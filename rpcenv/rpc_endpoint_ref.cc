@@ -6,7 +6,6 @@
 #include "rpcenv/calls/ref_state.h"
 #include "rpcenv/groups/fail_over.h"
 #include "rpcenv/streams/asker_end.h"
-#include "serialization/base/refusals.h"
 #include "serialization/base/text.h"
 
 namespace rpcenv {
@@ -26,7 +25,7 @@ struct CancelAtEnd {
   CancelAtEnd(const CancelAtEnd&) = delete;
   CancelAtEnd& operator=(const CancelAtEnd&) = delete;
   ~CancelAtEnd() {
-    when_unlocked([last = std::move(stream)] { persist([&] { last->on_dropped(); }); });
+    when_unlocked([last = std::move(stream)] { last->on_dropped(); });
   }
 
   std::shared_ptr<detail::AskerEnd> stream;
@@ -91,8 +90,7 @@ BodyPtr RpcEndpointRef::await_reply(const AnyMessage& request, std::uint64_t rep
 }
 
 std::pair<detail::StreamAccess, std::shared_ptr<const void>> RpcEndpointRef::start_stream(
-    const AnyMessage& request, std::uint64_t output_type, std::uint64_t reply_type, const AskOptions& options) const
-    try {
+    const AnyMessage& request, std::uint64_t output_type, std::uint64_t reply_type, const AskOptions& options) const {
   const auto& caller = RefState::of(*this)->caller;
   detail::CallRequest opening = request_through(state_, CallKind::stream, body_of(request), reply_type, options);
   opening.has_deadline = options.timeout().has_value();
@@ -102,8 +100,6 @@ std::pair<detail::StreamAccess, std::shared_ptr<const void>> RpcEndpointRef::sta
   end->open(std::move(opening));
   end->limit_opening(limit);
   return {{end}, std::move(cancel_at_end)};
-} catch (...) {
-  rethrow_as_rpc_error("open the stream");
 }
 
 bool operator==(const RpcEndpointRef& a, const RpcEndpointRef& b) noexcept {

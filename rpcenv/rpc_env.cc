@@ -6,7 +6,6 @@
 #include "rpcenv/env_core.h"
 #include "rpcenv/groups/fail_over.h"
 #include "rpcenv/verifier/questions.h"
-#include "serialization/base/refusals.h"
 
 namespace rpcenv {
 namespace {
@@ -50,7 +49,7 @@ RpcEndpointRef detail::LookUp::operator()(BodyPtr reply) const {
 }
 
 RpcEnv::RpcEnv(const RpcConf& conf)
-    : core_(detail::EnvCore::start(conf, or_rpc_error("start the env", detail::make_real_platform))), is_owner_(true) {}
+    : core_(detail::EnvCore::start(conf, detail::make_real_platform())), is_owner_(true) {}
 
 // NOLINTNEXTLINE(bugprone-exception-escape): the conditions rule out the cases in which those calls throw
 RpcEnv::~RpcEnv() {
@@ -64,20 +63,16 @@ const std::optional<RpcAddress>& RpcEnv::address() const noexcept { return self(
 const Peer& RpcEnv::self() const noexcept { return core_->self(); }
 
 RpcEndpointRef RpcEnv::setup_endpoint(std::string_view name, std::shared_ptr<RpcEndpoint> endpoint) {
-  return or_rpc_error("register the endpoint", [&] {
-    return core_->endpoints().add(std::string(name), std::move(endpoint), detail::EndpointTable::Owner::user);
-  });
+  return core_->endpoints().add(std::string(name), std::move(endpoint), detail::EndpointTable::Owner::user);
 }
 
 RpcEndpointRef RpcEnv::setup_endpoint_ref(const RpcEndpointAddress& target, const AskOptions& options) {
-  return or_rpc_error("look the endpoint up", [&] { return detail::LookUp(caller(), target).await(options); });
+  return detail::LookUp(caller(), target).await(options);
 }
 
 RpcEndpointRef RpcEnv::ref(EndpointRef::Reader field) { return detail::RefState::read(caller(), field, std::nullopt); }
 
-void RpcEnv::stop(const RpcEndpointRef& ref) {
-  return or_rpc_error("stop the endpoint", [&] { stop_endpoint(*core_, ref); });
-}
+void RpcEnv::stop(const RpcEndpointRef& ref) { stop_endpoint(*core_, ref); }
 
 std::shared_ptr<detail::Caller> RpcEnv::caller() const { return core_->caller().share(); }
 
@@ -88,7 +83,7 @@ void RpcEnv::start_stop(detail::EnvCore& core, const RpcEndpointRef& ref, detail
 }
 
 void RpcEnv::disconnect(const Peer& peer, std::string_view reason) {
-  return or_rpc_error("disconnect", [&] { core_->peers().disconnect(peer.id, std::string(reason)); });
+  core_->peers().disconnect(peer.id, std::string(reason));
 }
 
 TimePoint RpcEnv::now() const noexcept { return core_->caller().now(); }
@@ -122,20 +117,18 @@ FileChannel RpcEnv::open_channel(std::string_view uri, const AskOptions& options
 }
 
 PingResult RpcEnv::ping(const RpcAddress& address, const AskOptions& options) {
-  return or_rpc_error("ping", [&] { return detail::PingOperation(caller(), address).await(options); });
+  return detail::PingOperation(caller(), address).await(options);
 }
 
 std::vector<EndpointInfo> RpcEnv::list_endpoints(const RpcAddress& address, const AskOptions& options) {
-  return or_rpc_error("list the endpoints", [&] { return detail::list_endpoints(core_->caller(), address, options); });
+  return detail::list_endpoints(core_->caller(), address, options);
 }
 
 EnvStats RpcEnv::stats(const RpcAddress& address, const AskOptions& options) {
-  return or_rpc_error("get the statistics", [&] { return detail::fetch_stats(core_->caller(), address, options); });
+  return detail::fetch_stats(core_->caller(), address, options);
 }
 
-EnvStats RpcEnv::stats() const {
-  return or_rpc_error("get the statistics", [&] { return core_->stats(); });
-}
+EnvStats RpcEnv::stats() const { return core_->stats(); }
 
 const std::optional<RpcAddress>& RpcEnv::status_address() const noexcept { return core_->status_address(); }
 

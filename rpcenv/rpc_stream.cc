@@ -3,7 +3,6 @@
 #include "rpcenv/endpoints/incoming_call.h"
 #include "rpcenv/streams/asker_end.h"
 #include "rpcenv/streams/handler_end.h"
-#include "serialization/base/refusals.h"
 
 namespace rpcenv::detail {
 namespace {
@@ -25,9 +24,7 @@ const BodyPtr& item_body(const AnyMessage& item) {
 
 StreamAccess StreamAccess::of(const IncomingCall& call) { return {call.stream()}; }
 
-BodyPtr StreamAccess::read() const {
-  return or_rpc_error("read the stream", [this] { return end_of(*this).read(); });
-}
+BodyPtr StreamAccess::read() const { return end_of(*this).read(); }
 
 void StreamAccess::start_read(CompletionPtr completion) const {
   end_of(*this).start(end->wait_for_item(), std::move(completion));
@@ -35,9 +32,7 @@ void StreamAccess::start_read(CompletionPtr completion) const {
 
 BodyPtr StreamAccess::take() const { return end->take(); }
 
-void StreamAccess::write(const AnyMessage& item) const {
-  or_rpc_error("write to the stream", [&] { end_of(*this).write(item_body(item)); });
-}
+void StreamAccess::write(const AnyMessage& item) const { end_of(*this).write(item_body(item)); }
 
 void StreamAccess::start_write(const AnyMessage& item, CompletionPtr completion) const {
   end_of(*this).start(end->wait_to_write(item_body(item)), std::move(completion));

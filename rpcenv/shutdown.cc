@@ -5,7 +5,6 @@
 
 #include <fmt/core.h>
 
-#include "serialization/base/refusals.h"
 #include "serialization/base/text.h"
 
 namespace rpcenv::detail {
@@ -24,15 +23,15 @@ void sleep_until(Runtime& runtime, TimePoint time) {
 
 }  // namespace
 
-bool Shutdown::begin(Duration limit) {
+bool Shutdown::begin(Duration limit) noexcept {
   const bool is_first = state_.enter(EnvState::Phase::finishing);
   const TimePoint wanted = after(caller_.now(), limit);
   for (TimePoint known = deadline_; wanted < known && !deadline_.compare_exchange_weak(known, wanted);) continue;
   if (limit == Duration::zero()) state_.enter(EnvState::Phase::out_of_time);
   if (!is_first) return false;
   transport_.leave();
-  persist([this] { endpoints_.begin_stop_all(); });
-  persist([this] { caller_.fail_background_calls(); });
+  endpoints_.begin_stop_all();
+  caller_.fail_background_calls();
   return true;
 }
 
@@ -45,8 +44,7 @@ bool Shutdown::is_out_of_time() {
 bool Shutdown::await_while_moving(const Await& await, const std::function<Progress()>& sample) {
   ProgressTimeout timeout(caller_.conf().shutdown_timeout);
   for (Duration gap = first_sample_gap;; gap = std::min(gap + gap / 2, longest_sample_gap)) {
-    Progress progress;
-    persist([&] { progress = sample(); });
+    const Progress progress = sample();
     if (is_out_of_time() || timeout.has_expired(caller_.now(), progress)) return false;
     if (await(std::min(caller_.now() + gap, deadline_.load()))) return true;
   }
@@ -66,7 +64,7 @@ bool Shutdown::finish_accepted_work() {
     if (!is_done) sleep_until(caller_.runtime(), limit);
     return is_done;
   };
-  if (!await_while_moving(await, sample)) persist([&] { is_done = endpoints_.progress().left == 0; });
+  if (!await_while_moving(await, sample)) is_done = endpoints_.progress().left == 0;
   return is_done;
 }
 
@@ -74,16 +72,14 @@ bool Shutdown::finish_accepted_work() {
 void Shutdown::stop_endpoints() {
   const bool is_finished = finish_accepted_work();
   state_.enter(EnvState::Phase::stopping);
-  persist([this] { endpoints_.stop_all(); });
+  endpoints_.stop_all();
 
   const Await await_stops = [this](TimePoint limit) { return endpoints_.await_all(limit); };
   // An `on_stop` may be sending much to a slow peer.
   const auto sample = [this] { return endpoints_.progress() += transport_.peers().flushed(); };
   if (!is_finished || !await_while_moving(await_stops, sample)) give_up();
-  persist([this] {
-    caller_.fail_asks();
-    caller_.fail_timers();
-  });
+  caller_.fail_asks();
+  caller_.fail_timers();
 }
 
 // Running handlers and `on_stop` cannot be cut short, but the calls that they are blocked in can, again and again.
@@ -91,10 +87,8 @@ void Shutdown::give_up() {
   for (TimePoint next_round = caller_.now();
        !endpoints_.await_all(std::min(next_round, caller_.now() + longest_sample_gap));) {
     if (!is_out_of_time() && caller_.now() < next_round) continue;
-    persist([this] {
-      endpoints_.give_up_all();
-      caller_.fail_all();
-    });
+    endpoints_.give_up_all();
+    caller_.fail_all();
     next_round = after(caller_.now(), std::max(caller_.conf().shutdown_timeout, 2 * longest_sample_gap));
   }
 }
@@ -103,11 +97,9 @@ void Shutdown::flush() {
   transport_.drain();
   await_while_moving([this](TimePoint limit) { return transport_.await_drained(limit); },
                      [this] { return transport_.peers().flushed(); });
-  persist([this] {
-    transport_.stop(is_out_of_time() ? "the time that it was given for that has run out"
-                                     : fmt::format("its peers took nothing for {} (spark.rpc.shutdownTimeout)",
-                                                   rpcenv::describe(caller_.conf().shutdown_timeout)));
-  });
+  transport_.stop(is_out_of_time() ? "the time that it was given for that has run out"
+                                   : fmt::format("its peers took nothing for {} (spark.rpc.shutdownTimeout)",
+                                                 rpcenv::describe(caller_.conf().shutdown_timeout)));
 }
 
 }  // namespace rpcenv::detail

@@ -18,7 +18,7 @@ class Shutdown {
 
   /// Takes no new work, and tells the peers and the endpoints. It never blocks. A second call returns false, and only
   /// shortens the deadline.
-  bool begin(Duration limit);
+  bool begin(Duration limit) noexcept;
 
   /// Blocks until the endpoints have stopped.
   void stop_endpoints();

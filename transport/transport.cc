@@ -1,7 +1,5 @@
 #include "transport/transport.h"
 
-#include "serialization/base/refusals.h"
-
 namespace rpcenv {
 
 Transport::Transport(const std::shared_ptr<Runtime>& runtime, std::unique_ptr<Network> network,
@@ -15,12 +13,10 @@ Transport::Transport(const std::shared_ptr<Runtime>& runtime, std::unique_ptr<Ne
 
 void Transport::leave() {
   network_->stop_listening();
-  persist([this] { table_.say_leaving(); });
+  table_.say_leaving();
 }
 
-void Transport::drain() {
-  persist([this] { table_.drain(); });
-}
+void Transport::drain() { table_.drain(); }
 
 bool Transport::await_drained(TimePoint limit) {
   std::unique_lock lock(mutex_);
@@ -30,7 +26,7 @@ bool Transport::await_drained(TimePoint limit) {
 void Transport::stop(std::string_view cause) {
   if (std::exchange(stopped_, true)) return;
   network_->stop_listening();
-  persist([&] { table_.abort({ErrorCode::env_stopped, "this env has shut down, and " + std::string(cause)}); });
+  table_.abort({ErrorCode::env_stopped, "this env has shut down, and " + std::string(cause)});
   alarm_->stop();
   network_->stop();
 }

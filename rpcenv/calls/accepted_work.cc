@@ -3,7 +3,6 @@
 #include <vector>
 
 #include "serialization/base/mutex.h"
-#include "serialization/base/refusals.h"
 
 namespace rpcenv::detail {
 
@@ -37,14 +36,12 @@ bool AcceptedWork::give_up() {
 
 void AcceptedWork::tell_open_calls(void (OpenCall::*news)()) {
   std::vector<std::weak_ptr<OpenCall>> calls;
-  persist([&] {
-    calls.clear();
-    const std::lock_guard lock(mutex_);
-    for (const auto& [number, entry] : open_calls_) calls.push_back(entry.call);
-  });
+  std::unique_lock lock(mutex_);
+  for (const auto& [number, entry] : open_calls_) calls.push_back(entry.call);
+  lock.unlock();
   when_unlocked([calls = std::move(calls), news] {
     for (const auto& weak : calls) {
-      if (const auto call = weak.lock()) persist([&] { (*call.*news)(); });
+      if (const auto call = weak.lock()) (*call.*news)();
     }
   });
 }

@@ -3,7 +3,6 @@
 #include <atomic>
 
 #include "rpcenv/calls/caller.h"
-#include "serialization/base/refusals.h"
 
 namespace rpcenv::detail {
 namespace {
@@ -24,10 +23,8 @@ StopDelay CallOwner::delay_stop(bool is_accepted_work, bool is_progress) {
 }
 
 void CallOwner::fail_calls(Cancels which) {
-  persist([&] {
-    home_.fail_calls_of(*this, which);
-    for (const auto& other : other_callers()) other->fail_calls_of(*this, which);
-  });
+  home_.fail_calls_of(*this, which);
+  for (const auto& other : other_callers()) other->fail_calls_of(*this, which);
 }
 
 void CallOwner::unwind(Cancels which) {

@@ -2,7 +2,6 @@
 
 #include "dispatcher/message_loop.h"
 #include "rpcenv/calls/work_message.h"
-#include "serialization/base/refusals.h"
 #include "serialization/base/text.h"
 
 namespace rpcenv::detail {
@@ -23,7 +22,7 @@ class CallbackInbox::Nobody final : public Recipient {
   }
 
   void report(const std::exception_ptr& thrown) noexcept override {
-    persist([&] { warnings_.log(fmt::format("a callback threw: {}", RpcError::from(thrown).what())); });
+    warnings_.log(fmt::format("a callback threw: {}", RpcError::from(thrown).what()));
   }
 
  private:

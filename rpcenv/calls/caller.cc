@@ -6,7 +6,6 @@
 #include "rpcenv/calls/handler_scope.h"
 #include "rpcenv/calls/ref_state.h"
 #include "rpcenv/calls/waiter.h"
-#include "serialization/base/refusals.h"
 #include "serialization/frames/header_codec.h"
 #include "transport/streams/stream.h"
 
@@ -51,9 +50,8 @@ CompletionPtr continue_with(Continuation next) {
     explicit GoOn(Continuation given) : Completion(Place::at_once), next_(std::move(given)) {}
 
     void invoke(std::exception_ptr error, BodyPtr reply) override {
-      when_unlocked([next = std::move(next_), error = std::move(error), reply = std::move(reply)] {
-        persist([&] { next(error, reply); });
-      });
+      when_unlocked(
+          [next = std::move(next_), error = std::move(error), reply = std::move(reply)] { next(error, reply); });
     }
 
    private:
@@ -89,8 +87,6 @@ bool Caller::try_send(const std::shared_ptr<const RefState>& route, const BodyPt
   return peers_.send(route, one_way(body, nullptr, options), HandlerScope::take_flush());
 } catch (const RpcError& error) {
   std::rethrow_exception(failure_of(CallKind::send, *route, error));
-} catch (...) {
-  rethrow_as_rpc_error("send");
 }
 
 Outgoing Caller::one_way(const BodyPtr& body, BodyPtr headers, const AskOptions& options) const {
@@ -132,7 +128,7 @@ void Caller::start(CallRequest request, CompletionPtr completion) {
   start(std::move(request), std::move(completion), HandlerScope::take_flush());
 }
 
-CallId Caller::start(CallRequest&& request, CompletionPtr completion, Flush flush) try {
+CallId Caller::start(CallRequest&& request, CompletionPtr completion, Flush flush) {
   state_.check_not_inherited();
   request.is_accepted_work = is_accepted_work(request.options);
   if (!needs_envelope(request.options)) return launch(request, std::move(completion), flush);
@@ -141,8 +137,6 @@ CallId Caller::start(CallRequest&& request, CompletionPtr completion, Flush flus
   const CallId id = launch(request, with_context(std::move(completion), envelope), flush);
   if (envelope) envelope->pass_cancellation_to(id);
   return id;
-} catch (...) {
-  rethrow_as_rpc_error("start the call");
 }
 
 CallId Caller::start_step(CallRequest request, Continuation next) {
@@ -159,7 +153,7 @@ CallId Caller::start_timer(Duration length, std::function<void()> ring) {
                     });
 }
 
-CallId Caller::launch(CallRequest& request, CompletionPtr completion, Flush flush) {
+CallId Caller::launch(CallRequest& request, CompletionPtr completion, Flush flush) noexcept {
   CallOwner* const maker = HandlerScope::endpoint();
   if (maker != nullptr) maker->on_call_through(*this);
   const bool is_owned = maker != nullptr && (completion->place == Completion::Place::ambient ||
@@ -200,7 +194,7 @@ CallId Caller::launch(CallRequest& request, CompletionPtr completion, Flush flus
       pending_.add(request.route->peer, std::move(call), deadline, ender == nullptr ? 0 : ender->id());
   if (canceller) canceller->call = id;
   try {
-    or_rpc_error("queue it", [&, ticket = id] { hand_over(request, ticket, time, deadline, flush); });
+    hand_over(request, id, time, deadline, flush);
   } catch (const RpcError& error) {
     on_undelivered(id, error);
   }
@@ -252,7 +246,7 @@ void Caller::hand_over(CallRequest& request, CallId id, TimePoint time, TimePoin
               flush);
 }
 
-BodyPtr Caller::await(CallRequest request) try {
+BodyPtr Caller::await(CallRequest request) {
   const CallKind kind = request.kind;
   const RoutePtr route = request.route;
   check_may_block(kind, *route);
@@ -273,8 +267,6 @@ BodyPtr Caller::await(CallRequest request) try {
   if (envelope) envelope->interception().end(error_in(error), error ? nullptr : reply);
   if (error) std::rethrow_exception(error);
   return reply;
-} catch (...) {
-  rethrow_as_rpc_error("make the call");
 }
 
 void Caller::check_may_block(CallKind kind, const Route& route) const {
@@ -355,9 +347,7 @@ void Caller::fail(OutgoingCall call, const RpcError& why, Completions::Batch& ba
   // A wait passes on the failure of another call, which has been counted and described.
   if (call.kind == CallKind::wait) return batch.complete(std::move(call), std::make_exception_ptr(why), nullptr);
   if (is_request(call.kind)) failures_.add(why.code());
-  std::exception_ptr error;
-  persist([&] { error = failure_of(call.kind, *call.route, why); });
-  if (!error) error = std::make_exception_ptr(why);
+  std::exception_ptr error = failure_of(call.kind, *call.route, why);
   if (tracer_ != nullptr && !is_timer(call.kind)) tracer_->on_note(RpcError::from(error).what());
   batch.complete(std::move(call), std::move(error), nullptr);
 }

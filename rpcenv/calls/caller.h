@@ -107,7 +107,7 @@ class Caller {
   Outgoing one_way(const BodyPtr& body, BodyPtr headers, const AskOptions& options) const;
   bool try_send_in_envelope(const CallRequest& request);
   bool refuses(CallKind kind, const Route& route, bool is_accepted) const;
-  CallId launch(CallRequest& request, CompletionPtr completion, Flush flush);
+  CallId launch(CallRequest& request, CompletionPtr completion, Flush flush) noexcept;
   void hand_over(CallRequest& request, CallId id, TimePoint time, TimePoint deadline, Flush flush);
   void on_reply(const Peer& sender, OutgoingCall&& call, BodyPtr reply, Completions::Batch& batch);
   void succeed(OutgoingCall call);

@@ -1,7 +1,5 @@
 #include "rpcenv/calls/cancellation.h"
 
-#include "serialization/base/refusals.h"
-
 namespace rpcenv::detail {
 
 std::uint64_t Cancellation::add(Listener listener) {
@@ -29,7 +27,7 @@ void Cancellation::end(State state) {
   state_ = state;
   when_unlocked([listeners = std::exchange(listeners_, {}), state] {
     if (state != State::fired) return;
-    for (const auto& entry : listeners) persist(std::ref(entry.second));
+    for (const auto& entry : listeners) entry.second();
   });
 }
 

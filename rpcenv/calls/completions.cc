@@ -4,20 +4,24 @@
 
 #include "rpcenv/calls/request_context.h"
 #include "rpcenv/calls/work_message.h"
+#include "serialization/base/log.h"
 #include "serialization/base/mutex.h"
+#include "serialization/base/text.h"
 
 namespace rpcenv::detail {
 namespace {
 
 // The work waits until this thread has left the executor, whose owner may destroy it as soon as the work has run.
 template <typename Finish>
-void post_to_own_executor(Completion& completion, Finish finish) {
+void post_to_own_executor(Completion& completion, Finish finish) try {
   const auto posting = std::make_shared<std::mutex>();
   const std::lock_guard lock(*posting);
   completion.post(make_work([posting, finish = std::move(finish)]() mutable {
     std::unique_lock(*posting).unlock();
     finish();
   }));
+} catch (...) {
+  log_warning("an executor threw: " + printable(RpcError::from(std::current_exception()).what()));
 }
 
 }  // namespace

@@ -4,7 +4,6 @@
 
 #include "rpcenv/calls/caller.h"
 #include "rpcenv/calls/forwarded_headers.h"
-#include "serialization/base/refusals.h"
 #include "serialization/frames/header_codec.h"
 
 namespace rpcenv::detail {
@@ -26,10 +25,8 @@ class CompletionInContext final : public Completion {
   void invoke(std::exception_ptr error, BodyPtr reply) override {
     if (envelope_ && envelope_->interception().awaits_outcome()) {
       Interception& interception = envelope_->interception();
-      persist([&] {
-        place == Place::at_once ? interception.end_elsewhere(error_in(error), reply)
-                                : interception.end(error_in(error), reply);
-      });
+      place == Place::at_once ? interception.end_elsewhere(error_in(error), reply)
+                              : interception.end(error_in(error), reply);
     }
     const ContextScope scope({std::move(trace_), RequestContext::is_in_accepted_work()});
     inner_->invoke(std::move(error), std::move(reply));

@@ -1,7 +1,6 @@
 #include "rpcenv/calls/interception.h"
 
 #include "rpcenv/calls/caller.h"
-#include "serialization/base/refusals.h"
 #include "serialization/base/text.h"
 
 namespace rpcenv::detail {
@@ -38,9 +37,8 @@ std::function<void()> Interception::take_report(std::optional<RpcError> error, B
       try {
         (*function)(outcome);
       } catch (...) {
-        persist([&, thrown = std::current_exception()] {
-          caller.warnings().log(fmt::format("an interceptor threw after a call: {}", RpcError::from(thrown).what()));
-        });
+        caller.warnings().log(
+            fmt::format("an interceptor threw after a call: {}", RpcError::from(std::current_exception()).what()));
       }
     }
   };

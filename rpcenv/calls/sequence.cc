@@ -1,7 +1,5 @@
 #include "rpcenv/calls/sequence.h"
 
-#include "serialization/base/refusals.h"
-
 namespace rpcenv::detail {
 
 void Sequence::start(Caller& caller, CallRequest request, CallId ticket) {
@@ -9,7 +7,7 @@ void Sequence::start(Caller& caller, CallRequest request, CallId ticket) {
   request_ = std::move(request);
   ticket_ = ticket;
   try {
-    or_rpc_error("start the call", [this] { begin(); });
+    begin();
   } catch (...) {
     finish(std::current_exception());
   }
@@ -59,7 +57,7 @@ void Sequence::on_step(std::uint64_t number, const Continuation& next, std::exce
     const std::lock_guard lock(mutex_);
     steps_.erase(number);
   }
-  or_rpc_error("go on with the call", [&] { next(std::move(error), std::move(reply)); });
+  next(std::move(error), std::move(reply));
 } catch (...) {
   finish(std::current_exception());
 }

@@ -4,7 +4,6 @@
 
 #include "rpcenv/calls/handler_scope.h"
 #include "rpcenv/endpoints/reserved_names.h"
-#include "serialization/base/refusals.h"
 
 namespace rpcenv::detail {
 namespace {
@@ -81,8 +80,7 @@ void ArrivalRouter::post(HostedEndpoint& endpoint, const Peer& sender, std::span
   for (Arrival& request : requests) {
     bytes += request.receipt.cost();
     request.receipt.mark_queued();
-    persist([&] { messages.push(std::make_unique<RequestMessage>(endpoint, is_progress, std::move(request), time)); });
-    if (request.receipt) const AcceptedWork::Piece refused_memory(endpoint.work(), false);
+    messages.push(std::make_unique<RequestMessage>(endpoint, is_progress, std::move(request), time));
   }
   endpoint.meter().on_queued(requests.size(), bytes, time);
   if (endpoint.inbox().post(messages)) return;

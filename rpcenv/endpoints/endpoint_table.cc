@@ -8,7 +8,6 @@
 #include "rpcenv/endpoints/reserved_names.h"
 #include "serialization/base/mutex.h"
 #include "serialization/base/names.h"
-#include "serialization/base/refusals.h"
 
 namespace rpcenv::detail {
 
@@ -29,7 +28,6 @@ RpcEndpointRef EndpointTable::add(const std::string& name, std::shared_ptr<RpcEn
   if (dispatcher_.find(name)) refuse("there is already an endpoint with that name");
   hosted->check_unregistered();
   const TransportOptions& here = transport_.options;
-  const auto budget = transport_.budget(name);
   const std::uint64_t registration = ++last_registration_;
   Caller& home = hosted->home();
   // A port that is mapped on purpose, as a container's is, is meant for use elsewhere.
@@ -41,26 +39,31 @@ RpcEndpointRef EndpointTable::add(const std::string& name, std::shared_ptr<RpcEn
   if (owner == Owner::library) hosted->meter().set_slow_time({});
   if (!loop) loop = loops_.start_dedicated(name, hosted->own_threads());
 
-  // It is too late to fail.
-  persist([&] {
-    hosted->on_registered(endpoint, ref, owner, budget);
-    home.peers().with_connected_peers([&](const std::vector<Peer>& peers) {
-      for (const Peer& peer : peers) persist([&] { hosted->events().on_connected(peer); });
-      persist([&] { dispatcher_.add(name, registration, hosted, loop); });
-    });
+  return activate(hosted, std::move(endpoint), ref, owner, loop);
+}
+
+RpcEndpointRef EndpointTable::activate(const std::shared_ptr<HostedEndpoint>& hosted,
+                                       std::shared_ptr<RpcEndpoint> endpoint, const RpcEndpointRef& ref, Owner owner,
+                                       const std::shared_ptr<MessageLoop>& loop) noexcept {
+  const std::string& name = ref.name();
+  const auto budget = transport_.budget(name);
+  hosted->on_registered(std::move(endpoint), ref, owner, budget);
+  hosted->home().peers().with_connected_peers([&](const std::vector<Peer>& peers) {
+    for (const Peer& peer : peers) hosted->events().on_connected(peer);
+    dispatcher_.add(name, last_registration_, hosted, loop);
   });
-  budget->on_registered(here.inbox_limit);
+  budget->on_registered(transport_.options.inbox_limit);
   name == verifier_name ? void(has_verifier_ = true) : void(++unfinished_);
-  if (owner == Owner::user) persist([&] { observer_(ref); });
+  if (owner == Owner::user) observer_(ref);
   return ref;
 }
 
-void EndpointTable::stop(HostedEndpoint& endpoint) {
+void EndpointTable::stop(HostedEndpoint& endpoint) noexcept {
   const LockScope scope;
   std::unique_lock lock(mutex_);
   if (!stop_locked(endpoint)) return;
   lock.unlock();
-  persist([&] { endpoint.watch_progress(ProgressTimeout(endpoint.home().conf().shutdown_timeout)); });
+  endpoint.watch_progress(ProgressTimeout(endpoint.home().conf().shutdown_timeout));
 }
 
 bool EndpointTable::stop_locked(HostedEndpoint& endpoint) {
@@ -75,7 +78,7 @@ bool EndpointTable::stop_locked(HostedEndpoint& endpoint) {
 
 void EndpointTable::on_finished(const RpcEndpointRef& ref, Owner owner) {
   dispatcher_.remove(RefState::of(ref)->registration);
-  if (owner == Owner::user) persist([&] { observer_(ref); });
+  if (owner == Owner::user) observer_(ref);
   const std::lock_guard lock(mutex_);
   ref.name() == verifier_name ? void(has_verifier_ = false) : void(--unfinished_);
   finished_.notify_all();

@@ -34,7 +34,7 @@ class EndpointTable {
   RpcEndpointRef add(const std::string& name, std::shared_ptr<RpcEndpoint> endpoint, Owner owner,
                      std::shared_ptr<MessageLoop> loop = nullptr);
   /// Does nothing unless it has its name. The endpoint watches the progress of its own stop.
-  void stop(HostedEndpoint& endpoint);
+  void stop(HostedEndpoint& endpoint) noexcept;
   /// From the endpoint's last message.
   void on_finished(const RpcEndpointRef& ref, Owner owner);
 
@@ -64,6 +64,8 @@ class EndpointTable {
 
  private:
   std::vector<std::shared_ptr<HostedEndpoint>> all_but_verifier() const;
+  RpcEndpointRef activate(const std::shared_ptr<HostedEndpoint>& hosted, std::shared_ptr<RpcEndpoint> endpoint,
+                          const RpcEndpointRef& ref, Owner owner, const std::shared_ptr<MessageLoop>& loop) noexcept;
   bool stop_locked(HostedEndpoint& endpoint);
 
   Dispatcher<HostedEndpoint>& dispatcher_;

@@ -13,7 +13,6 @@
 #include "rpcenv/endpoints/reserved_names.h"
 #include "rpcenv/streams/handler_end.h"
 #include "serialization/base/freed_memory.h"
-#include "serialization/base/refusals.h"
 #include "transport/streams/window_pool.h"
 
 namespace rpcenv::detail {
@@ -123,7 +122,7 @@ void HostedEndpoint::on_registered(std::shared_ptr<RpcEndpoint> endpoint, const 
 
 void HostedEndpoint::begin_stop() {
   if (!work().begin_stop()) return;
-  persist([this] { post(make_work([this] { call_on_stopping(); })); });
+  post(make_work([this] { call_on_stopping(); }));
   inbox().mark_backlog();
 }
 
@@ -184,7 +183,7 @@ void HostedEndpoint::cancel_work(Cancels which) {
   const HandlerScope scope(this, true);
   const EndpointMeter::Activity activity(meter(), "callback");
   unwind(which);
-  persist([&] { coroutines_.cancel(which); });
+  coroutines_.cancel(which);
 }
 
 void HostedEndpoint::on_stop() {
@@ -250,7 +249,7 @@ std::optional<RpcError> HostedEndpoint::refusal_while_stopping(const Arrival& re
   return RpcError(ErrorCode::endpoint_stopped, "the endpoint stopped while the asker's earlier replies were unread");
 }
 
-void HostedEndpoint::handle(Arrival& request, TimePoint arrived, bool is_progress) {
+void HostedEndpoint::handle(Arrival& request, TimePoint arrived, bool is_progress) noexcept {
   const EndpointMeter::Activity activity(meter(), request.call != 0, request.receipt.cost(), arrived);
   if (start_failure_) return host_->dead_letters.refuse(std::move(request), *start_failure_);
   if (work().is_stopping()) {
@@ -343,10 +342,8 @@ void HostedEndpoint::report(const std::exception_ptr& thrown) noexcept {
   try {
     if (endpoint_ && !host_->state.has_crashed()) endpoint_->on_error(thrown);
   } catch (...) {
-    persist([&, fault = std::current_exception()] {
-      host_->warnings.log(fmt::format("on_error of {} threw: {}; it was given: {}", quote(name_),
-                                      RpcError::from(fault).what(), RpcError::from(thrown).what()));
-    });
+    host_->warnings.log(fmt::format("on_error of {} threw: {}; it was given: {}", quote(name_),
+                                    RpcError::from(std::current_exception()).what(), RpcError::from(thrown).what()));
   }
 }
 

@@ -90,7 +90,7 @@ class HostedEndpoint final : public CallOwner {
 
   // For its own inbox only.
   /// `is_progress` is that of its piece of the accepted work.
-  void handle(Arrival& request, TimePoint arrived, bool is_progress);
+  void handle(Arrival& request, TimePoint arrived, bool is_progress) noexcept;
   void report(const std::exception_ptr& thrown) noexcept override;
   void spawn(Coroutine coroutine);
   /// Null if `on_start` threw.

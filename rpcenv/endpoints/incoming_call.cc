@@ -10,7 +10,6 @@
 #include "rpcenv/endpoints/hosted_endpoint.h"
 #include "rpcenv/endpoints/reception.h"
 #include "rpcenv/streams/handler_end.h"
-#include "serialization/base/refusals.h"
 #include "serialization/frames/failure.h"
 
 namespace rpcenv {
@@ -47,7 +46,7 @@ IncomingCall::~IncomingCall() {
     metered_.abandon();
     return;
   }
-  persist([this] { fail({ErrorCode::no_reply, "its handler dropped the call context without an answer", Ran::yes}); });
+  fail({ErrorCode::no_reply, "its handler dropped the call context without an answer", Ran::yes});
 }
 
 bool IncomingCall::accept_stream(std::uint64_t input_type, bool is_progress) try {
@@ -217,9 +216,7 @@ std::chrono::nanoseconds AnyCallContext::time_left() const { return call_->time_
 
 bool AnyCallContext::is_cancelled() const { return call_->is_cancelled(); }
 
-void AnyCallContext::on_cancel(std::function<void()> function) const {
-  or_rpc_error("watch the call", [&] { call_->on_cancel(std::move(function)); });
-}
+void AnyCallContext::on_cancel(std::function<void()> function) const { call_->on_cancel(std::move(function)); }
 
 const Headers& AnyCallContext::headers() const noexcept { return call_->headers(); }
 

@@ -2,7 +2,6 @@
 
 #include "rpcenv/calls/work_message.h"
 #include "rpcenv/endpoints/hosted_endpoint.h"
-#include "serialization/base/refusals.h"
 
 namespace rpcenv::detail {
 
@@ -45,7 +44,7 @@ void PeerEvents::queue(const char* name, const Peer& peer, Event event) {
     if (RpcEndpoint* started = endpoint_.if_started()) event(*started);
   };
   MessageQueue one;
-  persist([&] { one.push(make_work_message(&endpoint_, tell, name, peer.id)); });
+  one.push(make_work_message(&endpoint_, tell, name, peer.id));
   ++queued_;
   std::ignore = endpoint_.inbox().post(one);
 }

@@ -7,7 +7,6 @@
 
 #include "rpcenv/endpoints/reserved_names.h"
 #include "rpcenv/verifier/internal.capnp.h"
-#include "serialization/base/refusals.h"
 #include "serialization/base/text.h"
 
 namespace rpcenv::detail {
@@ -76,9 +75,7 @@ Download::Download(std::shared_ptr<Caller> caller, std::string_view uri, AskOpti
   stream_ = std::make_shared<AskerEnd>(caller_, route_, type_id<Piece>());
 }
 
-Download::~Download() {
-  persist([this] { cancel(); });
-}
+Download::~Download() { cancel(); }
 
 // After the last piece the reply is on its way, and interceptors are to see that.
 void Download::cancel() {

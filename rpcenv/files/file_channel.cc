@@ -1,7 +1,6 @@
 #include <rpcenv/file_server.h>
 
 #include "rpcenv/files/download.h"
-#include "serialization/base/refusals.h"
 
 namespace rpcenv {
 namespace detail {
@@ -15,11 +14,10 @@ Download& download_of(const DownloadAccess& access) {
 }  // namespace
 
 DownloadAccess::DownloadAccess(std::shared_ptr<Caller> caller, std::string_view uri, const AskOptions& options)
-    : download(
-          or_rpc_error("read the file", [&] { return std::make_shared<Download>(std::move(caller), uri, options); })) {}
+    : download(std::make_shared<Download>(std::move(caller), uri, options)) {}
 
 void DownloadAccess::start_wait(CompletionPtr completion) const {
-  or_rpc_error("read the file", [&] { download_of(*this).start_wait(std::move(completion)); });
+  download_of(*this).start_wait(std::move(completion));
 }
 
 std::size_t DownloadAccess::read_now(std::span<std::byte> buffer, std::exception_ptr& error) const noexcept try {
@@ -39,15 +37,13 @@ FileChannel& FileChannel::operator=(FileChannel&& other) noexcept {
 }
 
 FileChannel::~FileChannel() {
-  if (access_.download) persist([this] { access_.download->cancel(); });
+  if (access_.download) access_.download->cancel();
 }
 
 std::uint64_t FileChannel::size() const noexcept { return access_.download ? access_.download->size() : 0; }
 
 bool FileChannel::is_executable() const noexcept { return access_.download && access_.download->is_executable(); }
 
-std::size_t FileChannel::read(std::span<std::byte> buffer) {
-  return or_rpc_error("read the file", [&] { return detail::download_of(access_).read(buffer); });
-}
+std::size_t FileChannel::read(std::span<std::byte> buffer) { return detail::download_of(access_).read(buffer); }
 
 }  // namespace rpcenv

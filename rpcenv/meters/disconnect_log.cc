@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "serialization/base/refusals.h"
-
 namespace rpcenv::detail {
 namespace {
 
@@ -15,7 +13,7 @@ void DisconnectLog::add(const Peer& peer, const RpcError& why, TimePoint time) {
   const std::lock_guard lock(mutex_);
   counts_.add(why.code());
   if (entries_.size() == most_kept) entries_.pop_back();
-  persist([&] { entries_.push_front({peer, why, time}); });
+  entries_.push_front({peer, why, time});
 }
 
 std::vector<Disconnect> DisconnectLog::latest(TimePoint time) const {

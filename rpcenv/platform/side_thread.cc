@@ -10,7 +10,6 @@
 #include <rpcenv/rpc_error.h>
 
 #include "serialization/base/log.h"
-#include "serialization/base/refusals.h"
 #include "serialization/base/text.h"
 
 namespace rpcenv::detail {
@@ -46,8 +45,9 @@ asio::io_context& SideThread::started() try {
     pthread_setname_np(thread_.native_handle(), "rpcenv-timers");
   });
   return *io_;
-} catch (...) {
-  rethrow_as_rpc_error("start the thread for timers and late callbacks");
+} catch (const std::runtime_error& error) {
+  throw RpcError(ErrorCode::io_error,
+                 std::string("cannot start the thread for timers and late callbacks: ") + error.what());
 }
 
 }  // namespace rpcenv::detail

@@ -11,7 +11,6 @@
 #include <boost/beast/http/write.hpp>
 
 #include "rpcenv/status/page.capnp.h"
-#include "serialization/base/refusals.h"
 #include "serialization/base/text.h"
 #include "transport/net/io_threads.h"
 #include "transport/net/transport_server.h"
@@ -80,11 +79,9 @@ class StatusServer::Visits {
   Visits& operator=(const Visits&) = delete;
 
   ~Visits() {
-    persist([this] {
-      server_.stop();
-      asio::post(*thread_.first(), [this] {
-        while (!visits_.empty()) end(visits_.front());
-      });
+    server_.stop();
+    asio::post(*thread_.first(), [this] {
+      while (!visits_.empty()) end(visits_.front());
     });
     thread_.join();
   }

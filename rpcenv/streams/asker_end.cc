@@ -2,7 +2,6 @@
 
 #include "rpcenv/calls/envelope.h"
 #include "rpcenv/calls/handler_scope.h"
-#include "serialization/base/refusals.h"
 #include "serialization/base/text.h"
 
 namespace rpcenv::detail {
@@ -42,7 +41,7 @@ void AskerEnd::on_detached() {
 }
 
 void AskerEnd::on_both_blocked() {
-  if (!is_watched_.exchange(true)) when_unlocked([self = share()] { persist([&] { self->watch_for_deadlock(); }); });
+  if (!is_watched_.exchange(true)) when_unlocked([self = share()] { self->watch_for_deadlock(); });
 }
 
 void AskerEnd::watch_for_deadlock() {

@@ -1,6 +1,5 @@
 #include "rpcenv/streams/handler_end.h"
 
-#include "serialization/base/refusals.h"
 #include "serialization/frames/failure.h"
 
 namespace rpcenv::detail {
@@ -36,9 +35,7 @@ void HandlerEnd::answer(BodyPtr reply, ReplyMode mode) {
 // Only the first call counts, and one with no reply comes after the writer has failed.
 void HandlerEnd::answer_after_items(BodyPtr reply, ReplyMode mode) {
   writer.finish([self = share(), reply = std::move(reply), mode](const std::optional<RpcError>& error) {
-    persist([&] {
-      self->send_answer(error ? encode_failure({error->code(), std::string(error->reason()), Ran::yes}) : reply, mode);
-    });
+    self->send_answer(error ? encode_failure({error->code(), std::string(error->reason()), Ran::yes}) : reply, mode);
   });
 }
 

@@ -1,7 +1,6 @@
 #include "rpcenv/streams/stream_end.h"
 
 #include "rpcenv/calls/handler_scope.h"
-#include "serialization/base/refusals.h"
 #include "serialization/base/text.h"
 
 namespace rpcenv::detail {
@@ -99,13 +98,11 @@ CallRequest StreamEnd::wait_to_write(BodyPtr item) {
 void StreamEnd::abort(const RpcError& why) {
   if (caller->state().is_inherited()) return;
   const auto self = shared_from_this();
-  persist([&] {
-    const RpcError described = describe(why);
-    before_abort();
-    writer.fail(described, Items::dropped);  // First, so that no write succeeds once a read has failed.
-    reader.end(described, Items::dropped);
-    on_aborted();
-  });
+  const RpcError described = describe(why);
+  before_abort();
+  writer.fail(described, Items::dropped);  // First, so that no write succeeds once a read has failed.
+  reader.end(described, Items::dropped);
+  on_aborted();
 }
 
 }  // namespace rpcenv::detail

@@ -8,7 +8,6 @@ serialization_base = files(
   'peer.cc',
   'poller.cc',
   'promptness.cc',
-  'refusals.cc',
   'rpc_address.cc',
   'rpc_error.cc',
   'runtime.cc',

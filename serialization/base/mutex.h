@@ -59,7 +59,7 @@ class ScopingMutex {
 using Mutex = ScopingMutex<std::mutex>;
 using RecursiveMutex = ScopingMutex<std::recursive_mutex>;
 
-/// Calls and destroys `function` once this thread holds no `Mutex`: at once if it holds none, or is refused the memory.
+/// Calls and destroys `function` once this thread holds no `Mutex`: at once if it holds none.
 template <typename Function>
 void when_unlocked(Function function) {
   struct Typed final : LockScope::Step {
@@ -68,8 +68,7 @@ void when_unlocked(Function function) {
 
     Function call;
   };
-  Typed* const step = LockScope::is_entered() ? new (std::nothrow) Typed(function) : nullptr;
-  step == nullptr ? function() : LockScope::put_off(step);
+  LockScope::is_entered() ? LockScope::put_off(new Typed(function)) : function();
 }
 
 }  // namespace rpcenv

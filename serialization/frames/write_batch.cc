@@ -1,7 +1,5 @@
 #include "serialization/frames/write_batch.h"
 
-#include "serialization/base/refusals.h"
-
 namespace rpcenv {
 namespace {
 
@@ -9,17 +7,10 @@ constexpr std::size_t max_copied_piece = 4096;
 
 }  // namespace
 
-// A frame that is left half appended spoils the stream, so these two try harder before they throw.
-void WriteBatch::grow(std::size_t size) {
-  persist([&] { copied_.reserve(size); });
-  copied_.resize(size);
-}
-
 void WriteBatch::append(const BodyPtr& body, std::size_t offset, std::size_t length) {
   body->visit(offset, length, [&](ByteView piece) {
     if (piece.size() <= max_copied_piece) return append(piece);
-    if (references_.size() == references_.capacity())
-      persist([this] { references_.reserve(2 * references_.size() + 8); });
+
     references_.push_back({copied_size_, piece, body});
     size_ += piece.size();
   });

@@ -20,7 +20,7 @@ class WriteBatch {
 
   /// Appends `size` bytes for the caller to fill at once.
   std::byte* extend(std::size_t size) {
-    if (copied_size_ + size > copied_.size()) grow(2 * (copied_size_ + size));
+    if (copied_size_ + size > copied_.size()) copied_.resize(2 * (copied_size_ + size));
     size_ += size;
     __builtin_prefetch(copied_.data() + std::min(copied_size_ + 512, copied_.size()), 1);  // The writer had it last.
     return copied_.data() + std::exchange(copied_size_, copied_size_ + size);
@@ -53,8 +53,6 @@ class WriteBatch {
     std::size_t in_reference = 0;
     std::size_t consumed = 0;
   };
-
-  void grow(std::size_t size);
 
   std::vector<std::byte> copied_;
   std::size_t copied_size_ = 0;

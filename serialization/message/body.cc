@@ -7,14 +7,22 @@
 #include "serialization/base/mutex.h"
 #include "serialization/message/body_reader.h"
 
-namespace rpcenv::detail {
+namespace rpcenv {
+
+RpcError out_of_memory(std::size_t bytes) {
+  return {ErrorCode::io_error, "the system has no memory for a message of " + std::to_string(bytes) + " bytes"};
+}
+
+namespace detail {
 
 static_assert(sizeof(Body) % sizeof(capnp::word) == 0, "the bytes after a Body must be aligned");
 
 boost::intrusive_ptr<Body> Body::allocate(std::uint64_t type, Origin origin, std::size_t head_size,
-                                          std::vector<Segment> tail) {
+                                          std::vector<Segment> tail) try {
   auto kept = tail.empty() ? nullptr : std::make_unique<std::vector<Segment>>(std::move(tail));
   return {new (allocate_block(sizeof(Body) + head_size)) Body(type, origin, head_size, std::move(kept)), false};
+} catch (const std::bad_alloc&) {
+  throw out_of_memory(head_size);
 }
 
 Body::Body(std::uint64_t type, Origin origin, std::size_t head_size,
@@ -76,4 +84,5 @@ void intrusive_ptr_release(const Body* body) noexcept {
   free_block(const_cast<Body*>(body), size);
 }
 
-}  // namespace rpcenv::detail
+}  // namespace detail
+}  // namespace rpcenv

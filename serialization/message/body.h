@@ -9,6 +9,7 @@
 #include <vector>
 
 #include <rpcenv/detail/body_ptr.h>
+#include <rpcenv/rpc_error.h>
 
 namespace rpcenv {
 
@@ -16,6 +17,9 @@ using ByteView = std::span<const std::byte>;
 
 /// Cap'n Proto counts and aligns in words.
 inline constexpr std::size_t word_size = 8;
+
+/// The error for a message that the system has no memory for. Any other failed allocation is fatal.
+RpcError out_of_memory(std::size_t bytes);
 
 namespace detail {
 
@@ -33,6 +37,7 @@ class Body {
   };
   enum class Origin : std::uint8_t { built, network };
 
+  /// Throws `out_of_memory`.
   static boost::intrusive_ptr<Body> allocate(std::uint64_t type, Origin origin, std::size_t head_size,
                                              std::vector<Segment> tail = {});
 

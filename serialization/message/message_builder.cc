@@ -6,7 +6,6 @@
 #include <rpcenv/message_builder.h>
 #include <rpcenv/rpc_error.h>
 
-#include "serialization/base/refusals.h"
 #include "serialization/base/text.h"
 #include "serialization/message/body.h"
 #include "serialization/message/body_reader.h"
@@ -25,8 +24,9 @@ ByteView bytes_of(kj::ArrayPtr<const capnp::word> segment) {
 
 Body::Segment copy_of(kj::ArrayPtr<const capnp::word> segment) {
   const ByteView bytes = bytes_of(segment);
-  const auto copy = std::make_shared<const std::vector<std::byte>>(bytes.begin(), bytes.end());
-  return {*copy, copy};
+  auto copy = Body::allocate(0, Body::Origin::built, bytes.size());
+  std::ranges::copy(bytes, copy->head().begin());
+  return {copy->head(), std::make_shared<BodyPtr>(copy)};
 }
 
 }  // namespace
@@ -43,7 +43,7 @@ void detail::rethrow_from_builder() try { throw; } catch (const kj::Exception& e
   throw;
 }
 
-kj::ArrayPtr<capnp::word> AnyMessageBuilder::Arena::allocateSegment(unsigned minimum_words) try {
+kj::ArrayPtr<capnp::word> AnyMessageBuilder::Arena::allocateSegment(unsigned minimum_words) {
   if (allocated_words == 0) {
     allocated_words = first.size() / word_size;
     return {reinterpret_cast<capnp::word*>(first.data()), allocated_words};
@@ -52,12 +52,10 @@ kj::ArrayPtr<capnp::word> AnyMessageBuilder::Arena::allocateSegment(unsigned min
   const std::size_t words =
       std::max<std::size_t>(minimum_words, std::clamp<std::size_t>(allocated_words / 4, 128, 1U << 20U));
   auto* segment = static_cast<capnp::word*>(std::calloc(words, word_size));
-  if (segment == nullptr) throw std::bad_alloc();
+  if (segment == nullptr) throw out_of_memory(words * word_size);
   owners.emplace_back(segment, std::shared_ptr<void>(segment, std::free));
   allocated_words += words;
   return {segment, words};
-} catch (const std::bad_alloc&) {
-  rethrow_as_rpc_error("build the message");
 }
 
 capnp::Orphan<capnp::Data> AnyMessageBuilder::borrow(std::span<const std::byte> bytes,
@@ -76,7 +74,7 @@ capnp::Orphan<capnp::Data> AnyMessageBuilder::borrow(std::span<const std::byte> 
   return orphanage.referenceExternalData(data);
 }
 
-AnyMessage AnyMessageBuilder::finish(std::uint64_t type_id) try {
+AnyMessage AnyMessageBuilder::finish(std::uint64_t type_id) {
   if (std::exchange(finished_, true)) throw RpcError(ErrorCode::invalid_argument, "this message is already finished");
   if (arena_.allocated_words == 0) arena_.getRoot<capnp::AnyPointer>();
   const auto segments = arena_.getSegmentsForOutput();
@@ -108,8 +106,6 @@ AnyMessage AnyMessageBuilder::finish(std::uint64_t type_id) try {
     out += segments[i].size() * word_size;
   }
   return AnyMessage(std::move(body));
-} catch (const std::bad_alloc&) {
-  rethrow_as_rpc_error("build the message");
 }
 
 }  // namespace rpcenv

@@ -22,6 +22,7 @@ namespace {
 std::unique_ptr<rpcenv::RpcEnv> global_env;
 std::atomic<int> threads_left = INT_MAX;
 std::atomic<int> allocations_until_refusal = -1;
+std::atomic<std::size_t> largest_allocation = SIZE_MAX;
 
 }  // namespace
 
@@ -36,7 +37,8 @@ extern "C" int pthread_create(pthread_t* thread, const pthread_attr_t* attribute
 }
 
 void* operator new(std::size_t size) {
-  const bool is_refused = allocations_until_refusal >= 0 && allocations_until_refusal-- == 0;
+  const bool is_refused =
+      size > largest_allocation || (allocations_until_refusal >= 0 && allocations_until_refusal-- == 0);
   void* block = is_refused ? nullptr : std::malloc(std::max<std::size_t>(size, 1));
   return block != nullptr ? block : throw std::bad_alloc();
 }
@@ -184,6 +186,17 @@ bool live_a_life() try {
   return false;
 }
 
+// The one way in which the library may end a process.
+void exit_if_out_of_memory() {
+  std::set_terminate([] {
+    // Before g++ 14, an exception that meets `noexcept` may not be the current one.
+    const std::exception_ptr thrown = std::current_exception();
+    const bool is_for_memory =
+        thrown ? bool(has_all(RpcError::from(thrown).what(), {"bad_alloc"})) : std::uncaught_exceptions() > 0;
+    is_for_memory ? std::_Exit(3) : std::abort();
+  });
+}
+
 // Each life gets one more of something, until one has enough.
 void refuse(const std::function<void(int)>& allow) {
   for (int count = 0; count < 1000; ++count) {
@@ -200,6 +213,7 @@ void set_limit(int resource, rlim_t most) {
 }
 
 void refuse_memory(const std::string& /*unused*/) {
+  exit_if_out_of_memory();
   rlim_t pages = 0;
   std::ifstream("/proc/self/statm") >> pages;
   refuse(
@@ -208,6 +222,7 @@ void refuse_memory(const std::string& /*unused*/) {
 
 // Refuses each allocation of a short life in turn, on whichever thread it falls.
 void refuse_each_allocation(const std::string& /*unused*/) {
+  exit_if_out_of_memory();
   const auto live = [large = bytes("echo", std::string(600'000, 'x'))] {
     const RpcConf conf{.network_timeout = 300ms, .shutdown_timeout = 200ms};
     RpcEnv server(conf);
@@ -227,13 +242,26 @@ void refuse_each_allocation(const std::string& /*unused*/) {
       try {
         live();
       } catch (const RpcError&) {
-      } catch (const std::bad_alloc&) {  // From this file's own allocations, and those of the templates in it.
+      } catch (const std::bad_alloc&) {  // From a call that had changed nothing yet.
       }
       return allocations_until_refusal < 0 ? 3 : 0;
     });
     require(WIFEXITED(status), "it aborts or hangs at allocation " + std::to_string(count));
     if (status == 0) return require(count > 100, "nothing was refused");
   }
+}
+
+void refuse_a_large_message(const std::string& /*unused*/) {
+  Pair pair;
+  const RpcEndpointRef ref = pair.look_up();
+  const auto large = bytes("echo", std::string(8 * mib, 'x'));
+  largest_allocation = 4 * mib;
+  require(fails([&] { ref.ask_sync(large); }, ErrorCode::peer_lost));
+  require(has_all(pair.server.stats().last_disconnects.at(0).why, {"no memory"}));
+  require(ask_text(ref, "echo", "small") == "small", "the envs do not go on");
+  set_limit(RLIMIT_AS, 0);
+  require(fails([] { number(1, 400 * mib); }, ErrorCode::io_error, {"no memory"}));
+  std::_Exit(0);
 }
 
 // As the keepers of two envs may. It goes wrong only under a malloc that is not glibc's, such as a sanitizer's.
@@ -265,6 +293,7 @@ int main(int argc, char** argv) try {
       {"threads", [](const auto&) { test::refuse([](int count) { threads_left = count; }); }},
       {"descriptors", [](const auto&) { test::refuse([](int count) { test::set_limit(RLIMIT_NOFILE, 3 + count); }); }},
       {"memory", test::refuse_memory},
+      {"message", test::refuse_a_large_message},
       {"allocations", test::refuse_each_allocation}};
   ways.at(argv[1])(argc > 2 ? argv[2] : "");
 } catch (const std::exception& error) {

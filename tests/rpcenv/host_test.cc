@@ -39,7 +39,9 @@ TEST(Host, ARefusedThreadIsAnError) { EXPECT_TRUE(goes_right("threads")); }
 
 TEST(Host, ARefusedDescriptorIsAnError) { EXPECT_TRUE(goes_right("descriptors")); }
 
-TEST(Host, RefusedMemoryIsAnError) {
+TEST(Host, RefusedMemoryForAMessageIsAnError) { EXPECT_TRUE(goes_right("message")); }
+
+TEST(Host, AnyOtherRefusedMemoryIsBadAllocAndNeverAHangOrACrash) {
   EXPECT_TRUE(goes_right("memory"));
   EXPECT_TRUE(goes_right("allocations"));
 }

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "serialization/base/refusals.h"
-
 namespace rpcenv {
 
 /// Holds a budget's lock. At its end it makes the loans that have become possible, unlocks, and tells the senders.
@@ -64,7 +62,7 @@ class LaneBudget::Transaction {
     const auto resume = [weak = account.weak_from_this()] {
       if (const auto held = weak.lock()) held->resume();
     };
-    persist([&] { account.is_held_by_link_ = account.link_.hold(budget_.lane_, resume); });
+    account.is_held_by_link_ = account.link_.hold(budget_.lane_, resume);
     return account.is_held_by_link_;
   }
 
@@ -104,7 +102,7 @@ class LaneBudget::Transaction {
   void grant(Account& account, std::size_t bytes) {
     if (bytes == 0 || account.closed_) return;
     account.granted_ += bytes;
-    persist([&] { grants_.emplace_back(account.link_.weak_from_this(), bytes); });
+    grants_.emplace_back(account.link_.weak_from_this(), bytes);
   }
 
   LaneBudget& budget_;

@@ -10,7 +10,6 @@
 #include <boost/asio/dispatch.hpp>
 
 #include "serialization/base/poller.h"
-#include "serialization/base/refusals.h"
 #include "transport/net/round_trip.h"
 #include "transport/peers/peer_table.h"
 
@@ -44,8 +43,6 @@ RpcError cause_of(error_code error) {
   return {ErrorCode::peer_lost, error == asio::error::eof ? "the connection closed" : error.message()};
 }
 
-RpcError no_memory() { return {ErrorCode::peer_lost, "this process has no memory for it"}; }
-
 }  // namespace
 
 void Connection::start(const IoContextPtr& io, Socket socket, PeerTable& table, TlsContext* tls,
@@ -54,8 +51,7 @@ void Connection::start(const IoContextPtr& io, Socket socket, PeerTable& table, 
   asio::dispatch(*io, [connection, &table, tls, dialled] {
     error_code ignored;
     connection->socket_.non_blocking(true, ignored);
-    persist([&] { connection->session_ = table.attach(connection, dialled, remote_address(connection->socket_)); });
-    if (!connection->session_) return;
+    connection->session_ = table.attach(connection, dialled, remote_address(connection->socket_));
     connection->run_or_close([&] { connection->begin(tls); });
   });
 }
@@ -68,7 +64,7 @@ void Connection::run_or_close(Step step) {
   } catch (const RpcError& fault) {
     close(fault);
   } catch (const std::bad_alloc&) {
-    close(no_memory());
+    throw;
   } catch (const std::exception& fault) {
     close({ErrorCode::peer_lost, fault.what()});
   }
@@ -76,11 +72,9 @@ void Connection::run_or_close(Step step) {
 
 // The caller holds the mutex. While the socket is open its thread is sure to run the step.
 template <typename Step>
-void Connection::post(Step step) noexcept try {
+void Connection::post(Step step) noexcept {
   if (closed_) return;
   io_->post_urgent([self = shared_from_this(), step] { self->run_or_close([&] { std::invoke(step, *self); }); });
-} catch (const std::bad_alloc&) {
-  ::shutdown(socket_.native_handle(), SHUT_RDWR);  // The reader finds the end, and closes.
 }
 
 void Connection::begin(TlsContext* tls) {
@@ -168,8 +162,8 @@ bool Connection::write_for_sender(bool is_last) noexcept {
     const Wrote wrote = write_batch();
     if (wrote == Wrote::batch && !is_last && bytes_written_ - before >= large_batch) return true;
     if (wrote != Wrote::everything) post(&Connection::write);
-  } catch (...) {
-    post([](Connection& connection) { connection.close(no_memory()); });
+  } catch (const RpcError& fault) {
+    post([fault](Connection& connection) { connection.close(fault); });
   }
   return false;
 }
@@ -305,7 +299,7 @@ void Connection::close(const RpcError& why) {
     close_for_all(socket_);
   }
   timer_.cancel();
-  persist([&] { session_->on_closed(why, batch_, bytes_written_); });
+  session_->on_closed(why, batch_, bytes_written_);
 }
 
 }  // namespace rpcenv

@@ -7,8 +7,6 @@
 
 #include <boost/asio/steady_timer.hpp>
 
-#include "serialization/base/log.h"
-#include "serialization/base/refusals.h"
 #include "serialization/base/text.h"
 #include "transport/network.h"
 
@@ -20,17 +18,12 @@ IoContext::IoContext() : io_context(1), alarm_(::timerfd_create(CLOCK_MONOTONIC,
 }
 
 void IoContext::interrupt() noexcept {
-  persist([this] { boost::asio::post(*this, [] {}); });
+  boost::asio::post(*this, [] {});
 }
 
 bool IoContext::run_event(Wait wait) noexcept {
   const IoScope scope;
-  try {
-    return (wait == Wait::yes ? run_one() : poll_one()) > 0;
-  } catch (const std::exception& error) {
-    persist([&] { log_warning(fmt::format("an I/O thread goes on after: {}", error.what())); });
-    return true;
-  }
+  return (wait == Wait::yes ? run_one() : poll_one()) > 0;
 }
 
 void IoContext::set_alarm(TimePoint time) noexcept {

@@ -9,7 +9,6 @@
 
 #include <rpcenv/rpc_error.h>
 
-#include "serialization/base/refusals.h"
 #include "serialization/base/text.h"
 #include "transport/net/io_context.h"
 
@@ -36,7 +35,7 @@ class TimerAlarm final : public Alarm {
 
  private:
   void post_arm() {
-    persist([this] { asio::post(*io_, [this] { persist([this] { arm(); }); }); });
+    asio::post(*io_, [this] { arm(); });
   }
 
   void arm() {
@@ -48,7 +47,7 @@ class TimerAlarm final : public Alarm {
       std::unique_lock ringing(mutex_);
       due_ = never;
       ringing.unlock();
-      persist(std::cref(ring_));
+      ring_();
     });
   }
 

@@ -4,7 +4,6 @@
 #include <optional>
 
 #include "serialization/base/names.h"
-#include "serialization/base/refusals.h"
 #include "serialization/base/text.h"
 #include "transport/net/connection.h"
 #include "transport/net/transport_client.h"
@@ -49,11 +48,11 @@ class SocketNetwork final : public Network {
   }
 
   void stop_listening() override {
-    if (server_) persist([this] { server_->stop(); });
+    if (server_) server_->stop();
   }
 
   void stop() override {
-    if (client_) persist([this] { client_->stop(); });
+    if (client_) client_->stop();
     threads_.join();
     tls_.reset();  // The env may be destroyed after OpenSSL has cleaned up.
   }

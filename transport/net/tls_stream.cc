@@ -66,15 +66,11 @@ BIO* TlsStream::make_bio() {
       *input = input->subspan(*size);
       return 1;
     });
-    BIO_meth_set_write_ex(made, [](BIO* bio, const char* data, std::size_t size, std::size_t* taken) {
+    BIO_meth_set_write_ex(made, [](BIO* bio, const char* data, std::size_t size, std::size_t* taken) noexcept {
       std::vector<std::byte>& output = static_cast<TlsStream*>(BIO_get_data(bio))->output_;
       const auto* bytes = reinterpret_cast<const std::byte*>(data);
       BIO_clear_retry_flags(bio);
-      try {
-        output.insert(output.end(), bytes, bytes + size);
-      } catch (const std::bad_alloc&) {
-        return 0;
-      }
+      output.insert(output.end(), bytes, bytes + size);
       *taken = size;
       return 1;
     });
@@ -198,8 +194,7 @@ void TlsStream::fail(unsigned long error) {
     const ByteView bytes = std::as_bytes(std::span(alert));
     output_.insert(output_.end(), bytes.begin(), bytes.end());
   }
-  // All that can go wrong outside TLS itself is the growth of `output_`.
-  if (error == 0 || reason == ERR_R_MALLOC_FAILURE) throw std::bad_alloc();
+  if (reason == ERR_R_MALLOC_FAILURE) throw std::bad_alloc();
   const char* words = ERR_reason_error_string(error);
   throw RpcError(ErrorCode::refused,
                  fmt::format("{} (TLS: {})", explain(is_plain_peer ? SSL_R_WRONG_VERSION_NUMBER : reason),

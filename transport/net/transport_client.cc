@@ -6,7 +6,6 @@
 #include <boost/asio/post.hpp>
 
 #include "serialization/base/names.h"
-#include "serialization/base/refusals.h"
 #include "transport/net/connection.h"
 #include "transport/peers/peer_table.h"
 
@@ -55,12 +54,7 @@ class TransportClient::Dial : public std::enable_shared_from_this<Dial> {
   }
 
  private:
-  // If it is refused memory, the dial ends at its deadline.
   void look_up() {
-    persist([this] { resolve_and_post(); });
-  }
-
-  void resolve_and_post() {
     error_code error;
     auto endpoints = resolve(address_.host(), address_.port(), error);
     const std::lock_guard lock(end_mutex_);

@@ -7,7 +7,6 @@
 
 #include <rpcenv/rpc_error.h>
 
-#include "serialization/base/refusals.h"
 #include "serialization/base/text.h"
 
 namespace rpcenv {
@@ -85,7 +84,7 @@ void TransportServer::stop() {
   });
 }
 
-void TransportServer::accept() try {
+void TransportServer::accept() {
   if (!acceptor_.is_open()) return;
   for (int turn = 0; turn < accepts_per_turn; ++turn) {
     const int descriptor = ::accept4(acceptor_.native_handle(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK);
@@ -100,8 +99,6 @@ void TransportServer::accept() try {
     serve_(io, std::move(socket));
   }
   acceptor_.async_wait(tcp::acceptor::wait_read, [this](error_code) { accept(); });
-} catch (const std::bad_alloc&) {
-  persist([this] { pause(asio::error::no_memory); });
 }
 
 // The machine is short of descriptors or memory. Trying again at once would spin.

@@ -2,7 +2,6 @@
 
 #include <utility>
 
-#include "serialization/base/refusals.h"
 #include "transport/streams/stream.h"
 
 namespace rpcenv {
@@ -18,7 +17,7 @@ std::size_t LocalLink::queued_requests() const {
   return lane_.size();
 }
 
-Offer LocalLink::offer(std::string_view /*lane*/, Outgoing& message, Flush /*flush*/) {
+Offer LocalLink::offer(std::string_view /*lane*/, Outgoing& message, Flush /*flush*/) noexcept {
   const std::lock_guard lock(mutex_);
   if (lane_.pay_at_once(message.cost())) {
     if (message.kind == Outgoing::Kind::waiting_send) context_->listener->on_admitted(message.call);
@@ -40,7 +39,7 @@ Stage LocalLink::withdraw(std::string_view /*lane*/, CallId call) {
   return Stage::outbox;
 }
 
-BodyPtr LocalLink::reply(CallId call, BodyPtr body, Flush /*flush*/, ReplyMode /*mode*/) {
+BodyPtr LocalLink::reply(CallId call, BodyPtr body, Flush /*flush*/, ReplyMode /*mode*/) noexcept {
   {
     const std::lock_guard lock(mutex_);
     open_calls_.close(call);
@@ -105,7 +104,7 @@ void LocalLink::hand_over(Outgoing message) {
   if (message.kind == Outgoing::Kind::ask) {
     arrival.call = message.call;
     arrival.deadline = message.deadline;
-    persist([&] { open_calls_.open(message.call); });
+    open_calls_.open(message.call);
   }
   context_->listener->on_arrivals(*this, {&arrival, 1});
 }

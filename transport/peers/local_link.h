@@ -21,9 +21,9 @@ class LocalLink final : public Link {
   std::size_t queued_requests() const;
 
   const Peer& peer() const override { return self_; }
-  Offer offer(std::string_view lane, Outgoing& message, Flush flush) override;
+  Offer offer(std::string_view lane, Outgoing& message, Flush flush) noexcept override;
   Stage withdraw(std::string_view lane, CallId call) override;
-  BodyPtr reply(CallId call, BodyPtr body, Flush flush, ReplyMode mode) override;
+  BodyPtr reply(CallId call, BodyPtr body, Flush flush, ReplyMode mode) noexcept override;
   void reply_when_room(CallId call, BodyPtr body, CallId ticket, Flush flush) override;
   bool is_cancelled(CallId call) const override;
   void watch(CallId call, CancelWatcher watcher) override;

@@ -4,8 +4,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "serialization/base/refusals.h"
-
 namespace rpcenv {
 namespace {
 
@@ -29,7 +27,7 @@ PeerTable::PeerTable(std::shared_ptr<TransportContext> context, PeerTableOwner& 
   if (const auto& address = self_.address()) dialled_.emplace(*address, self_.id);
 }
 
-void PeerTable::disconnect(PeerId peer, const std::string& reason) {
+void PeerTable::disconnect(PeerId peer, const std::string& reason) noexcept {
   const std::lock_guard lock(mutex_);
   if (Session* session = open_session(peer)) {
     if (disconnected_.size() >= context_->options.max_peers) disconnected_.clear();
@@ -68,11 +66,9 @@ std::shared_ptr<Session> PeerTable::attach(std::weak_ptr<Channel> channel, std::
   auto session = std::make_shared<Session>(context_, *this, ++last_session_, std::move(channel), std::move(dialled),
                                            std::move(socket_address));
   const std::lock_guard lock(mutex_);
-  persist([&] {
-    sessions_.emplace(session->number(), session);
-    undrained_.emplace(session->number(), session.get());
-    session->dialled() ? dials_.reached(*session->dialled(), Stage::handshake) : strangers_.push_back(session.get());
-  });
+  sessions_.emplace(session->number(), session);
+  undrained_.emplace(session->number(), session.get());
+  session->dialled() ? dials_.reached(*session->dialled(), Stage::handshake) : strangers_.push_back(session.get());
   if (const std::size_t limit = context_->options.max_handshakes; strangers_.size() > limit) {
     end_session(
         *strangers_.front(), std::nullopt,
@@ -153,8 +149,8 @@ void PeerTable::on_hello(Session& session, Peer peer) {
   }
   session.greet(std::move(peer), seats_.take());
   if (is_leaving_) session.say_leaving();
-  persist([&] { peers_[id].joining.push_back(&session); });  // Its end will look for it there.
-  Entry& entry = peers_.at(id);
+  Entry& entry = peers_[id];
+  entry.joining.push_back(&session);
   if (entry.joining.size() == 1) send_join(entry);
   if (!address) return;
   dialled_.insert_or_assign(*address, id);
@@ -272,7 +268,7 @@ void PeerTable::end_session(Session& session, const std::optional<frames::Close>
   if (session.has_ended()) return;
   const bool was_open = session.is_open();
   const bool has_entry = session.has_peer() && session.peer().id != self_.id;
-  persist([&] { report(session.end(farewell, why)); });
+  report(session.end(farewell, why));
   if (has_entry) leave_entry(session, why);
   if (was_open) return;
 
@@ -284,7 +280,7 @@ void PeerTable::end_session(Session& session, const std::optional<frames::Close>
     ++context_->refused_handshakes;
     context_->listener->on_warning(why.what());
   } else if (blame == Blame::dial) {
-    persist([&] { fail_dial(*address, why); });
+    fail_dial(*address, why);
   } else {
     // What waited goes to the survivor or, if that has gone meanwhile, to a new dial after a pause.
     open_session(peer_at(*address)) != nullptr ? dials_.succeeded(*address) : dials_.failed(*address, why.what());
@@ -299,7 +295,7 @@ void PeerTable::leave_entry(Session& session, const RpcError& why) {
     entry.open = nullptr;
     forget_routes(id);
     if (lost_.size() >= context_->options.max_peers) lost_.clear();
-    if (why.code() == ErrorCode::peer_lost) persist([&] { lost_.insert(id); });
+    if (why.code() == ErrorCode::peer_lost) lost_.insert(id);
     context_->listener->on_disconnected(session.peer(), why);
   } else {
     const bool had_join_out = entry.joining.front() == &session;

@@ -52,7 +52,7 @@ class PeerTable final : public SessionOwner {
   std::optional<Peer> peer_of(const Route& route);
   /// See `Link`.
   TimePoint last_reply_bytes(const Route& route, std::uint64_t type);
-  void disconnect(PeerId peer, const std::string& reason);
+  void disconnect(PeerId peer, const std::string& reason) noexcept;
   std::vector<std::shared_ptr<Session>> open_sessions() const;
   /// Calls `step` with the peers that are connected, under the lock, so that none connects or disconnects meanwhile.
   void with_connected_peers(const std::function<void(const std::vector<Peer>&)>& step) const;

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "serialization/base/refusals.h"
-
 namespace rpcenv {
 namespace {
 
@@ -20,7 +18,7 @@ void leave(Lines& lines, const Key& key, Entry& entry) {
 
 }  // namespace
 
-bool WaitingRoom::add(const RoutePtr& route, Outgoing& message) {
+bool WaitingRoom::add(const RoutePtr& route, Outgoing& message) noexcept {
   if (message.call == 0) expire_sends_at(message.deadline);
   const std::size_t cost = message.cost();
   Outbox key{route->address, route->address ? PeerId{} : route->peer, route->lane};
@@ -36,10 +34,9 @@ bool WaitingRoom::add(const RoutePtr& route, Outgoing& message) {
   const CallId call = message.call;
   const auto position = entries_.insert(entries_.end(), {route, std::move(message), call, cost, outbox});
   position->position = position;
-  // Half in its lines, it could neither stay nor leave.
-  if (route->address) persist([&] { by_address_[*route->address].push_back(*position); });
-  if (route->peer != PeerId{}) persist([&] { by_peer_[route->peer].push_back(*position); });
-  if (call != 0) persist([&] { by_call_.emplace(call, &*position); });
+  if (route->address) by_address_[*route->address].push_back(*position);
+  if (route->peer != PeerId{}) by_peer_[route->peer].push_back(*position);
+  if (call != 0) by_call_.emplace(call, &*position);
   look_at(&*position);
   return true;
 }
@@ -57,7 +54,7 @@ void WaitingRoom::advance(const RpcAddress& address) { look_at(first_at(address)
 void WaitingRoom::advance(PeerId peer) { look_at(first_for(peer)); }
 
 void WaitingRoom::look_at(Entry* entry) {
-  if (entry != nullptr) persist([&] { freed_.push_back(entry->route); });
+  if (entry != nullptr) freed_.push_back(entry->route);
   work();
 }
 
@@ -98,7 +95,7 @@ void WaitingRoom::mark_evicted_among(Entries& entries, const Select& select, con
 }
 
 // Evictions come first, so no evicted request is ever dispatched.
-void WaitingRoom::work() {
+void WaitingRoom::work() noexcept {
   for (std::size_t left = slice_size; has_work(); --left) {
     if (left == 0) return wake_at_(context_.now());
     if (!evicted_.empty()) {
@@ -131,7 +128,7 @@ void WaitingRoom::remove(Entry& entry) {
   by_call_.erase(entry.call);
   if (entry.eviction) evicted_.erase(evicted_.iterator_to(entry));
   if ((entry.outbox->second -= entry.cost) == 0) bytes_.erase(entry.outbox);
-  if (freed_.empty() || freed_.back() != entry.route) persist([&] { freed_.push_back(entry.route); });
+  if (freed_.empty() || freed_.back() != entry.route) freed_.push_back(entry.route);
   entries_.erase(entry.position);
 }
 

@@ -37,7 +37,7 @@ class WaitingRoom {
   bool has(PeerId peer) const { return by_peer_.contains(peer); }
 
   /// Leaves `message` and returns false if it is a plain send and its outbox is full.
-  bool add(const RoutePtr& route, Outgoing& message);
+  bool add(const RoutePtr& route, Outgoing& message) noexcept;
   bool withdraw(CallId call);
 
   template <typename Visit>
@@ -56,7 +56,7 @@ class WaitingRoom {
   void expire_sends();
 
   bool has_work() const { return !evicted_.empty() || !freed_.empty(); }
-  void work();
+  void work() noexcept;
 
  private:
   using Hook = boost::intrusive::list_member_hook<>;

@@ -19,7 +19,7 @@ void Leftovers::add(std::string_view lane, OutboxLane::Queue messages) {
   queue.splice(queue.end(), messages);
 }
 
-void Leftovers::add_sends_in(WriteBatch& batch, std::size_t written, bool opens_stream) try {
+void Leftovers::add_sends_in(WriteBatch& batch, std::size_t written, bool opens_stream) {
   batch.rewind();
   if (written >= batch.size()) return;
   std::vector<std::byte> bytes;
@@ -45,7 +45,6 @@ void Leftovers::add_sends_in(WriteBatch& batch, std::size_t written, bool opens_
     if (request == nullptr || request->call != 0 || request->size != frame.body_size || end <= written) continue;
     add(request->lane, {.body = take_body(request->type), .headers = std::move(headers)});
   }
-} catch (const RpcError&) {  // The rest is spoilt, since memory was refused in the middle of a frame.
 }
 
 void Leftovers::report_slice(TransportContext& context) {

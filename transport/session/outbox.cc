@@ -91,7 +91,7 @@ Outbox::Lane& Outbox::lane_named(std::string_view name) {
   return *last_lane_;
 }
 
-Offer Outbox::offer(std::string_view name, Outgoing& message, Flush flush) {
+Offer Outbox::offer(std::string_view name, Outgoing& message, Flush flush) noexcept {
   const Change change(*this, flush);
   if (closed_ || !takes_requests_) return Offer::closed;
   Lane& lane = lane_named(name);
@@ -109,7 +109,7 @@ Offer Outbox::offer(std::string_view name, Outgoing& message, Flush flush) {
   return Offer::taken;
 }
 
-Stage Outbox::withdraw(std::string_view name, CallId call) {
+Stage Outbox::withdraw(std::string_view name, CallId call) noexcept {
   Change change(*this);
   if (closed_) return Stage::reply;
   Lane& lane = lane_named(name);
@@ -126,7 +126,7 @@ Stage Outbox::withdraw(std::string_view name, CallId call) {
   return Stage::outbox;
 }
 
-BodyPtr Outbox::reply(CallId call, BodyPtr body, Flush flush, ReplyMode mode) {
+BodyPtr Outbox::reply(CallId call, BodyPtr body, Flush flush, ReplyMode mode) noexcept {
   const Change change(*this, flush);
   if (closed_) return nullptr;
   if (items_.has({call, false})) return items_.follow_with(call, std::move(body), mode);
@@ -153,12 +153,12 @@ void Outbox::watch(CallId call, CancelWatcher watcher) {
   replies_.watch(call, std::move(watcher));
 }
 
-void Outbox::send_item(StreamEndId from, BodyPtr item, Flush flush) {
+void Outbox::send_item(StreamEndId from, BodyPtr item, Flush flush) noexcept {
   const Change change(*this, flush);
   if (!closed_) items_.add(from, std::move(item));
 }
 
-void Outbox::signal(const frames::Stream& signal) {
+void Outbox::signal(const frames::Stream& signal) noexcept {
   const Change change(*this);
   if (closed_) return;
   const bool follows_items = signal.signal != StreamSignal::credit && items_.has(signal.from);
@@ -171,7 +171,7 @@ void Outbox::drop_items(StreamEndId from) {
   change.must_flush = farewell_.has_value();
 }
 
-void Outbox::send_control(const Frame& frame) {
+void Outbox::send_control(const Frame& frame) noexcept {
   const Change change(*this);
   if (!closed_) write_control(frame);
 }

@@ -46,18 +46,18 @@ class Outbox {
   void on_hello(const frames::Hello& hello, std::weak_ptr<Outbox> self);
 
   /// See `Link`.
-  Offer offer(std::string_view name, Outgoing& message, Flush flush);
-  Stage withdraw(std::string_view name, CallId call);
-  BodyPtr reply(CallId call, BodyPtr body, Flush flush, ReplyMode mode);
+  Offer offer(std::string_view name, Outgoing& message, Flush flush) noexcept;
+  Stage withdraw(std::string_view name, CallId call) noexcept;
+  BodyPtr reply(CallId call, BodyPtr body, Flush flush, ReplyMode mode) noexcept;
   void reply_when_room(CallId call, BodyPtr body, CallId ticket, Flush flush);
   bool withdraw_reply(CallId call);
   bool has_reply_backlog() const { return replies_.is_past_limit(); }
   bool hold(std::string_view name, const std::function<void()>& resume);
   void watch(CallId call, CancelWatcher watcher);
-  void send_item(StreamEndId from, BodyPtr item, Flush flush);
-  void signal(const frames::Stream& signal);
+  void send_item(StreamEndId from, BodyPtr item, Flush flush) noexcept;
+  void signal(const frames::Stream& signal) noexcept;
   void drop_items(StreamEndId from);
-  void send_control(const Frame& frame);
+  void send_control(const Frame& frame) noexcept;
 
   /// These take note of what the peer sent.
   void add_credit(std::string_view name, std::size_t bytes);

@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "serialization/base/freed_memory.h"
-#include "serialization/base/refusals.h"
 #include "transport/session/hello.h"
 
 namespace rpcenv {
@@ -80,9 +79,7 @@ void Session::receive(ByteView input, std::size_t already_placed) {
     }
     if (outbox_.is_clogged()) lose("it sends, and does not read the answers");
   } catch (const RpcError& fault) {
-    fail(fault);
-  } catch (const std::bad_alloc&) {
-    lose("this process has no memory for its message");
+    fault.code() == ErrorCode::io_error ? lose(fault.what()) : fail(fault);
   }
   if (intake_.take_got_credit()) next_loan_return_ = std::min(next_loan_return_, time + loan_linger);
 }
@@ -297,9 +294,7 @@ void Session::abort() {
 
 TimePoint Session::last_reply_bytes(std::uint64_t type) { return intake_.last_reply_bytes(type); }
 
-void Session::grant(std::string_view lane, std::size_t bytes) noexcept {
-  persist([&] { send({frames::Credit{lane, bytes}}); });
-}
+void Session::grant(std::string_view lane, std::size_t bytes) noexcept { send({frames::Credit{lane, bytes}}); }
 
 Offer Session::offer(std::string_view lane, Outgoing& message, Flush flush) {
   const std::size_t size = message.body->size();

@@ -1,6 +1,5 @@
 #include "transport/streams/item_reader.h"
 
-#include "serialization/base/refusals.h"
 #include "transport/streams/stream.h"
 #include "transport/streams/stream_table.h"
 
@@ -218,9 +217,7 @@ void ItemReader::adjust_loan(std::size_t least, std::size_t most, WindowPool::Sh
 void ItemReader::grant(std::size_t bytes) {
   if (bytes == 0 || !link_) return;
   granted_ += bytes;
-  when_unlocked([link = link_, credit = frames::Stream{id_, StreamSignal::credit, bytes}] {
-    persist([&] { link->signal(credit); });
-  });
+  when_unlocked([link = link_, credit = frames::Stream{id_, StreamSignal::credit, bytes}] { link->signal(credit); });
 }
 
 void ItemReader::wake_if_ready() {

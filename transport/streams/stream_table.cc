@@ -1,6 +1,5 @@
 #include "transport/streams/stream_table.h"
 
-#include "serialization/base/refusals.h"
 #include "serialization/base/text.h"
 #include "transport/streams/stream.h"
 
@@ -46,7 +45,7 @@ void StreamTable::resume_writers() {
 void StreamTable::resume(std::shared_ptr<StreamLimit> limit, void (*try_again)(Stream&)) {
   when_unlocked([this, alive = link_.shared_from_this(), limit = std::move(limit), try_again] {
     while (const auto id = limit->next()) {
-      if (const auto stream = find(*id)) persist([&] { try_again(*stream); });
+      if (const auto stream = find(*id)) try_again(*stream);
     }
   });
 }
