@@ -75,12 +75,12 @@ void WatchHandle::cancel() const {
   if (const auto watch = watch_.lock()) watch->cancel();
 }
 
-void EndpointExecutor::submit(detail::WorkPtr work) const {
+void EndpointExecutor::submit(detail::Task work) const {
   HostedEndpoint& endpoint = target_->endpoint;
   endpoint.host().state.check_not_inherited();
   if (may_run_at_once_ && detail::HandlerScope::endpoint() == &endpoint) {
     const detail::ContextScope scope(target_->context);
-    return work->run();
+    return work();
   }
   endpoint.post(std::move(work), target_->context);
 }

@@ -37,8 +37,8 @@ CallbackInbox::CallbackInbox(Inbox::Concurrency concurrency, std::shared_ptr<Mes
   inbox_->start(std::move(loop), nobody_);
 }
 
-void CallbackInbox::post(WorkPtr work) {
-  MessageQueue one(make_work_message(nullptr, [work = std::move(work)] { work->run(); }));
+void CallbackInbox::post(Task work) {
+  MessageQueue one(make_work_message(nullptr, [work = std::move(work)]() mutable { work(); }));
   std::ignore = inbox_->post_work(one);
 }
 

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include <rpcenv/detail/work.h>
+#include <rpcenv/detail/task.h>
 
 #include "dispatcher/inbox.h"
 #include "rpcenv/meters/warnings.h"
@@ -16,7 +16,7 @@ class CallbackInbox {
 
   Inbox& inbox() { return *inbox_; }
   /// Destroys `work` if the inbox is closed.
-  void post(WorkPtr work);
+  void post(Task work);
   /// It takes nothing more.
   void begin_close() { inbox_->close(); }
   /// The same, and blocks until all that was posted has run.

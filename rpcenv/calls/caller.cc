@@ -20,7 +20,7 @@ void fail_in_child(CompletionPtr completion) {
   auto fail = [completion = std::move(completion)] {
     completion->invoke(std::make_exception_ptr(EnvState::inherited_error()), nullptr);
   };
-  target.place == Completion::Place::own_executor ? target.post(make_work(std::move(fail))) : fail();
+  target.place == Completion::Place::own_executor ? target.post(std::move(fail)) : fail();
 }
 
 // A call that is made within another works for that request, whichever thread makes it.

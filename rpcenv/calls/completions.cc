@@ -16,10 +16,10 @@ template <typename Finish>
 void post_to_own_executor(Completion& completion, Finish finish) try {
   const auto posting = std::make_shared<std::mutex>();
   const std::lock_guard lock(*posting);
-  completion.post(make_work([posting, finish = std::move(finish)]() mutable {
+  completion.post([posting, finish = std::move(finish)]() mutable {
     std::unique_lock(*posting).unlock();
     finish();
-  }));
+  });
 } catch (...) {
   log_warning("an executor threw: " + printable(RpcError::from(std::current_exception()).what()));
 }
@@ -83,13 +83,13 @@ void Completions::Batch::add(Inbox& inbox, Kind kind, std::unique_ptr<InboxMessa
 void Completions::Batch::flush() {
   if (messages_.empty() || inbox_->post_work(messages_)) return;
   if (kind_ == Kind::endpoint_work) return completions_.discard(messages_);
-  while (!messages_.empty()) completions_.platform_.run_late(make_work([late = messages_.pop()] { late->run(false); }));
+  while (!messages_.empty()) completions_.platform_.run_late([late = messages_.pop()] { late->run(false); });
 }
 
 void Completions::discard(MessageQueue& work) {
   auto doomed = std::make_unique<MessageQueue>();
   doomed->append(work);
-  post(make_work([doomed = std::move(doomed)] {}));
+  post([doomed = std::move(doomed)] {});
 }
 
 void Completions::close() {

@@ -45,7 +45,7 @@ class Completions {
   Completions(Platform& platform, const MessageLoops& loops, Warnings& warnings);
 
   /// Runs `work` on the shared loop if that is still there.
-  void post(WorkPtr work) { callbacks_.front().post(std::move(work)); }
+  void post(Task work) { callbacks_.front().post(std::move(work)); }
   /// Destroys work that will not run, on the shared loop if that is still there, since it may hold anything.
   void discard(MessageQueue& work);
 

@@ -31,7 +31,7 @@ class CompletionInContext final : public Completion {
     const ContextScope scope({std::move(trace_), RequestContext::is_in_accepted_work()});
     inner_->invoke(std::move(error), std::move(reply));
   }
-  void post(WorkPtr work) override { inner_->post(std::move(work)); }
+  void post(Task work) override { inner_->post(std::move(work)); }
   bool posts_to_endpoint() const override { return inner_->posts_to_endpoint(); }
 
  private:

@@ -26,8 +26,7 @@ void Interception::end(std::optional<RpcError> error, BodyPtr reply) {
 }
 
 void Interception::end_elsewhere(std::optional<RpcError> error, BodyPtr reply) {
-  if (awaits_outcome_.exchange(false))
-    caller_.completions().post(make_work(take_report(std::move(error), std::move(reply))));
+  if (awaits_outcome_.exchange(false)) caller_.completions().post(take_report(std::move(error), std::move(reply)));
 }
 
 std::function<void()> Interception::take_report(std::optional<RpcError> error, BodyPtr reply) {

@@ -31,12 +31,12 @@ void DeadLetters::add(std::string_view endpoint, BodyPtr message, const BodyPtr&
   if (callback) {
     if (Tracer* tracer = warnings_.tracer()) tracer->on_note(text());
     DeadLetter letter{std::string(endpoint), AnyMessage(std::move(message)), reason};
-    return inbox_.post(make_work([callback = std::move(callback), letter = std::move(letter), headers,
-                                  kept = std::move(receipt), charge = std::move(charge)]() mutable {
+    return inbox_.post([callback = std::move(callback), letter = std::move(letter), headers, kept = std::move(receipt),
+                        charge = std::move(charge)]() mutable {
       charge.release();  // The callback may send the message again.
       letter.headers = headers_if_sound(headers);
       (*callback)(letter);
-    }));
+    });
   }
   if (!state_.is_stopping() && warnings_.log_lazily(text)) return;
   lock.lock();

@@ -93,10 +93,10 @@ EndpointExecutor HostedEndpoint::executor(const RequestContext& context) {
   return {{traced, &traced->first}, true};
 }
 
-void HostedEndpoint::post(WorkPtr work, RequestContext context) {
+void HostedEndpoint::post(Task work, RequestContext context) {
   MessageQueue one(make_work_message(this, [work = std::move(work), context = std::move(context)]() mutable {
     const ContextScope scope(std::move(context));
-    work->run();
+    work();
   }));
   if (!inbox().post_work(one)) host_->caller.completions().discard(one);
 }
@@ -122,7 +122,7 @@ void HostedEndpoint::on_registered(std::shared_ptr<RpcEndpoint> endpoint, const 
 
 void HostedEndpoint::begin_stop() {
   if (!work().begin_stop()) return;
-  post(make_work([this] { call_on_stopping(); }));
+  post([this] { call_on_stopping(); });
   inbox().mark_backlog();
 }
 

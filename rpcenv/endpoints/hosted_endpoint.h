@@ -71,7 +71,7 @@ class HostedEndpoint final : public CallOwner {
   std::shared_ptr<LaneBudget> budget() const;
   EndpointExecutor executor(const RequestContext& context = {});
   void add_handler(const HandlerKey& key, std::unique_ptr<Handler> handler);
-  void post(WorkPtr work, RequestContext context = {});
+  void post(Task work, RequestContext context = {});
   void before_reply_from(const Peer& peer) override { events_.before_message_from(peer); }
 
   // The endpoint table calls these, under its lock.

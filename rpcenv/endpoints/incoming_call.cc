@@ -166,9 +166,8 @@ std::shared_ptr<Cancellation> IncomingCall::cancellation() {
 }
 
 void IncomingCall::on_cancel(std::function<void()> function) {
-  cancellation()->add([endpoint = endpoint_, function = std::move(function)]() mutable {
-    endpoint->post(make_work(std::move(function)));
-  });
+  cancellation()->add(
+      [endpoint = endpoint_, function = std::move(function)]() mutable { endpoint->post(std::move(function)); });
   watch_deadline();
 }
 

@@ -25,7 +25,7 @@ class RealPlatform final : public Platform {
     return open_socket_network(options, std::move(warn));
   }
   boost::asio::execution_context& asio_context() override { return side_thread_->context(); }
-  void run_late(WorkPtr work) override { side_thread_->post(std::move(work)); }
+  void run_late(Task work) override { side_thread_->post(std::move(work)); }
   void before_tls_cleanup(const std::weak_ptr<const std::function<void()>>& end_env) override {
     before_openssl_cleanup(end_env);
   }

@@ -4,7 +4,7 @@
 #include <memory>
 #include <string_view>
 
-#include <rpcenv/detail/work.h>
+#include <rpcenv/detail/task.h>
 
 #include "rpcenv/platform/tracer.h"
 #include "serialization/base/runtime.h"
@@ -30,7 +30,7 @@ class Platform {
   /// These two throw `io_error` if the system refuses a thread. The first is the execution context of the env's
   /// executors, and the second runs a callback that comes after the env's loops have ended.
   virtual boost::asio::execution_context& asio_context() = 0;
-  virtual void run_late(WorkPtr work) = 0;
+  virtual void run_late(Task work) = 0;
 
   /// For an env that uses TLS. `end_env` is called, unless it has gone, if the process's exit is about to take TLS
   /// away.

@@ -24,8 +24,8 @@ SideThread::~SideThread() {
 
 asio::execution_context& SideThread::context() { return started(); }
 
-void SideThread::post(WorkPtr work) {
-  asio::post(started(), [self = shared_from_this(), work = std::move(work)] { work->run(); });
+void SideThread::post(Task work) {
+  asio::post(started(), [self = shared_from_this(), work = std::move(work)]() mutable { work(); });
 }
 
 asio::io_context& SideThread::started() try {

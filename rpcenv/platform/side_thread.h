@@ -4,7 +4,7 @@
 #include <mutex>
 #include <thread>
 
-#include <rpcenv/detail/work.h>
+#include <rpcenv/detail/task.h>
 
 namespace boost::asio {
 class execution_context;
@@ -25,7 +25,7 @@ class SideThread : public std::enable_shared_from_this<SideThread> {
 
   /// These start it, and throw `io_error` if the system refuses that.
   boost::asio::execution_context& context();
-  void post(WorkPtr work);
+  void post(Task work);
 
  private:
   boost::asio::io_context& started();

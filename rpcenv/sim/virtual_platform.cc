@@ -60,11 +60,11 @@ void VirtualPlatform::look_for_real_timers() {
                        [self = shared_from_this()] { self->look_for_real_timers(); });
 }
 
-void VirtualPlatform::run_late(detail::WorkPtr work) {
+void VirtualPlatform::run_late(detail::Task work) {
   world_->scheduler.start_thread(
-      &process_, "late callback", [self = shared_from_this(), late = std::shared_ptr(std::move(work))] {
+      &process_, "late callback", [self = shared_from_this(), late = std::make_shared<detail::Task>(std::move(work))] {
         try {
-          late->run();
+          (*late)();
         } catch (...) {
           self->on_warning(fmt::format("a callback threw: {}", RpcError::from(std::current_exception()).what()));
         }

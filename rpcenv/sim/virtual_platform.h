@@ -28,7 +28,7 @@ class VirtualPlatform final : public detail::Platform,
   std::shared_ptr<Runtime> runtime() override { return {shared_from_this(), &runtime_}; }
   std::unique_ptr<Network> open_network(const NetworkOptions& options, Network::Warn warn) override;
   boost::asio::execution_context& asio_context() override;
-  void run_late(detail::WorkPtr work) override;
+  void run_late(detail::Task work) override;
   std::string_view machine() const override { return {}; }
   bool trims_memory() const override { return false; }
   Tracer* tracer() override { return this; }

@@ -134,7 +134,7 @@ void start_verifier(RpcEnv& env, EndpointTable& endpoints, const StatsSources& s
   endpoints.add(std::string(verifier_name), verifier, EndpointTable::Owner::library, std::move(loop));
   // It stops after every endpoint that it is told of.
   endpoints.set_observer([told = verifier.get()](const RpcEndpointRef& ref) {
-    HostedEndpoint::of(*told)->post(make_work([told, ref] { told->on_change(ref); }));
+    HostedEndpoint::of(*told)->post([told, ref] { told->on_change(ref); });
   });
 }
 

@@ -9,7 +9,7 @@
 #include <boost/asio/execution_context.hpp>
 
 #include <rpcenv/detail/build_check.h>
-#include <rpcenv/detail/work.h>
+#include <rpcenv/detail/task.h>
 
 namespace rpcenv {
 
@@ -26,7 +26,7 @@ class EndpointExecutor {
   /// Puts `function` in the inbox or, in the endpoint's own handlers, may call it at once.
   template <typename Function>
   void execute(Function&& function) const {
-    submit(detail::make_work<std::decay_t<Function>>(std::forward<Function>(function)));
+    submit(std::forward<Function>(function));
   }
 
   /// For Asio: where the timers and sockets that are made on it wait.
@@ -53,7 +53,7 @@ class EndpointExecutor {
   EndpointExecutor(std::shared_ptr<const detail::ExecutorTarget> target, bool may_run_at_once) noexcept
       : target_(std::move(target)), may_run_at_once_(may_run_at_once) {}
 
-  void submit(detail::WorkPtr work) const;
+  void submit(detail::Task work) const;
   boost::asio::execution_context& context() const;
 
   std::shared_ptr<const detail::ExecutorTarget> target_;

@@ -18,7 +18,7 @@
 
 #include <rpcenv/detail/body_ptr.h>
 #include <rpcenv/detail/build_check.h>
-#include <rpcenv/detail/work.h>
+#include <rpcenv/detail/task.h>
 #include <rpcenv/endpoint_executor.h>
 
 namespace rpcenv::detail {
@@ -49,7 +49,7 @@ class Completion {
 
   virtual void invoke(std::exception_ptr error, BodyPtr reply) = 0;
   /// `work` owns this object.
-  virtual void post(WorkPtr /*work*/) {}
+  virtual void post(Task /*work*/) {}
   /// Whether `post` goes straight to an endpoint's inbox, through no code of a user's.
   virtual bool posts_to_endpoint() const { return false; }
 
@@ -120,8 +120,8 @@ class ExecutorCompletion final : public HandlerCompletion<Handler, Finish> {
       : HandlerCompletion<Handler, Finish>(Completion::Place::own_executor, std::move(handler), std::move(finish)),
         guard_(boost::asio::get_associated_executor(this->handler_)) {}
 
-  void post(WorkPtr work) override {
-    boost::asio::post(guard_.get_executor(), [work = std::move(work)] { work->run(); });
+  void post(Task work) override {
+    boost::asio::post(guard_.get_executor(), [work = std::move(work)]() mutable { work(); });
   }
 
   bool posts_to_endpoint() const override {
