@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <map>
 
-#include "serialization/base/error_codes.h"
+#include "serialization/frames/failure.h"
 
 namespace rpcenv::detail {
 
@@ -24,7 +24,7 @@ class ErrorCounts {
   }
 
  private:
-  std::array<std::atomic<std::uint64_t>, error_code_names.size()> counts_{};
+  std::array<std::atomic<std::uint64_t>, error_code_count> counts_{};
 };
 
 }  // namespace rpcenv::detail

@@ -8,8 +8,8 @@
 #include <rpcenv/stats.h>
 
 #include "serialization/base/clock.h"
-#include "serialization/base/error_codes.h"
 #include "serialization/base/text.h"
+#include "serialization/frames/failure.h"
 
 namespace rpcenv {
 namespace {
@@ -54,7 +54,7 @@ class Exposition {
   void by_reason(std::string_view name, std::string_view help, std::map<ErrorCode, std::uint64_t> counts) {
     family(name, help);
     // Each from 0, or its first rise would not show.
-    for (int number = 0; number <= static_cast<int>(last_error_code); ++number) {
+    for (std::size_t number = 0; number < error_code_count; ++number) {
       const auto code = static_cast<ErrorCode>(number);
       sample(label("reason", to_string(code)), counts[code]);
     }

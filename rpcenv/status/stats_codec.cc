@@ -2,6 +2,7 @@
 
 #include <charconv>
 
+#include <boost/describe/enum_from_string.hpp>
 #include <capnp/compat/json.h>
 #include <capnp/dynamic.h>
 
@@ -9,7 +10,6 @@
 
 #include "serialization/base/capnp_text.h"
 #include "serialization/base/clock.h"
-#include "serialization/base/error_codes.h"
 #include "serialization/base/text.h"
 
 namespace rpcenv {
@@ -86,10 +86,10 @@ std::uint64_t from_hexadecimal(const std::string& digits) {
 
 // The first enumerator stands for one that only a later release knows.
 template <typename Enum>
-Enum enumerator_named(std::string_view name, Enum last) {
-  int number = static_cast<int>(last);
-  while (number > 0 && to_string(static_cast<Enum>(number)) != name) --number;
-  return static_cast<Enum>(number);
+Enum enumerator_named(const std::string& name) {
+  Enum value{};
+  boost::describe::enum_from_string(name.c_str(), value);
+  return value;
 }
 
 Peer from_text(const PeerText& peer) {
@@ -98,7 +98,7 @@ Peer from_text(const PeerText& peer) {
   };
   return {PeerId{from_hexadecimal(peer.id)},
           {peer.name, peer.version, address(peer.address), address(peer.socket_address),
-           enumerator_named(peer.security, Security::certificates), peer.subject}};
+           enumerator_named<Security>(peer.security), peer.subject}};
 }
 
 HandlerInfo from_text(const HandlerText& handler) {
@@ -154,7 +154,7 @@ T read(const capnp::DynamicValue::Reader& in) {
   } else if constexpr (Is<T, Peer> || Is<T, HandlerInfo>) {
     value = from_text(read<decltype(to_text(value))>(in));
   } else if constexpr (Is<T, ErrorCode>) {
-    value = enumerator_named(read<std::string>(in), last_error_code);
+    value = enumerator_named<ErrorCode>(read<std::string>(in));
   } else if constexpr (Is<T, CountsByCode>) {
     for (const auto& [reason, count] : read<std::vector<ErrorCount>>(in)) value[reason] += count;
   } else if constexpr (std::ranges::range<T>) {

@@ -1,5 +1,7 @@
 #include <ostream>
 
+#include <boost/describe/enum_to_string.hpp>
+
 #include <rpcenv/peer.h>
 
 #include "serialization/base/text.h"
@@ -22,10 +24,7 @@ std::string to_string(const Peer& peer) {
   return where ? fmt::format("{} at {}", quote(peer.name()), where->host_port()) : quote(peer.name());
 }
 
-std::string_view to_string(Security security) noexcept {
-  if (security == Security::none) return "none";
-  return security == Security::secret ? "secret" : "certificates";
-}
+std::string_view to_string(Security security) noexcept { return boost::describe::enum_to_string(security, "none"); }
 
 std::ostream& operator<<(std::ostream& out, PeerId id) { return out << to_string(id); }
 std::ostream& operator<<(std::ostream& out, const Peer& peer) { return out << to_string(peer); }

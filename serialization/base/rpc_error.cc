@@ -1,11 +1,11 @@
 
 #include <ostream>
 
+#include <boost/describe/enum_to_string.hpp>
 #include <kj/exception.h>
 
 #include <rpcenv/rpc_error.h>
 
-#include "serialization/base/error_codes.h"
 #include "serialization/base/text.h"
 
 namespace rpcenv {
@@ -40,15 +40,9 @@ RpcError RpcError::within(std::string_view context) const {
   return wider;
 }
 
-std::string_view to_string(ErrorCode code) noexcept {
-  const auto index = static_cast<std::size_t>(code);
-  return error_code_names[index < error_code_names.size() ? index : 0];
-}
+std::string_view to_string(ErrorCode code) noexcept { return boost::describe::enum_to_string(code, "unknown"); }
 
-std::string_view to_string(Ran ran) noexcept {
-  if (ran == Ran::no) return "no";
-  return ran == Ran::yes ? "yes" : "maybe";
-}
+std::string_view to_string(Ran ran) noexcept { return boost::describe::enum_to_string(ran, "maybe"); }
 
 std::ostream& operator<<(std::ostream& out, ErrorCode code) { return out << to_string(code); }
 std::ostream& operator<<(std::ostream& out, Ran ran) { return out << to_string(ran); }

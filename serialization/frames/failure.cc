@@ -3,7 +3,6 @@
 #include <rpcenv/message_builder.h>
 
 #include "serialization/base/capnp_text.h"
-#include "serialization/base/error_codes.h"
 #include "serialization/base/text.h"
 #include "serialization/frames/frame.capnp.h"
 #include "serialization/message/body_reader.h"
@@ -31,7 +30,7 @@ RpcError decode_failure(const Body& reply) {
   const auto failure = root_of(reply).as<wire::Failure>();
   const auto code = static_cast<ErrorCode>(failure.getCode());
   const auto ran = static_cast<Ran>(failure.getRan());
-  return {code <= last_error_code ? code : ErrorCode::unknown, std::string(view(failure.getText())),
+  return {failure.getCode() < error_code_count ? code : ErrorCode::unknown, std::string(view(failure.getText())),
           ran <= Ran::yes ? ran : Ran::maybe, failure.getApplicationCode(), failure.getTransient()};
 }
 

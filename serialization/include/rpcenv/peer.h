@@ -6,6 +6,8 @@
 #include <optional>
 #include <string>
 
+#include <boost/describe/enum.hpp>
+
 #include <rpcenv/rpc_address.h>
 
 namespace rpcenv {
@@ -15,6 +17,9 @@ enum class PeerId : std::uint64_t {};
 
 /// How a peer's connection is protected.
 enum class Security : std::uint8_t { none, secret, certificates };
+/// \cond
+BOOST_DESCRIBE_ENUM(Security, none, secret, certificates)
+/// \endcond
 
 namespace detail {
 struct PeerFacts {

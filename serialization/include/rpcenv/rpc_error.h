@@ -7,6 +7,8 @@
 #include <string>
 #include <string_view>
 
+#include <boost/describe/enum.hpp>
+
 namespace rpcenv {
 
 /// Why an operation failed, sorted by what the caller can do next. The numbers cross the wire, and later releases may
@@ -50,6 +52,13 @@ enum class ErrorCode : std::uint16_t {
 
 /// Whether the request reached its handler.
 enum class Ran : std::uint8_t { maybe = 0, no = 1, yes = 2 };
+
+/// \cond
+BOOST_DESCRIBE_ENUM(ErrorCode, unknown, invalid_argument, would_deadlock, too_large, bad_message, no_handler, refused,
+                    handler_failed, no_reply, not_found, endpoint_stopped, peer_stopped, disconnected, timeout,
+                    overloaded, unreachable, peer_lost, io_error, cancelled, env_stopped, declined, denied)
+BOOST_DESCRIBE_ENUM(Ran, maybe, no, yes)
+/// \endcond
 
 /// The one error type of the library. `what()` names the endpoint, the peer, the stage and the setting to change.
 class RpcError : public std::runtime_error {
