@@ -8,7 +8,7 @@
 
 #include "dispatcher/held_messages.h"
 #include "dispatcher/inbox_message.h"
-#include "serialization/base/promptness.h"
+#include "dispatcher/runtime/promptness.h"
 
 namespace rpcenv {
 

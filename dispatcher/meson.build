@@ -1,1 +1,3 @@
+subdir('runtime')
+
 dispatcher_sources = files('inbox.cc', 'message_loop.cc', 'message_loops.cc', 'worker.cc')

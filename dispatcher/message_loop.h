@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "dispatcher/idle_workers.h"
-#include "serialization/base/runtime.h"
+#include "dispatcher/runtime/runtime.h"
 
 namespace rpcenv {
 

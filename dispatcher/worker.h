@@ -4,9 +4,9 @@
 #include <cstddef>
 #include <memory>
 
-#include "serialization/base/io_role.h"
-#include "serialization/base/poller.h"
-#include "serialization/base/promptness.h"
+#include "dispatcher/runtime/io_role.h"
+#include "dispatcher/runtime/poller.h"
+#include "dispatcher/runtime/promptness.h"
 
 namespace rpcenv {
 

@@ -1,8 +1,8 @@
 #include "rpcenv/env_core.h"
 
+#include "dispatcher/runtime/log.h"
 #include "rpcenv/files/file_reader.h"
 #include "rpcenv/verifier/verifier.h"
-#include "serialization/base/log.h"
 
 namespace rpcenv::detail {
 namespace {

@@ -24,7 +24,7 @@ rpcenv_top = files(
 
 # Fewer units make a whole build quicker, and smaller ones the build after a change.
 library_units = {
-  'serialization': [serialization_base, serialization_message, serialization_frames, dispatcher_sources, rpcenv_settings],
+  'serialization': [serialization_base, serialization_message, serialization_frames, dispatcher_runtime, dispatcher_sources, rpcenv_settings],
   'transport': [transport_credit, transport_streams, transport_session, transport_peers, transport_top],
   'net': [transport_net, rpcenv_platform, rpcenv_status],
   'calls': [rpcenv_meters, rpcenv_calls, rpcenv_streams, rpcenv_endpoints],

@@ -3,9 +3,9 @@
 #include <atomic>
 #include <functional>
 
+#include "dispatcher/runtime/progress.h"
 #include "rpcenv/calls/caller.h"
 #include "rpcenv/endpoints/endpoint_table.h"
-#include "serialization/base/progress.h"
 
 namespace rpcenv::detail {
 

@@ -18,10 +18,8 @@ suites = {
     'serialization/address_test.cc',
     'serialization/frames_test.cc',
     'serialization/message_test.cc',
-    'serialization/poller_test.cc',
-    'serialization/role_test.cc',
   ),
-  'dispatcher': files('dispatcher/idle_workers_test.cc', 'dispatcher/inbox_test.cc'),
+  'dispatcher': files('dispatcher/idle_workers_test.cc', 'dispatcher/inbox_test.cc', 'dispatcher/poller_test.cc', 'dispatcher/role_test.cc'),
   'transport': files(
     'transport/listening_test.cc',
     'transport/resolving_test.cc',

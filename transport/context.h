@@ -10,7 +10,7 @@
 #include <rpcenv/peer.h>
 #include <rpcenv/rpc_error.h>
 
-#include "serialization/base/clock.h"
+#include "dispatcher/runtime/clock.h"
 #include "transport/credit/lane_budget.h"
 #include "transport/credit/outbox_charge.h"
 #include "transport/link.h"

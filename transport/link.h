@@ -10,7 +10,7 @@
 #include <rpcenv/peer.h>
 #include <rpcenv/rpc_error.h>
 
-#include "serialization/base/clock.h"
+#include "dispatcher/runtime/clock.h"
 #include "serialization/frames/frames.h"
 #include "serialization/message/body.h"
 

@@ -8,7 +8,7 @@
 
 #include <rpcenv/rpc_address.h>
 
-#include "serialization/base/clock.h"
+#include "dispatcher/runtime/clock.h"
 
 namespace rpcenv {
 

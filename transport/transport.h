@@ -4,7 +4,7 @@
 #include <mutex>
 #include <string>
 
-#include "serialization/base/runtime.h"
+#include "dispatcher/runtime/runtime.h"
 #include "transport/network.h"
 #include "transport/peers/peer_table.h"
 

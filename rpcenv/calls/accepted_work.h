@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "dispatcher/inbox.h"
-#include "serialization/base/progress.h"
+#include "dispatcher/runtime/progress.h"
 
 namespace rpcenv::detail {
 

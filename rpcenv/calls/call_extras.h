@@ -5,9 +5,9 @@
 
 #include <rpcenv/ask_options.h>
 
+#include "dispatcher/runtime/clock.h"
 #include "rpcenv/calls/cancellation.h"
 #include "rpcenv/calls/request_context.h"
-#include "serialization/base/clock.h"
 
 namespace rpcenv::detail {
 

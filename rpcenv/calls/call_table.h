@@ -11,7 +11,7 @@
 
 #include <boost/unordered/unordered_flat_map.hpp>
 
-#include "serialization/base/clock.h"
+#include "dispatcher/runtime/clock.h"
 #include "serialization/frames/frames.h"
 
 namespace rpcenv::detail {

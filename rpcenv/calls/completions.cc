@@ -2,9 +2,9 @@
 
 #include <mutex>
 
+#include "dispatcher/runtime/log.h"
 #include "rpcenv/calls/request_context.h"
 #include "rpcenv/calls/work_message.h"
-#include "serialization/base/log.h"
 #include "serialization/base/mutex.h"
 #include "serialization/base/text.h"
 

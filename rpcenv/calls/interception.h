@@ -7,7 +7,7 @@
 
 #include <rpcenv/interceptor.h>
 
-#include "serialization/base/clock.h"
+#include "dispatcher/runtime/clock.h"
 #include "serialization/message/body.h"
 
 namespace rpcenv::detail {

@@ -3,8 +3,8 @@
 #include <utility>
 
 #include "dispatcher/message_loop.h"
+#include "dispatcher/runtime/promptness.h"
 #include "rpcenv/calls/handler_scope.h"
-#include "serialization/base/promptness.h"
 
 namespace rpcenv::detail {
 namespace {

@@ -4,7 +4,7 @@
 #include <memory>
 #include <optional>
 
-#include "serialization/base/io_role.h"
+#include "dispatcher/runtime/io_role.h"
 #include "transport/network.h"
 
 namespace rpcenv::detail {

@@ -1,6 +1,6 @@
 #include "rpcenv/calls/waiter.h"
 
-#include "serialization/base/poller.h"
+#include "dispatcher/runtime/poller.h"
 
 namespace rpcenv::detail {
 

@@ -7,8 +7,8 @@
 
 #include <rpcenv/detail/completion.h>
 
+#include "dispatcher/runtime/runtime.h"
 #include "rpcenv/calls/role_visit.h"
-#include "serialization/base/runtime.h"
 
 namespace rpcenv::detail {
 

@@ -6,8 +6,8 @@
 
 #include <rpcenv/stats.h>
 
+#include "dispatcher/runtime/clock.h"
 #include "rpcenv/meters/error_counts.h"
-#include "serialization/base/clock.h"
 
 namespace rpcenv::detail {
 

@@ -6,7 +6,7 @@
 
 #include <rpcenv/stats.h>
 
-#include "serialization/base/clock.h"
+#include "dispatcher/runtime/clock.h"
 
 namespace rpcenv::detail {
 

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <utility>
 
-#include "serialization/base/clock.h"
+#include "dispatcher/runtime/clock.h"
 
 namespace rpcenv::detail {
 

@@ -4,7 +4,7 @@
 
 #include <rpcenv/stats.h>
 
-#include "serialization/base/clock.h"
+#include "dispatcher/runtime/clock.h"
 
 namespace rpcenv::detail {
 

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "serialization/base/log.h"
+#include "dispatcher/runtime/log.h"
 #include "serialization/base/text.h"
 
 namespace rpcenv::detail {

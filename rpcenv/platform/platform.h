@@ -6,8 +6,8 @@
 
 #include <rpcenv/detail/task.h>
 
+#include "dispatcher/runtime/runtime.h"
 #include "rpcenv/platform/tracer.h"
-#include "serialization/base/runtime.h"
 #include "transport/network.h"
 #include "transport/network_options.h"
 

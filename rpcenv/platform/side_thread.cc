@@ -9,7 +9,7 @@
 
 #include <rpcenv/rpc_error.h>
 
-#include "serialization/base/log.h"
+#include "dispatcher/runtime/log.h"
 #include "serialization/base/text.h"
 
 namespace rpcenv::detail {

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "serialization/base/clock.h"
+#include "dispatcher/runtime/clock.h"
 
 namespace rpcenv::settings {
 

@@ -15,7 +15,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "serialization/base/runtime.h"
+#include "dispatcher/runtime/runtime.h"
 
 namespace rpcenv::sim {
 

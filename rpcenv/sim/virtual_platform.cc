@@ -3,7 +3,7 @@
 #include <boost/asio/detail/reactor.hpp>
 #include <boost/asio/io_context.hpp>
 
-#include "serialization/base/log.h"
+#include "dispatcher/runtime/log.h"
 #include "serialization/base/text.h"
 
 namespace rpcenv::sim {

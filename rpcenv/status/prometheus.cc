@@ -7,7 +7,7 @@
 
 #include <rpcenv/stats.h>
 
-#include "serialization/base/clock.h"
+#include "dispatcher/runtime/clock.h"
 #include "serialization/base/text.h"
 #include "serialization/frames/failure.h"
 

@@ -8,8 +8,8 @@
 
 #include <rpcenv/message_builder.h>
 
+#include "dispatcher/runtime/clock.h"
 #include "serialization/base/capnp_text.h"
-#include "serialization/base/clock.h"
 #include "serialization/base/text.h"
 
 namespace rpcenv {

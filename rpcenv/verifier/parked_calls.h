@@ -7,7 +7,7 @@
 
 #include <rpcenv/rpc_call_context.h>
 
-#include "serialization/base/clock.h"
+#include "dispatcher/runtime/clock.h"
 
 namespace rpcenv::detail {
 

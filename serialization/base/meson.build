@@ -1,15 +1,10 @@
 serialization_base = files(
   'block_pool.cc',
   'freed_memory.cc',
-  'io_role.cc',
-  'log.cc',
   'mutex.cc',
   'names.cc',
   'peer.cc',
-  'poller.cc',
-  'promptness.cc',
   'rpc_address.cc',
   'rpc_error.cc',
-  'runtime.cc',
   'text.cc',
 )

@@ -4,7 +4,7 @@
 
 #include <glog/logging.h>
 
-#include "serialization/base/log.h"
+#include "dispatcher/runtime/log.h"
 
 namespace test {
 

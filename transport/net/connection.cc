@@ -9,7 +9,7 @@
 
 #include <boost/asio/dispatch.hpp>
 
-#include "serialization/base/poller.h"
+#include "dispatcher/runtime/poller.h"
 #include "transport/net/round_trip.h"
 #include "transport/peers/peer_table.h"
 

@@ -7,7 +7,7 @@
 #include <thread>
 #include <vector>
 
-#include "serialization/base/clock.h"
+#include "dispatcher/runtime/clock.h"
 #include "transport/network.h"
 
 namespace rpcenv {

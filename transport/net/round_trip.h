@@ -1,7 +1,7 @@
 // A file of its own, since the kernel's TCP header clashes with the one that Asio includes.
 #pragma once
 
-#include "serialization/base/clock.h"
+#include "dispatcher/runtime/clock.h"
 
 namespace rpcenv {
 

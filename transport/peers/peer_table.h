@@ -11,8 +11,8 @@
 #include <unordered_set>
 #include <vector>
 
+#include "dispatcher/runtime/progress.h"
 #include "serialization/base/mutex.h"
-#include "serialization/base/progress.h"
 #include "transport/peers/dial_schedule.h"
 #include "transport/peers/local_link.h"
 #include "transport/peers/route.h"

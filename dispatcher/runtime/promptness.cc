@@ -1,11 +1,11 @@
-#include "serialization/base/promptness.h"
+#include "dispatcher/runtime/promptness.h"
 
 #include <sys/resource.h>
 
 #include <algorithm>
 #include <utility>
 
-#include "serialization/base/role_state.h"
+#include "dispatcher/runtime/role_state.h"
 
 namespace rpcenv {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "serialization/base/clock.h"
+#include "dispatcher/runtime/clock.h"
 
 namespace rpcenv {
 

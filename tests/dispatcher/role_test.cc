@@ -3,8 +3,8 @@
 
 #include <gtest/gtest.h>
 
-#include "serialization/base/promptness.h"
-#include "serialization/base/role_state.h"
+#include "dispatcher/runtime/promptness.h"
+#include "dispatcher/runtime/role_state.h"
 #include "tests/support/interleavings.h"
 
 namespace rpcenv {

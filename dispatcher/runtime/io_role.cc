@@ -1,8 +1,8 @@
-#include "serialization/base/io_role.h"
+#include "dispatcher/runtime/io_role.h"
 
 #include <utility>
 
-#include "serialization/base/poller.h"
+#include "dispatcher/runtime/poller.h"
 
 namespace rpcenv {
 namespace {

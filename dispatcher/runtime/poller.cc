@@ -1,4 +1,4 @@
-#include "serialization/base/poller.h"
+#include "dispatcher/runtime/poller.h"
 
 #include <algorithm>
 #include <thread>

@@ -1,4 +1,4 @@
-#include "serialization/base/log.h"
+#include "dispatcher/runtime/log.h"
 
 #include <pthread.h>
 
@@ -11,7 +11,7 @@
 
 #include <glog/logging.h>
 
-#include "serialization/base/clock.h"
+#include "dispatcher/runtime/clock.h"
 
 namespace rpcenv {
 namespace {

@@ -1,4 +1,4 @@
-#include "serialization/base/runtime.h"
+#include "dispatcher/runtime/runtime.h"
 
 #include <pthread.h>
 

@@ -8,7 +8,7 @@
 #include <string>
 #include <utility>
 
-#include "serialization/base/clock.h"
+#include "dispatcher/runtime/clock.h"
 
 namespace rpcenv {
 

@@ -2,7 +2,7 @@
 
 #include <atomic>
 
-#include "serialization/base/clock.h"
+#include "dispatcher/runtime/clock.h"
 
 namespace rpcenv {
 

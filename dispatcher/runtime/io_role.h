@@ -6,7 +6,7 @@
 #include <memory>
 #include <mutex>
 
-#include "serialization/base/role_state.h"
+#include "dispatcher/runtime/role_state.h"
 
 namespace rpcenv {
 
