@@ -25,7 +25,7 @@ rpcenv_top = files(
 # Fewer units make a whole build quicker, and smaller ones the build after a change.
 library_units = {
   'serialization': [serialization_base, serialization_message, serialization_frames, dispatcher_runtime, dispatcher_sources, rpcenv_settings],
-  'transport': [transport_credit, transport_streams, transport_session, transport_peers, transport_top],
+  'transport': [transport_flow, transport_session, transport_peers, transport_top],
   'net': [transport_net, rpcenv_platform, rpcenv_status],
   'calls': [rpcenv_meters, rpcenv_calls, rpcenv_streams, rpcenv_endpoints],
   'env': [rpcenv_verifier, rpcenv_groups, rpcenv_files, rpcenv_top],

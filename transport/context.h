@@ -11,8 +11,8 @@
 #include <rpcenv/rpc_error.h>
 
 #include "dispatcher/runtime/clock.h"
-#include "transport/credit/lane_budget.h"
-#include "transport/credit/outbox_charge.h"
+#include "transport/flow/lane_budget.h"
+#include "transport/flow/outbox_charge.h"
 #include "transport/link.h"
 #include "transport/weak_registry.h"
 

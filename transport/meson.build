@@ -1,5 +1,4 @@
-subdir('credit')
-subdir('streams')
+subdir('flow')
 subdir('session')
 subdir('peers')
 subdir('net')

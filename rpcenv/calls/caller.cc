@@ -7,7 +7,7 @@
 #include "rpcenv/calls/ref_state.h"
 #include "rpcenv/calls/waiter.h"
 #include "serialization/frames/header_codec.h"
-#include "transport/streams/stream.h"
+#include "transport/flow/stream.h"
 
 namespace rpcenv::detail {
 namespace {

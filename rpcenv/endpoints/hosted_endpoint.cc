@@ -13,7 +13,7 @@
 #include "rpcenv/endpoints/reserved_names.h"
 #include "rpcenv/streams/handler_end.h"
 #include "serialization/base/freed_memory.h"
-#include "transport/streams/window_pool.h"
+#include "transport/flow/window_pool.h"
 
 namespace rpcenv::detail {
 namespace {

@@ -17,7 +17,7 @@
 #include "rpcenv/streams/handler_end.h"
 #include "rpcenv/verifier/internal.capnp.h"
 #include "serialization/base/text.h"
-#include "transport/streams/window_pool.h"
+#include "transport/flow/window_pool.h"
 
 namespace rpcenv::detail {
 namespace {

@@ -10,7 +10,7 @@
 #include "rpcenv/calls/sequence.h"
 #include "rpcenv/verifier/questions.h"
 #include "serialization/base/text.h"
-#include "transport/streams/stream.h"
+#include "transport/flow/stream.h"
 
 namespace rpcenv::detail {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "rpcenv/calls/caller.h"
 #include "rpcenv/calls/ref_state.h"
-#include "transport/streams/stream.h"
+#include "transport/flow/stream.h"
 
 namespace rpcenv::detail {
 

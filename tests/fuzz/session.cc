@@ -7,8 +7,8 @@
 
 #include "serialization/frames/frame_encoder.h"
 #include "tests/fuzz/input.h"
+#include "transport/flow/stream_table.h"
 #include "transport/peers/peer_table.h"
-#include "transport/streams/stream_table.h"
 
 namespace {
 

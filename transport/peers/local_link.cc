@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "transport/streams/stream.h"
+#include "transport/flow/stream.h"
 
 namespace rpcenv {
 

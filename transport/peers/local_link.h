@@ -4,9 +4,9 @@
 
 #include "serialization/base/mutex.h"
 #include "transport/context.h"
-#include "transport/credit/outbox_lane.h"
-#include "transport/session/open_calls.h"
-#include "transport/streams/stream_table.h"
+#include "transport/flow/open_calls.h"
+#include "transport/flow/outbox_lane.h"
+#include "transport/flow/stream_table.h"
 
 namespace rpcenv {
 

@@ -4,8 +4,8 @@
 #include <optional>
 #include <vector>
 
-#include "transport/streams/stream.h"
-#include "transport/streams/stream_table.h"
+#include "transport/flow/stream.h"
+#include "transport/flow/stream_table.h"
 
 namespace rpcenv {
 

@@ -7,7 +7,7 @@
 
 #include "serialization/frames/write_batch.h"
 #include "transport/context.h"
-#include "transport/credit/outbox_lane.h"
+#include "transport/flow/outbox_lane.h"
 
 namespace rpcenv {
 

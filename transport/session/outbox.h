@@ -15,10 +15,10 @@
 #include "serialization/frames/write_batch.h"
 #include "transport/channel.h"
 #include "transport/context.h"
-#include "transport/credit/outbox_lane.h"
-#include "transport/session/item_queue.h"
+#include "transport/flow/item_queue.h"
+#include "transport/flow/outbox_lane.h"
+#include "transport/flow/reply_queue.h"
 #include "transport/session/leftovers.h"
-#include "transport/session/reply_queue.h"
 
 namespace rpcenv {
 

@@ -1,7 +1,7 @@
-#include "transport/streams/stream_table.h"
+#include "transport/flow/stream_table.h"
 
 #include "serialization/base/text.h"
-#include "transport/streams/stream.h"
+#include "transport/flow/stream.h"
 
 namespace rpcenv {
 

@@ -11,8 +11,8 @@
 
 #include "serialization/base/text.h"
 #include "serialization/frames/write_batch.h"
+#include "transport/flow/open_calls.h"
 #include "transport/link.h"
-#include "transport/session/open_calls.h"
 
 namespace rpcenv {
 

@@ -1,4 +1,4 @@
-#include "transport/credit/lane_budget.h"
+#include "transport/flow/lane_budget.h"
 
 #include <algorithm>
 

@@ -7,7 +7,7 @@
 #include <optional>
 
 #include "serialization/base/mutex.h"
-#include "transport/streams/item_reader.h"
+#include "transport/flow/item_reader.h"
 
 namespace rpcenv {
 

@@ -2,8 +2,8 @@
 
 #include <memory>
 
-#include "transport/streams/item_reader.h"
-#include "transport/streams/item_writer.h"
+#include "transport/flow/item_reader.h"
+#include "transport/flow/item_writer.h"
 
 namespace rpcenv {
 

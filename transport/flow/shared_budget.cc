@@ -1,4 +1,4 @@
-#include "transport/credit/shared_budget.h"
+#include "transport/flow/shared_budget.h"
 
 #include <utility>
 

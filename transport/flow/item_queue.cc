@@ -1,4 +1,4 @@
-#include "transport/session/item_queue.h"
+#include "transport/flow/item_queue.h"
 
 #include "serialization/frames/frame_encoder.h"
 

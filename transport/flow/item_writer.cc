@@ -1,7 +1,7 @@
-#include "transport/streams/item_writer.h"
+#include "transport/flow/item_writer.h"
 
-#include "transport/streams/stream.h"
-#include "transport/streams/stream_table.h"
+#include "transport/flow/stream.h"
+#include "transport/flow/stream_table.h"
 
 namespace rpcenv {
 namespace {

@@ -1,4 +1,4 @@
-#include "transport/credit/outbox_lane.h"
+#include "transport/flow/outbox_lane.h"
 
 #include <utility>
 

@@ -5,8 +5,8 @@
 #include <mutex>
 
 #include "transport/context.h"
-#include "transport/streams/stream_limit.h"
-#include "transport/streams/window_pool.h"
+#include "transport/flow/stream_limit.h"
+#include "transport/flow/window_pool.h"
 #include "transport/weak_registry.h"
 
 namespace rpcenv {

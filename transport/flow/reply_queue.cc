@@ -1,4 +1,4 @@
-#include "transport/session/reply_queue.h"
+#include "transport/flow/reply_queue.h"
 
 #include <algorithm>
 #include <utility>

@@ -5,8 +5,8 @@
 #include <variant>
 
 #include "serialization/frames/write_batch.h"
-#include "transport/session/reply_queue.h"
-#include "transport/streams/stream_limit.h"
+#include "transport/flow/reply_queue.h"
+#include "transport/flow/stream_limit.h"
 
 namespace rpcenv {
 

@@ -9,7 +9,7 @@
 #include <boost/unordered/unordered_flat_map.hpp>
 
 #include "serialization/base/block_pool.h"
-#include "transport/credit/outbox_charge.h"
+#include "transport/flow/outbox_charge.h"
 #include "transport/link.h"
 
 namespace rpcenv {

@@ -8,8 +8,8 @@
 
 #include "serialization/base/mutex.h"
 #include "transport/context.h"
-#include "transport/streams/stream_limit.h"
-#include "transport/streams/window_pool.h"
+#include "transport/flow/stream_limit.h"
+#include "transport/flow/window_pool.h"
 
 namespace rpcenv {
 

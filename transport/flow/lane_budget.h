@@ -13,7 +13,7 @@
 
 #include <boost/intrusive/list.hpp>
 
-#include "transport/credit/shared_budget.h"
+#include "transport/flow/shared_budget.h"
 #include "transport/link.h"
 
 namespace rpcenv {

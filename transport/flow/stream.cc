@@ -1,7 +1,7 @@
-#include "transport/streams/stream.h"
+#include "transport/flow/stream.h"
 
 #include "serialization/base/freed_memory.h"
-#include "transport/streams/stream_table.h"
+#include "transport/flow/stream_table.h"
 
 namespace rpcenv {
 

@@ -1,5 +1,0 @@
-transport_credit = files(
-  'lane_budget.cc',
-  'outbox_lane.cc',
-  'shared_budget.cc',
-)
