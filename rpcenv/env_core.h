@@ -10,8 +10,8 @@
 #include "rpcenv/files/served_files.h"
 #include "rpcenv/housekeeper.h"
 #include "rpcenv/shutdown.h"
-#include "rpcenv/status/snapshot.h"
-#include "rpcenv/status/status_server.h"
+#include "rpcenv/stats/status_server.h"
+#include "rpcenv/verifier/snapshot.h"
 
 namespace rpcenv::detail {
 

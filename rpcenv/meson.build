@@ -1,10 +1,9 @@
 subdir('platform')
 subdir('settings')
-subdir('meters')
+subdir('stats')
 subdir('calls')
 subdir('streams')
 subdir('endpoints')
-subdir('status')
 subdir('verifier')
 subdir('groups')
 subdir('files')
@@ -26,8 +25,8 @@ rpcenv_top = files(
 library_units = {
   'serialization': [serialization_base, serialization_message, serialization_frames, dispatcher_runtime, dispatcher_sources, rpcenv_settings],
   'transport': [transport_flow, transport_session, transport_peers, transport_top],
-  'net': [transport_net, rpcenv_platform, rpcenv_status],
-  'calls': [rpcenv_meters, rpcenv_calls, rpcenv_streams, rpcenv_endpoints],
+  'net': [transport_net, rpcenv_platform, rpcenv_stats],
+  'calls': [rpcenv_calls, rpcenv_streams, rpcenv_endpoints],
   'env': [rpcenv_verifier, rpcenv_groups, rpcenv_files, rpcenv_top],
 }
 foreach name, sources : library_units
@@ -52,7 +51,7 @@ rpcenv_library = library(
   soversion: meson.project_version(),  # There is no stable ABI.
   install: true,
 )
-install_headers('../serialization/frames/frame.capnp', 'verifier/internal.capnp', 'status/stats.capnp', subdir: 'rpcenv/wire')
+install_headers('../serialization/frames/frame.capnp', 'verifier/internal.capnp', 'stats/stats.capnp', subdir: 'rpcenv/wire')
 install_subdir('include/rpcenv', install_dir: get_option('includedir'))
 
 rpcenv_dep = declare_dependency(

@@ -9,7 +9,7 @@
 
 #include "dispatcher/inbox.h"
 #include "rpcenv/calls/accepted_work.h"
-#include "rpcenv/meters/endpoint_meter.h"
+#include "rpcenv/stats/endpoint_meter.h"
 
 namespace rpcenv::detail {
 

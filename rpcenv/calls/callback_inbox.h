@@ -5,7 +5,7 @@
 #include <rpcenv/detail/task.h>
 
 #include "dispatcher/inbox.h"
-#include "rpcenv/meters/warnings.h"
+#include "rpcenv/stats/warnings.h"
 
 namespace rpcenv::detail {
 

@@ -12,7 +12,7 @@
 #include "rpcenv/calls/completions.h"
 #include "rpcenv/calls/env_state.h"
 #include "rpcenv/calls/pending_calls.h"
-#include "rpcenv/meters/error_counts.h"
+#include "rpcenv/stats/error_counts.h"
 #include "transport/transport.h"
 
 namespace rpcenv::detail {

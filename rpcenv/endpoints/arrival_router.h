@@ -7,7 +7,7 @@
 #include "rpcenv/calls/caller.h"
 #include "rpcenv/endpoints/dead_letters.h"
 #include "rpcenv/endpoints/hosted_endpoint.h"
-#include "rpcenv/meters/disconnect_log.h"
+#include "rpcenv/stats/disconnect_log.h"
 
 namespace rpcenv::detail {
 

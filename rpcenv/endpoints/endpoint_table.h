@@ -12,7 +12,7 @@
 #include "dispatcher/dispatcher.h"
 #include "dispatcher/message_loops.h"
 #include "rpcenv/endpoints/hosted_endpoint.h"
-#include "rpcenv/meters/warnings.h"
+#include "rpcenv/stats/warnings.h"
 
 namespace rpcenv::detail {
 

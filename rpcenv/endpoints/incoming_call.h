@@ -8,7 +8,7 @@
 #include <rpcenv/rpc_call_context.h>
 
 #include "rpcenv/calls/accepted_work.h"
-#include "rpcenv/meters/handler_meter.h"
+#include "rpcenv/stats/handler_meter.h"
 #include "transport/link.h"
 
 namespace rpcenv::detail {

@@ -4,7 +4,7 @@
 $import "/capnp/c++.capnp".namespace("rpcenv::wire");
 using Rpc = import "/rpcenv/rpc.capnp";
 
-# To "endpoint-verifier", as is GetStats of status/stats.capnp.
+# To "endpoint-verifier", as is GetStats of stats.capnp.
 
 struct LookUp @0xc1d6f0a3b7e85924 {
   name @0 :Text;

@@ -4,6 +4,7 @@ library_sources += internal_capnp
 rpcenv_verifier = files(
   'ping.cc',
   'questions.cc',
+  'snapshot.cc',
   'verifier.cc',
   'watch.cc',
 )

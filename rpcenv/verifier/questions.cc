@@ -4,7 +4,7 @@
 
 #include "rpcenv/calls/ref_state.h"
 #include "rpcenv/endpoints/reserved_names.h"
-#include "rpcenv/status/stats_codec.h"
+#include "rpcenv/stats/stats_codec.h"
 #include "rpcenv/verifier/internal.capnp.h"
 #include "serialization/base/capnp_text.h"
 

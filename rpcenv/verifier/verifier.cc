@@ -7,10 +7,10 @@
 #include "rpcenv/endpoints/hosted_endpoint.h"
 #include "rpcenv/endpoints/incoming_call.h"
 #include "rpcenv/endpoints/reserved_names.h"
-#include "rpcenv/status/snapshot.h"
-#include "rpcenv/status/stats_codec.h"
+#include "rpcenv/stats/stats_codec.h"
 #include "rpcenv/verifier/internal.capnp.h"
 #include "rpcenv/verifier/parked_calls.h"
+#include "rpcenv/verifier/snapshot.h"
 #include "serialization/base/capnp_text.h"
 #include "serialization/base/names.h"
 

@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "rpcenv/endpoints/endpoint_table.h"
-#include "rpcenv/status/snapshot.h"
+#include "rpcenv/verifier/snapshot.h"
 
 namespace rpcenv::detail {
 

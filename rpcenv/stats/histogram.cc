@@ -1,4 +1,4 @@
-#include "rpcenv/meters/histogram.h"
+#include "rpcenv/stats/histogram.h"
 
 #include <algorithm>
 #include <numeric>

@@ -1,4 +1,4 @@
-#include "rpcenv/meters/status_board.h"
+#include "rpcenv/stats/status_board.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,4 +1,4 @@
-#include "rpcenv/status/stats_codec.h"
+#include "rpcenv/stats/stats_codec.h"
 
 #include <charconv>
 

@@ -4,7 +4,7 @@
 #include <rpcenv/message.h>
 #include <rpcenv/stats.h>
 
-#include "rpcenv/status/stats.capnp.h"
+#include "rpcenv/stats/stats.capnp.h"
 
 namespace rpcenv::detail {
 

@@ -15,9 +15,14 @@ library_sources += [
     ],
   ),
 ]
-rpcenv_status = files(
+rpcenv_stats = files(
+  'disconnect_log.cc',
+  'endpoint_meter.cc',
+  'handler_meter.cc',
+  'histogram.cc',
   'prometheus.cc',
-  'snapshot.cc',
   'stats_codec.cc',
+  'status_board.cc',
   'status_server.cc',
+  'warnings.cc',
 )

@@ -1,4 +1,4 @@
-#include "rpcenv/meters/handler_meter.h"
+#include "rpcenv/stats/handler_meter.h"
 
 #include <algorithm>
 

@@ -10,9 +10,9 @@
 
 #include <rpcenv/stats.h>
 
-#include "rpcenv/meters/histogram.h"
-#include "rpcenv/meters/sampler.h"
-#include "rpcenv/meters/worker_slots.h"
+#include "rpcenv/stats/histogram.h"
+#include "rpcenv/stats/sampler.h"
+#include "rpcenv/stats/worker_slots.h"
 
 namespace rpcenv::detail {
 

@@ -1,4 +1,4 @@
-#include "rpcenv/meters/endpoint_meter.h"
+#include "rpcenv/stats/endpoint_meter.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "rpcenv/status/snapshot.h"
+#include "rpcenv/verifier/snapshot.h"
 
 #include <algorithm>
 #include <thread>
@@ -7,7 +7,7 @@
 #include "rpcenv/calls/caller.h"
 #include "rpcenv/endpoints/dead_letters.h"
 #include "rpcenv/endpoints/endpoint_table.h"
-#include "rpcenv/meters/disconnect_log.h"
+#include "rpcenv/stats/disconnect_log.h"
 
 namespace rpcenv::detail {
 namespace {

@@ -1,4 +1,4 @@
-#include "rpcenv/status/status_server.h"
+#include "rpcenv/stats/status_server.h"
 
 #include <list>
 
@@ -10,7 +10,7 @@
 #include <boost/beast/http/string_body.hpp>
 #include <boost/beast/http/write.hpp>
 
-#include "rpcenv/status/page.capnp.h"
+#include "rpcenv/stats/page.capnp.h"
 #include "serialization/base/text.h"
 #include "transport/net/io_threads.h"
 #include "transport/net/transport_server.h"

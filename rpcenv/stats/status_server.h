@@ -7,7 +7,7 @@
 
 #include <rpcenv/stats.h>
 
-#include "rpcenv/meters/warnings.h"
+#include "rpcenv/stats/warnings.h"
 
 namespace rpcenv::detail {
 

@@ -8,9 +8,9 @@
 #include <string>
 #include <vector>
 
-#include "rpcenv/meters/handler_meter.h"
-#include "rpcenv/meters/status_board.h"
-#include "rpcenv/meters/watchdog.h"
+#include "rpcenv/stats/handler_meter.h"
+#include "rpcenv/stats/status_board.h"
+#include "rpcenv/stats/watchdog.h"
 
 namespace rpcenv::detail {
 

@@ -1,4 +1,4 @@
-#include "rpcenv/meters/disconnect_log.h"
+#include "rpcenv/stats/disconnect_log.h"
 
 #include <algorithm>
 

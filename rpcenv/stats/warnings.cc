@@ -1,4 +1,4 @@
-#include "rpcenv/meters/warnings.h"
+#include "rpcenv/stats/warnings.h"
 
 #include <utility>
 

@@ -1,8 +1,0 @@
-rpcenv_meters = files(
-  'disconnect_log.cc',
-  'endpoint_meter.cc',
-  'handler_meter.cc',
-  'histogram.cc',
-  'status_board.cc',
-  'warnings.cc',
-)
