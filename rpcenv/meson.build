@@ -5,7 +5,6 @@ subdir('calls')
 subdir('streams')
 subdir('endpoints')
 subdir('verifier')
-subdir('groups')
 subdir('files')
 
 library_sources += configure_file(input: 'version.cc.in', output: 'version.cc', configuration: {'VERSION': meson.project_version()})
@@ -27,7 +26,7 @@ library_units = {
   'transport': [transport_flow, transport_session, transport_peers, transport_top],
   'net': [transport_net, rpcenv_platform, rpcenv_stats],
   'calls': [rpcenv_calls, rpcenv_streams, rpcenv_endpoints],
-  'env': [rpcenv_verifier, rpcenv_groups, rpcenv_files, rpcenv_top],
+  'env': [rpcenv_verifier, rpcenv_files, rpcenv_top],
 }
 foreach name, sources : library_units
   library_sources += custom_target(input: sources, output: name + '_unit.cc', kwargs: unit)
@@ -51,7 +50,7 @@ rpcenv_library = library(
   soversion: meson.project_version(),  # There is no stable ABI.
   install: true,
 )
-install_headers('../serialization/frames/frame.capnp', 'verifier/internal.capnp', 'stats/stats.capnp', subdir: 'rpcenv/wire')
+install_headers('../serialization/frames/frame.capnp', 'calls/internal.capnp', 'stats/stats.capnp', subdir: 'rpcenv/wire')
 install_subdir('include/rpcenv', install_dir: get_option('includedir'))
 
 rpcenv_dep = declare_dependency(

@@ -3,8 +3,8 @@
 #include <rpcenv/rpc_endpoint_ref.h>
 
 #include "rpcenv/calls/caller.h"
+#include "rpcenv/calls/fail_over.h"
 #include "rpcenv/calls/ref_state.h"
-#include "rpcenv/groups/fail_over.h"
 #include "rpcenv/streams/asker_end.h"
 #include "serialization/base/text.h"
 

@@ -1,5 +1,7 @@
+library_sources += custom_target(input: 'internal.capnp', output: ['internal.capnp.h', 'internal.capnp.c++'], command: capnp_compile)
 rpcenv_calls = files(
   'accepted_work.cc',
+  'ask_all.cc',
   'call_owner.cc',
   'call_request.cc',
   'callback_inbox.cc',
@@ -8,11 +10,13 @@ rpcenv_calls = files(
   'completions.cc',
   'env_state.cc',
   'envelope.cc',
+  'fail_over.cc',
   'forwarded_headers.cc',
   'interception.cc',
   'outgoing_call.cc',
   'ref_state.cc',
   'role_visit.cc',
   'sequence.cc',
+  'verifier_requests.cc',
   'waiter.cc',
 )

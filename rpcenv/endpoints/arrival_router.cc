@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "rpcenv/calls/handler_scope.h"
-#include "rpcenv/endpoints/reserved_names.h"
+#include "rpcenv/calls/reserved_names.h"
 
 namespace rpcenv::detail {
 namespace {

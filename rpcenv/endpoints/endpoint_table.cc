@@ -5,7 +5,7 @@
 
 #include "rpcenv/calls/caller.h"
 #include "rpcenv/calls/ref_state.h"
-#include "rpcenv/endpoints/reserved_names.h"
+#include "rpcenv/calls/reserved_names.h"
 #include "serialization/base/mutex.h"
 #include "serialization/base/names.h"
 

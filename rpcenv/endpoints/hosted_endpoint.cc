@@ -5,12 +5,12 @@
 
 #include "rpcenv/calls/call_extras.h"
 #include "rpcenv/calls/caller.h"
+#include "rpcenv/calls/reserved_names.h"
 #include "rpcenv/calls/work_message.h"
 #include "rpcenv/endpoints/dead_letters.h"
 #include "rpcenv/endpoints/endpoint_table.h"
 #include "rpcenv/endpoints/incoming_call.h"
 #include "rpcenv/endpoints/reception.h"
-#include "rpcenv/endpoints/reserved_names.h"
 #include "rpcenv/streams/handler_end.h"
 #include "serialization/base/freed_memory.h"
 #include "transport/flow/window_pool.h"

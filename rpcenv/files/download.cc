@@ -5,8 +5,8 @@
 
 #include <rpcenv/message_builder.h>
 
-#include "rpcenv/endpoints/reserved_names.h"
-#include "rpcenv/verifier/internal.capnp.h"
+#include "rpcenv/calls/internal.capnp.h"
+#include "rpcenv/calls/reserved_names.h"
 #include "serialization/base/text.h"
 
 namespace rpcenv::detail {

@@ -12,10 +12,10 @@
 
 #include <rpcenv/rpc_endpoint.h>
 
+#include "rpcenv/calls/internal.capnp.h"
 #include "rpcenv/endpoints/incoming_call.h"
 #include "rpcenv/files/served_files.h"
 #include "rpcenv/streams/handler_end.h"
-#include "rpcenv/verifier/internal.capnp.h"
 #include "serialization/base/text.h"
 #include "transport/flow/window_pool.h"
 

@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <memory>
 
-#include "rpcenv/endpoints/reserved_names.h"
+#include "rpcenv/calls/reserved_names.h"
 
 namespace rpcenv {
 class RpcEndpoint;

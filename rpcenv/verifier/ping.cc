@@ -1,7 +1,7 @@
 #include <rpcenv/rpc_env.h>
 
 #include "rpcenv/calls/sequence.h"
-#include "rpcenv/verifier/questions.h"
+#include "rpcenv/calls/verifier_requests.h"
 
 namespace rpcenv::detail {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "rpcenv/verifier/questions.h"
+#include "rpcenv/calls/verifier_requests.h"
 
 namespace rpcenv::detail {
 namespace {

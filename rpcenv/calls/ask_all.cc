@@ -3,8 +3,8 @@
 #include <rpcenv/detail/operations.h>
 
 #include "rpcenv/calls/envelope.h"
+#include "rpcenv/calls/fail_over.h"
 #include "rpcenv/calls/sequence.h"
-#include "rpcenv/groups/fail_over.h"
 
 namespace rpcenv::detail {
 

@@ -1,4 +1,4 @@
-#include "rpcenv/groups/fail_over.h"
+#include "rpcenv/calls/fail_over.h"
 
 #include <list>
 #include <optional>
@@ -8,7 +8,7 @@
 #include <fmt/ranges.h>
 
 #include "rpcenv/calls/sequence.h"
-#include "rpcenv/verifier/questions.h"
+#include "rpcenv/calls/verifier_requests.h"
 #include "serialization/base/text.h"
 #include "transport/flow/stream.h"
 

@@ -1,11 +1,11 @@
-#include "rpcenv/verifier/questions.h"
+#include "rpcenv/calls/verifier_requests.h"
 
 #include <rpcenv/message_builder.h>
 
+#include "rpcenv/calls/internal.capnp.h"
 #include "rpcenv/calls/ref_state.h"
-#include "rpcenv/endpoints/reserved_names.h"
+#include "rpcenv/calls/reserved_names.h"
 #include "rpcenv/stats/stats_codec.h"
-#include "rpcenv/verifier/internal.capnp.h"
 #include "serialization/base/capnp_text.h"
 
 namespace rpcenv::detail {

@@ -1,4 +1,0 @@
-rpcenv_groups = files(
-  'ask_all.cc',
-  'fail_over.cc',
-)
