@@ -6,19 +6,9 @@ subdir('streams')
 subdir('endpoints')
 subdir('verifier')
 subdir('files')
+subdir('api')
 
 library_sources += configure_file(input: 'version.cc.in', output: 'version.cc', configuration: {'VERSION': meson.project_version()})
-rpcenv_top = files(
-  'ask_options.cc',
-  'build_check.cc',
-  'env_core.cc',
-  'housekeeper.cc',
-  'rpc_endpoint.cc',
-  'rpc_endpoint_ref.cc',
-  'rpc_env.cc',
-  'rpc_stream.cc',
-  'shutdown.cc',
-)
 
 # Fewer units make a whole build quicker, and smaller ones the build after a change.
 library_units = {
@@ -26,7 +16,7 @@ library_units = {
   'transport': [transport_flow, transport_session, transport_peers, transport_top],
   'net': [transport_net, rpcenv_platform, rpcenv_stats],
   'calls': [rpcenv_calls, rpcenv_streams, rpcenv_endpoints],
-  'env': [rpcenv_verifier, rpcenv_files, rpcenv_top],
+  'env': [rpcenv_verifier, rpcenv_files, rpcenv_api],
 }
 foreach name, sources : library_units
   library_sources += custom_target(input: sources, output: name + '_unit.cc', kwargs: unit)

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "rpcenv/env_core.h"
+#include "rpcenv/api/env_core.h"
 #include "rpcenv/sim/virtual_platform.h"
 #include "serialization/base/names.h"
 #include "serialization/base/text.h"

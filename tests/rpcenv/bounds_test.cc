@@ -1,8 +1,8 @@
 // What a peer, or a user's loop, can make grow.
 #include <gmock/gmock.h>
 
+#include "rpcenv/api/housekeeper.h"
 #include "rpcenv/endpoints/peer_events.h"
-#include "rpcenv/housekeeper.h"
 #include "tests/support/probe.h"
 #include "tests/support/proxy.h"
 #include "tests/support/wire.h"

@@ -1,4 +1,4 @@
-#include "rpcenv/env_core.h"
+#include "rpcenv/api/env_core.h"
 
 #include "dispatcher/runtime/log.h"
 #include "rpcenv/files/file_reader.h"

@@ -1,4 +1,4 @@
-#include "rpcenv/shutdown.h"
+#include "rpcenv/api/shutdown.h"
 
 #include <algorithm>
 #include <mutex>

@@ -5,11 +5,11 @@
 
 #include <rpcenv/rpc_conf.h>
 
+#include "rpcenv/api/housekeeper.h"
+#include "rpcenv/api/shutdown.h"
 #include "rpcenv/endpoints/arrival_router.h"
 #include "rpcenv/endpoints/endpoint_table.h"
 #include "rpcenv/files/served_files.h"
-#include "rpcenv/housekeeper.h"
-#include "rpcenv/shutdown.h"
 #include "rpcenv/stats/status_server.h"
 #include "rpcenv/verifier/snapshot.h"
 

@@ -1,4 +1,4 @@
-#include "rpcenv/housekeeper.h"
+#include "rpcenv/api/housekeeper.h"
 
 namespace rpcenv::detail {
 namespace {

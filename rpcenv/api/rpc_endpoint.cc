@@ -1,10 +1,10 @@
 #include <rpcenv/rpc_endpoint.h>
 
+#include "rpcenv/api/env_core.h"
 #include "rpcenv/calls/handler_scope.h"
 #include "rpcenv/calls/ref_state.h"
 #include "rpcenv/endpoints/hosted_endpoint.h"
 #include "rpcenv/endpoints/repetition.h"
-#include "rpcenv/env_core.h"
 #include "rpcenv/verifier/watch.h"
 
 namespace rpcenv {

@@ -1,11 +1,11 @@
 #include <rpcenv/rpc_env.h>
 
+#include "rpcenv/api/env_core.h"
 #include "rpcenv/calls/fail_over.h"
 #include "rpcenv/calls/ref_state.h"
 #include "rpcenv/calls/reserved_names.h"
 #include "rpcenv/calls/verifier_requests.h"
 #include "rpcenv/endpoints/hosted_endpoint.h"
-#include "rpcenv/env_core.h"
 
 namespace rpcenv {
 namespace {

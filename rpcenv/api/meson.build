@@ -1,0 +1,11 @@
+rpcenv_api = files(
+  'ask_options.cc',
+  'build_check.cc',
+  'env_core.cc',
+  'housekeeper.cc',
+  'rpc_endpoint.cc',
+  'rpc_endpoint_ref.cc',
+  'rpc_env.cc',
+  'rpc_stream.cc',
+  'shutdown.cc',
+)
