@@ -5,7 +5,7 @@ subdir('support')
 subdir('benchmarks')
 subdir('fuzz')
 
-executable('troubled_env', 'tools/troubled_env.cc', dependencies: support_dep, override_options: test_options)
+executable('troubled_env', 'system/troubled_env.cc', dependencies: support_dep, override_options: test_options)
 
 host_program = executable('host_program', 'rpcenv/host_program.cc', dependencies: support_dep, override_options: test_options)
 

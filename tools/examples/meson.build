@@ -11,4 +11,4 @@ foreach name : ['query', 'registry', 'word_count']
 endforeach
 
 examples += executable('protobuf', 'protobuf.cc', dependencies: [rpcenv_dep, protobuf])
-# tracing.cc needs opentelemetry-cpp, so tests/tools/tracing.sh builds it.
+# tracing.cc needs opentelemetry-cpp, so tests/system/tracing.sh builds it.

@@ -6,7 +6,7 @@ set -euo pipefail
 [[ ${3:-} == inside ]] || exec unshare --net "$0" "$1" "$2" inside
 
 name=monitoring
-# shellcheck source=tests/tools/scenario.sh
+# shellcheck source=tests/system/scenario.sh
 source "$(dirname "$0")/scenario.sh"
 export HOME=$work # For the secret that the program makes there.
 ip link set lo up
@@ -23,5 +23,5 @@ await gives 'rpcenv_endpoint_figure{figure="done"}' 25
 await gives 'sum(rpcenv_endpoint_asks_total)' 2
 curl -sSf http://127.0.0.1:4040/metrics | promtool check metrics || fail 'promtool finds fault with the metrics'
 
-/usr/bin/python3 -B "$source/tests/tools/status_page.py" "$1" "$2" || fail 'the page is wrong'
+/usr/bin/python3 -B "$source/tests/system/status_page.py" "$1" "$2" || fail 'the page is wrong'
 echo 'monitoring: ok' >&2

@@ -5,7 +5,7 @@ set -euo pipefail
 [[ ${2:-} == inside ]] || exec unshare --net --uts --mount "$0" "$1" inside
 
 name=slurm
-# shellcheck source=tests/tools/scenario.sh
+# shellcheck source=tests/system/scenario.sh
 source "$(dirname "$0")/scenario.sh"
 script=$source/tools/rpcenv.sbatch
 PATH=$(dirname "$1"):$PATH

@@ -3,7 +3,7 @@
 # usage: word_count.sh PATH/TO/word_count
 set -euo pipefail
 name=word_count
-# shellcheck source=tests/tools/scenario.sh
+# shellcheck source=tests/system/scenario.sh
 source "$(dirname "$0")/scenario.sh"
 
 find /usr/include/boost/ -type f -exec cat {} + >text

@@ -3,7 +3,7 @@
 set -euo pipefail
 
 name=install
-# shellcheck source=tests/tools/scenario.sh
+# shellcheck source=tests/system/scenario.sh
 source "$(dirname "$0")/scenario.sh"
 
 check_app() { [[ $("$1") == 'task 1 of app-1' ]] || fail "$1 in $PWD gives the wrong output"; }

@@ -2,7 +2,7 @@
 # Runs tools/demo, and checks what it prints.
 set -euo pipefail
 name=demo
-# shellcheck source=tests/tools/scenario.sh
+# shellcheck source=tests/system/scenario.sh
 source "$(dirname "$0")/scenario.sh"
 
 { "$source/tools/demo" >output; } 2>&1 | tee demo.log >&2 || fail 'it fails'

@@ -6,7 +6,7 @@ set -euo pipefail
 [[ ${2:-} == inside ]] || exec unshare --net --mount --pid --fork --mount-proc "$0" "$1" inside
 
 name=deploying
-# shellcheck source=tests/tools/scenario.sh
+# shellcheck source=tests/system/scenario.sh
 source "$(dirname "$0")/scenario.sh"
 export HOME=$work # For the secret that the program makes there.
 PATH=$work/bin:$(dirname "$1"):$PATH

@@ -6,7 +6,7 @@ set -euo pipefail
 name=tracing
 otel=$(dirname "$1")/opentelemetry
 export PKG_CONFIG_PATH=$1/meson-uninstalled
-# shellcheck source=tests/tools/scenario.sh
+# shellcheck source=tests/system/scenario.sh
 source "$(dirname "$0")/scenario.sh"
 
 command -v micromamba >/dev/null || fail 'it needs micromamba on the path'

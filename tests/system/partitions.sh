@@ -6,7 +6,7 @@ set -euo pipefail
 rpcenv=$1
 prefix=rpcenv-$$
 name=partitions
-# shellcheck source=tests/tools/scenario.sh
+# shellcheck source=tests/system/scenario.sh
 source "$(dirname "$0")/scenario.sh"
 export HOME=$work # For the secret that the program makes there.
 trap 'clean_up; for host in driver a b; do ip netns delete "$prefix-$host"; done' EXIT
