@@ -11,8 +11,8 @@
 #include <rpcenv/rpc_error.h>
 
 #include "dispatcher/runtime/clock.h"
-#include "transport/flow/lane_budget.h"
-#include "transport/flow/outbox_charge.h"
+#include "transport/flow/budget.h"
+#include "transport/flow/lane_account.h"
 #include "transport/link.h"
 #include "transport/weak_registry.h"
 
@@ -66,7 +66,7 @@ class TransportListener {
   virtual void on_admitted(CallId call) = 0;
   /// `message` will not be delivered or, if it is an ask, not answered. If it is one-way, keep `charge` with it.
   virtual void on_undelivered(std::string_view lane, Outgoing message, const RpcError& why,
-                              OutboxCharge charge = {}) = 0;
+                              Reservation charge = {}) = 0;
   /// The stream that this env's `call` opens. Null if it opens none, or has been decided.
   virtual std::shared_ptr<Stream> stream_of(CallId call) = 0;
   virtual void on_connected(const Peer& peer) = 0;
@@ -81,25 +81,26 @@ class TransportContext {
   TransportContext(TransportOptions chosen, std::shared_ptr<TransportListener> told, std::function<TimePoint()> clock)
       : options(std::move(chosen)), listener(std::move(told)), now(std::move(clock)) {}
 
-  std::shared_ptr<LaneBudget> budget(std::string_view lane) {
+  std::shared_ptr<InboxBudget> budget(std::string_view lane) {
     return budgets.find_or_make(std::string(lane), lane, unregistered_budget);
   }
 
-  std::shared_ptr<DeadLetterBytes> dead_letter_bytes(PeerId peer, std::string_view lane);
+  /// A dead letter counts against its outbox until the callback gets it, so that a slow callback slows the sender.
+  std::shared_ptr<Budget> dead_letter_bytes(PeerId peer, std::string_view lane);
   /// Tells the listener that `message`, which was for that lane of that peer, is undelivered.
   void give_up(PeerId peer, std::string_view lane, Outgoing message, const RpcError& why);
 
   const TransportOptions options;
   const std::shared_ptr<TransportListener> listener;
   const std::function<TimePoint()> now;
-  const std::shared_ptr<SharedBudget> unregistered_budget = std::make_shared<SharedBudget>(options.inbox_limit);
-  WeakRegistry<std::string, LaneBudget> budgets;
+  const std::shared_ptr<Budget> unregistered_budget = std::make_shared<Budget>(options.inbox_limit);
+  WeakRegistry<std::string, InboxBudget> budgets;
   alignas(64) std::atomic<std::uint64_t> bytes_sent = 0;  // Apart from what every message reads.
   std::atomic<std::uint64_t> bytes_received = 0;
   std::atomic<std::uint64_t> refused_handshakes = 0;
 
  private:
-  WeakRegistry<std::string, DeadLetterBytes> dead_letters_;
+  WeakRegistry<std::string, Budget> dead_letters_;
 };
 
 }  // namespace rpcenv

@@ -22,6 +22,8 @@ class StreamTable;
 /// What a message is charged beyond its bytes, in credit and against every limit.
 inline constexpr std::size_t message_overhead = 128;
 
+/// The credit that each direction of a stream starts with.
+inline constexpr std::size_t stream_window = std::size_t{16} << 10U;
 /// More than any env lends, and far from overflow.
 inline constexpr std::uint64_t max_credit = std::uint64_t{1} << 40U;
 

@@ -15,7 +15,7 @@ class RequestMessage final : public InboxMessage {
 
   void run(bool more_waiting) override {
     const HandlerScope scope(&endpoint_, more_waiting);
-    request_.receipt.mark_started();
+    request_.receipt.set_paused(false);
     endpoint_.handle(request_, arrived_, piece_.is_progress());
   }
   std::uint64_t sender() const override { return static_cast<std::uint64_t>(request_.receipt.link().peer().id); }
@@ -26,7 +26,7 @@ class RequestMessage final : public InboxMessage {
       if (const auto held = weak.lock()) held->resume(peer);
     });
   }
-  void on_held() override { request_.receipt.mark_held(); }
+  void on_held() override { request_.receipt.set_paused(true); }
   void prepare() const override { prefetch(request_.body.get(), 128); }
   Arrival take() { return std::move(request_); }
 
@@ -91,7 +91,7 @@ void ArrivalRouter::post(HostedEndpoint& endpoint, const Peer& sender, std::span
   while (!messages.empty()) dead_letters_.refuse(static_cast<RequestMessage&>(*messages.pop()).take(), why);
 }
 
-void ArrivalRouter::on_undelivered(std::string_view lane, Outgoing message, const RpcError& why, OutboxCharge charge) {
+void ArrivalRouter::on_undelivered(std::string_view lane, Outgoing message, const RpcError& why, Reservation charge) {
   if (message.call != 0 && caller_.on_undelivered(message.call, why)) return;
   // A waiting send that is decided already was too late to be withdrawn, so its caller takes it for sent.
   if (message.call == 0 || message.kind == Outgoing::Kind::waiting_send) {

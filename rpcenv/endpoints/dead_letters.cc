@@ -22,7 +22,7 @@ void DeadLetters::set_callback(Callback callback) {
 }
 
 void DeadLetters::add(std::string_view endpoint, BodyPtr message, const BodyPtr& headers, const RpcError& reason,
-                      Receipt receipt, OutboxCharge charge) {
+                      Receipt receipt, Reservation charge) {
   counts_.add(reason.code());
   std::unique_lock lock(mutex_);
   auto callback = callback_;
@@ -33,7 +33,7 @@ void DeadLetters::add(std::string_view endpoint, BodyPtr message, const BodyPtr&
     DeadLetter letter{std::string(endpoint), AnyMessage(std::move(message)), reason};
     return inbox_.post([callback = std::move(callback), letter = std::move(letter), headers, kept = std::move(receipt),
                         charge = std::move(charge)]() mutable {
-      charge.release();  // The callback may send the message again.
+      charge = {};  // The callback may send the message again.
       letter.headers = headers_if_sound(headers);
       (*callback)(letter);
     });

@@ -46,13 +46,11 @@ RpcEndpointRef EndpointTable::activate(const std::shared_ptr<HostedEndpoint>& ho
                                        std::shared_ptr<RpcEndpoint> endpoint, const RpcEndpointRef& ref, Owner owner,
                                        const std::shared_ptr<MessageLoop>& loop) noexcept {
   const std::string& name = ref.name();
-  const auto budget = transport_.budget(name);
-  hosted->on_registered(std::move(endpoint), ref, owner, budget);
+  hosted->on_registered(std::move(endpoint), ref, owner, transport_.budget(name));
   hosted->home().peers().with_connected_peers([&](const std::vector<Peer>& peers) {
     for (const Peer& peer : peers) hosted->events().on_connected(peer);
     dispatcher_.add(name, last_registration_, hosted, loop);
   });
-  budget->on_registered(transport_.options.inbox_limit);
   name == verifier_name ? void(has_verifier_ = true) : void(++unfinished_);
   if (owner == Owner::user) observer_(ref);
   return ref;
@@ -93,15 +91,14 @@ std::vector<EndpointStats> EndpointTable::stats() const {
   std::vector<EndpointStats> all;
   for (const auto& [name, endpoint] : by_name) {
     const auto budget = endpoint->budget();
-    const LaneBudget::Usage usage = budget ? budget->usage() : LaneBudget::Usage();
     EndpointStats& stats = all.emplace_back(endpoint->meter().stats());
     stats.name = name;
     stats.own_threads = endpoint->own_threads();
-    stats.is_full = usage.waiting_senders > 0;
     stats.is_stopping = endpoint->work().is_stopping();
     stats.byte_limit = transport_.options.inbox_limit;
-    stats.lent_bytes = usage.lent;
-    stats.waiting_senders = usage.waiting_senders;
+    stats.lent_bytes = budget ? budget->used() : 0;
+    stats.waiting_senders = budget ? budget->waiters() : 0;
+    stats.is_full = stats.waiting_senders > 0;
     stats.failures = endpoint->failures();
   }
   return all;
@@ -124,7 +121,7 @@ TimePoint EndpointTable::look_for_trouble(Warnings& warnings) {
       warnings.log(fmt::format("endpoint {} {} (spark.rpc.slowHandlerTime)", quote(endpoint->name()), trouble));
     };
     const auto budget = endpoint->budget();
-    next = std::min(next, endpoint->meter().look(budget && budget->usage().waiting_senders > 0, warn));
+    next = std::min(next, endpoint->meter().look(budget && budget->waiters() > 0, warn));
   }
   return next;
 }

@@ -13,7 +13,7 @@
 #include "rpcenv/endpoints/reception.h"
 #include "rpcenv/streams/handler_end.h"
 #include "serialization/base/freed_memory.h"
-#include "transport/flow/window_pool.h"
+#include "transport/flow/budget.h"
 
 namespace rpcenv::detail {
 namespace {
@@ -60,7 +60,7 @@ HostedEndpoint::HostedEndpoint(std::shared_ptr<const EndpointHost> host, bool is
       host_(std::move(host)),
       own_threads_(own_threads) {}
 
-std::shared_ptr<LaneBudget> HostedEndpoint::budget() const {
+std::shared_ptr<Budget> HostedEndpoint::budget() const {
   const std::lock_guard lock(mutex_);
   return budget_;
 }
@@ -108,13 +108,14 @@ void HostedEndpoint::check_unregistered() const {
 }
 
 void HostedEndpoint::on_registered(std::shared_ptr<RpcEndpoint> endpoint, const RpcEndpointRef& self, Owner owner,
-                                   std::shared_ptr<LaneBudget> budget) {
+                                   std::shared_ptr<InboxBudget> name) {
   const std::lock_guard lock(mutex_);
   name_ = self.name();
   owner_ = owner;
   asks_are_held_ = name_ != verifier_name;
   self_ = self;
-  budget_ = std::move(budget);
+  budget_ = name->on_registered(home().conf().max_inbox_size);
+  name_budget_ = std::move(name);
   endpoint_ = std::move(endpoint);
   until_backlog_done_ = work().begin();
   phase_ = Phase::registered;
@@ -126,10 +127,11 @@ void HostedEndpoint::begin_stop() {
   inbox().mark_backlog();
 }
 
-std::shared_ptr<LaneBudget> HostedEndpoint::take_budget() {
+std::shared_ptr<InboxBudget> HostedEndpoint::take_budget() {
   events_.queue_all_deferred();
   const std::lock_guard lock(mutex_);
-  return std::exchange(budget_, nullptr);
+  budget_ = nullptr;
+  return std::exchange(name_budget_, nullptr);
 }
 
 void HostedEndpoint::watch_progress(ProgressTimeout timeout) {

@@ -68,7 +68,7 @@ class HostedEndpoint final : public CallOwner {
   PeerEvents& events() { return events_; }
   RpcEndpointRef self() const;
   /// The byte limit of its inbox. Null unless it has its name.
-  std::shared_ptr<LaneBudget> budget() const;
+  std::shared_ptr<Budget> budget() const;
   EndpointExecutor executor(const RequestContext& context = {});
   void add_handler(const HandlerKey& key, std::unique_ptr<Handler> handler);
   void post(Task work, RequestContext context = {});
@@ -78,11 +78,11 @@ class HostedEndpoint final : public CallOwner {
   /// Throws `invalid_argument` if it has been registered before.
   void check_unregistered() const;
   void on_registered(std::shared_ptr<RpcEndpoint> endpoint, const RpcEndpointRef& self, Owner owner,
-                     std::shared_ptr<LaneBudget> budget);
+                     std::shared_ptr<InboxBudget> name);
   /// The first step of a stop, after which it still takes requests. It may be repeated.
   void begin_stop();
   /// Just before it loses its name. Returns the budget that it had, or null if it has lost that already.
-  std::shared_ptr<LaneBudget> take_budget();
+  std::shared_ptr<InboxBudget> take_budget();
   /// After that, unless a shutdown watches the progress of all endpoints together.
   void watch_progress(ProgressTimeout timeout);
   /// Cancels the accepted work, apart from the backlog. With no lock held.
@@ -129,7 +129,8 @@ class HostedEndpoint final : public CallOwner {
 
   mutable std::mutex mutex_;
   RpcEndpointRef self_;
-  std::shared_ptr<LaneBudget> budget_;
+  std::shared_ptr<InboxBudget> name_budget_;
+  std::shared_ptr<Budget> budget_;
   AcceptedWork::Piece until_backlog_done_;  // From registration.
 
   // These change only before registration, or in a message that runs alone.

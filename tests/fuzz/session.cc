@@ -67,7 +67,7 @@ struct Outside final : TransportListener, PeerTableOwner, Channel {
     return streams.emplace_back(std::make_shared<End>(*this));
   }
   void on_undelivered(std::string_view /*lane*/, Outgoing /*message*/, const RpcError& /*why*/,
-                      OutboxCharge /*charge*/) override {}
+                      Reservation /*charge*/) override {}
   void on_connected(const Peer& /*peer*/) override {}
   void on_disconnected(const Peer& /*peer*/, const RpcError& /*why*/) override {}
   void on_warning(const std::string& /*text*/) override {}

@@ -29,7 +29,7 @@ struct End final : TransportListener, PeerTableOwner, Channel {
   void on_admitted(CallId /*call*/) override {}
   std::shared_ptr<Stream> stream_of(CallId /*call*/) override { return nullptr; }
   void on_undelivered(std::string_view /*lane*/, Outgoing message, const RpcError& /*why*/,
-                      OutboxCharge /*charge*/) override {
+                      Reservation /*charge*/) override {
     undelivered.push_back(message.body ? message.body->size() : 0);
   }
   void on_connected(const Peer& /*peer*/) override {}
@@ -59,7 +59,7 @@ struct End final : TransportListener, PeerTableOwner, Channel {
     EXPECT_TRUE(table->send(route, {.body = body_of(size), .kind = kind, .call = call}, Flush::posted));
   }
 
-  std::shared_ptr<LaneBudget> budget;
+  std::shared_ptr<InboxBudget> budget;
   std::optional<PeerTable> table;
   std::shared_ptr<Session> session;
   RoutePtr route;

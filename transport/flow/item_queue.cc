@@ -9,8 +9,7 @@ void ItemQueue::add(StreamEndId from, BodyPtr item) {
   const bool fits_batch = item->size() <= batch_size_ / 4 && batch_.size() < batch_size_;
   if (fits_batch && !lines_.contains(from)) return void(write_part(from, item, written));
   const std::size_t cost = cost_of(item->size());
-  lines_[from].entries.emplace_back(std::move(item));
-  unsent_.add(cost);
+  lines_[from].entries.emplace_back(Item{std::move(item), Reservation(unsent_, cost)});
 }
 
 BodyPtr ItemQueue::follow_with(CallId call, BodyPtr reply, ReplyMode mode) {
@@ -33,7 +32,6 @@ void ItemQueue::drop(StreamEndId from) {
   if (!line) return;
   if (line.mapped().written > 0) encode({frames::Stream{from, StreamSignal::abort}}, batch_);
   for (const auto& entry : line.mapped().entries) {
-    if (const auto* item = std::get_if<BodyPtr>(&entry)) unsent_.remove(cost_of((*item)->size()));
     if (const auto* failure = std::get_if<Reply>(&entry)) pass_on(from.call, *failure);
   }
 }
@@ -46,10 +44,8 @@ void ItemQueue::write_turn() {
   for (const std::size_t turn_end = batch_.size() + batch_size_ / 4; !line.entries.empty() && batch_.size() < turn_end;
        line.entries.pop_front()) {
     auto& entry = line.entries.front();
-    if (const auto* item = std::get_if<BodyPtr>(&entry)) {
-      if (!write_part(from, *item, line.written)) return;
-      unsent_.remove(cost_of((*item)->size()));
-    }
+    if (const auto* item = std::get_if<Item>(&entry); item != nullptr && !write_part(from, item->body, line.written))
+      return;
     if (const auto* signal = std::get_if<frames::Stream>(&entry)) encode({*signal}, batch_);
     if (const auto* reply = std::get_if<Reply>(&entry)) pass_on(from.call, *reply);
   }

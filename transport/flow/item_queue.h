@@ -5,8 +5,8 @@
 #include <variant>
 
 #include "serialization/frames/write_batch.h"
+#include "transport/flow/budget.h"
 #include "transport/flow/reply_queue.h"
-#include "transport/flow/stream_limit.h"
 
 namespace rpcenv {
 
@@ -15,8 +15,8 @@ namespace rpcenv {
 class ItemQueue {
  public:
   /// It writes to `batch`, which is full at `batch_size`, and counts the items that it holds in `unsent`.
-  ItemQueue(std::size_t batch_size, WriteBatch& batch, ReplyQueue& replies, StreamLimit& unsent)
-      : batch_size_(batch_size), batch_(batch), replies_(replies), unsent_(unsent) {}
+  ItemQueue(std::size_t batch_size, WriteBatch& batch, ReplyQueue& replies, std::shared_ptr<Budget> unsent)
+      : batch_size_(batch_size), batch_(batch), replies_(replies), unsent_(std::move(unsent)) {}
 
   void add(StreamEndId from, BodyPtr item);
   bool has(StreamEndId from) const { return lines_.contains(from); }
@@ -34,8 +34,12 @@ class ItemQueue {
   struct Reply {
     BodyPtr body;
   };
+  struct Item {
+    BodyPtr body;
+    Reservation unsent;
+  };
   struct Line {
-    std::deque<std::variant<BodyPtr, frames::Stream, Reply>> entries;
+    std::deque<std::variant<Item, frames::Stream, Reply>> entries;
     std::size_t written = 0;  // Of the first, which is an item.
   };
 
@@ -45,7 +49,7 @@ class ItemQueue {
   const std::size_t batch_size_;
   WriteBatch& batch_;
   ReplyQueue& replies_;
-  StreamLimit& unsent_;
+  const std::shared_ptr<Budget> unsent_;
   std::map<StreamEndId, Line> lines_;
   StreamEndId last_turn_;
   std::size_t reply_bytes_ = 0;

@@ -11,33 +11,24 @@ constexpr std::size_t growth = 3;
 
 }  // namespace
 
-ItemReader::~ItemReader() {
-  adjust_loan(0, 0);
-  end_overdraft();
-}
-
 void ItemReader::attach(std::shared_ptr<Link> link, StreamEndId id) {
   const std::lock_guard lock(mutex_);
   link_ = std::move(link);
   id_ = id;
   has_started_ = id.is_asker;
-  if (id.is_asker) granted_ = stream_window;
+  credit_.extension = Reservation(link_->streams().unread());
+  if (id.is_asker) credit_.refund();
 }
 
 void ItemReader::start() {
   if (has_started_.load(std::memory_order_relaxed)) return;
   const std::lock_guard lock(mutex_);
   if (!link_ || has_ended_ || has_started_.exchange(true)) return;
-  grant(stream_window);
+  refund();
   serve_want();
 }
 
-bool ItemReader::charge(std::size_t cost) {
-  const std::uint64_t spent = spent_.load(std::memory_order_relaxed) + cost;
-  if (spent > granted_.load() || has_gap_.load(std::memory_order_relaxed)) return false;
-  spent_.store(spent, std::memory_order_release);
-  return true;
-}
+bool ItemReader::charge(std::size_t cost) { return !has_gap_.load(std::memory_order_relaxed) && credit_.charge(cost); }
 
 void ItemReader::push(std::span<BodyPtr> items) {
   const std::lock_guard lock(mutex_);
@@ -54,31 +45,27 @@ void ItemReader::push(std::span<BodyPtr> items) {
 void ItemReader::want(std::size_t cost) {
   const std::lock_guard lock(mutex_);
   was_asked_ = true;
-  wanted_ = spent_ + cost;
+  wanted_ = credit_.spent() + cost;
   serve_want();
 }
 
 bool ItemReader::take_back(std::size_t bytes) {
   const std::lock_guard lock(mutex_);
-  if (has_ended_) return true;
-  if (bytes > loan_ || !charge(bytes)) return false;
-  arrived_ += bytes;
-  adjust_loan(loan_ - bytes, loan_ - bytes);
-  return true;
+  return has_ended_ || credit_.take_back(bytes);
 }
 
 void ItemReader::end(const std::optional<RpcError>& error, Items items) {
   const std::lock_guard lock(mutex_);
   const bool is_first = !std::exchange(has_ended_, true);
   if (is_first || (items == Items::dropped && !error_)) error_ = error;
-  if (is_first && !error && arrived_ < spent_)
+  if (is_first && !error && arrived_ < credit_.spent())
     error_.emplace(ErrorCode::bad_message, "the stream ends inside an item", Ran::yes);
-  end_overdraft();
+  from_reserve_ = {};
   if (items == Items::dropped) {
     items_.clear();
     held_ = 0;
   }
-  adjust_loan(std::min(loan_, held_), std::min(loan_, held_));
+  credit_.extension.resize(std::min(credit_.extension.size(), held_));
   wake_if_ready();
 }
 
@@ -125,7 +112,7 @@ void ItemReader::stop_waiting(CallId ticket) {
   const std::lock_guard lock(mutex_);
   if (waiting_ != ticket) return;
   waiting_ = 0;
-  end_overdraft();
+  from_reserve_ = {};
 }
 
 void ItemReader::skip_the_rest() {
@@ -151,22 +138,18 @@ bool ItemReader::are_both_blocked() const {
   return write_waits_ && waiting_ == 0 && is_want_unmet();
 }
 
-std::size_t ItemReader::window() const { return stream_window + loan_; }
-
 BodyPtr ItemReader::pop() {
   BodyPtr item = std::move(items_.front());
   items_.pop_front();
   const std::size_t cost = cost_of(item->size());
   held_ -= cost;
-  owed_ += cost;
-  end_overdraft();
+  credit_.consume(cost);
+  if (from_reserve_.budget()) from_reserve_ = {};
   if (has_ended_) {
-    if (items_.empty()) adjust_loan(0, 0);
-  } else if (owed_ >= window() / 4) {
-    // A window that is past its share shrinks by what it does not refund.
-    const std::size_t before = loan_;
-    adjust_loan(loan_ - std::min(loan_, owed_), loan_);
-    grant(std::exchange(owed_, 0) - (before - loan_));
+    if (items_.empty()) credit_.extension.resize(0);
+  } else if (credit_.owed() >= (stream_window + credit_.extension.size()) / 4) {
+    resize_to_fair_share(credit_.extension_in_use(), credit_.extension.size());
+    refund();
   }
   return item;
 }
@@ -181,43 +164,45 @@ void ItemReader::serve_want() {
   const bool must_buffer = !is_dry && write_waits_ && is_want_unmet();
   if (!items_.empty() && !must_buffer) return;
 
-  const std::size_t before = loan_;
-  const std::size_t needed = before + (wanted_ - std::min(wanted_, granted_ + owed_));
-  const std::size_t most = is_dry ? before + growth * window() : must_buffer ? before + window() : 0;
-  adjust_loan(before, std::max(needed, most), must_buffer ? WindowPool::Share::all : WindowPool::Share::fair);
-  if (loan_ < needed) {
-    const bool is_overdrawn = is_dry && overdraw(needed - before);
-    is_overdrawn ? adjust_loan(needed, needed) : adjust_loan(before, before);
+  Reservation& extension = credit_.extension;
+  const std::size_t before = extension.size();
+  const std::size_t needed = before + wanted_ - std::min(wanted_, credit_.granted() + credit_.owed());
+  const std::size_t most = std::max(needed, before + (is_dry        ? growth
+                                                      : must_buffer ? 1
+                                                                    : 0) *
+                                                         (stream_window + before));
+  must_buffer ? extension.resize(before, most) : resize_to_fair_share(before, most);
+  if (extension.size() < needed) {
+    const bool has_reserve = is_dry && take_from_reserve(needed - before);
+    extension.resize(has_reserve ? needed : before);
     if (must_buffer) stream_.on_both_blocked();
-    if (!is_overdrawn) return;
+    if (!has_reserve) return;
   }
   if (is_dry) wanted_ = 0;
-  grant(std::exchange(owed_, 0) + loan_ - before);
+  refund();
 }
 
-bool ItemReader::overdraw(std::size_t bytes) {
-  if (consumer_ == blocked_thread || overdrawn_ > 0) return true;
-  overdraft_ = link_->streams().overdraft_of(consumer_);
-  if (!overdraft_->admits(id_)) return false;
-  overdraft_->add(overdrawn_ = bytes);
-  return true;
+bool ItemReader::take_from_reserve(std::size_t bytes) {
+  if (consumer_ == blocked_thread) return true;
+  if (!from_reserve_.budget()) from_reserve_ = Reservation(link_->streams().reserve_of(consumer_));
+  return from_reserve_.request(bytes, [weak = stream_.weak_from_this()] {
+    if (const auto stream = weak.lock()) stream->reader.resume();
+  });
 }
 
-void ItemReader::end_overdraft() {
-  if (!overdraft_) return;
-  overdraft_->remove(std::exchange(overdrawn_, 0));
-  link_->streams().resume_readers(std::exchange(overdraft_, nullptr));
-}
-
-void ItemReader::adjust_loan(std::size_t least, std::size_t most, WindowPool::Share share) {
-  if (loan_ > 0 || most > 0) loan_ = link_->streams().pool().adjust(loan_, least, most, share);
+// A fair share leaves room for one more reader.
+void ItemReader::resize_to_fair_share(std::size_t least, std::size_t most) {
+  if (most == 0) return;
+  const Budget& budget = *credit_.extension.budget();
+  const std::size_t readers = budget.holders() + (credit_.extension.size() > 0 ? 0 : 1);
+  credit_.extension.resize(least, std::clamp(budget.limit() / (readers + 1), least, most));
 }
 
 // A local writer takes its own lock, under which it calls this object.
-void ItemReader::grant(std::size_t bytes) {
-  if (bytes == 0 || !link_) return;
-  granted_ += bytes;
-  when_unlocked([link = link_, credit = frames::Stream{id_, StreamSignal::credit, bytes}] { link->signal(credit); });
+void ItemReader::refund() {
+  const std::size_t bytes = credit_.refund();
+  if (bytes > 0)
+    when_unlocked([link = link_, credit = frames::Stream{id_, StreamSignal::credit, bytes}] { link->signal(credit); });
 }
 
 void ItemReader::wake_if_ready() {

@@ -8,8 +8,7 @@
 
 #include "serialization/base/mutex.h"
 #include "transport/context.h"
-#include "transport/flow/stream_limit.h"
-#include "transport/flow/window_pool.h"
+#include "transport/flow/credit_account.h"
 
 namespace rpcenv {
 
@@ -18,9 +17,9 @@ enum class Items : std::uint8_t { kept, dropped };
 
 /// The receiving half of a stream's end: the items that wait to be read, and the credit of their writer.
 ///
-/// Each byte of the window is the writer's credit, or is held by an item, or is owed for one that was read. The window
-/// grows when the writer lacks credit, and either the reader has run dry or the asker's own write waits. A reader that
-/// waits gets its next item even if stalled readers have used up the pool. Any thread may call it.
+/// The window grows when the writer lacks credit, and either the reader has no item left or the asker's own write
+/// waits. A reader that waits gets its next item even if stalled readers have used up the budget. Any thread may call
+/// it.
 class ItemReader {
  public:
   /// For a blocked thread, which takes its item at once.
@@ -29,13 +28,12 @@ class ItemReader {
   ItemReader(Stream& stream, TransportListener& listener) : stream_(stream), listener_(listener) {}
   ItemReader(const ItemReader&) = delete;
   ItemReader& operator=(const ItemReader&) = delete;
-  ~ItemReader();
 
   /// At the asker's end the writer starts with credit. At the handler's it has none until `start`.
   void attach(std::shared_ptr<Link> link, StreamEndId id);
   void start();
   /// Whether the writer has sent an item, or has asked for room for one.
-  bool has_heard() const { return spent_.load() > 0 || was_asked_.load(); }
+  bool has_heard() const { return credit_.spent() > 0 || was_asked_.load(); }
 
   // What the writer does, from one thread at a time. False if that breaks the rules.
   [[nodiscard]] bool charge(std::size_t cost);
@@ -72,41 +70,35 @@ class ItemReader {
   bool are_both_blocked() const;
 
  private:
-  std::size_t window() const;
   bool is_ready_locked() const { return !items_.empty() || has_ended_; }
   BodyPtr pop();
   void skip_if_told();
-  bool is_want_unmet() const { return wanted_ > granted_ && !has_ended_; }
+  bool is_want_unmet() const { return wanted_ > credit_.granted() && !has_ended_; }
   void serve_want();
-  bool overdraw(std::size_t bytes);
-  void end_overdraft();
-  void adjust_loan(std::size_t least, std::size_t most, WindowPool::Share share = WindowPool::Share::fair);
-  void grant(std::size_t bytes);
+  bool take_from_reserve(std::size_t bytes);
+  void resize_to_fair_share(std::size_t least, std::size_t most);
+  void refund();
   void wake_if_ready();
 
   Stream& stream_;
   TransportListener& listener_;
   // The thread that charges takes no lock.
-  std::atomic<std::uint64_t> granted_ = 0;
-  std::atomic<std::uint64_t> spent_ = 0;
   std::atomic<bool> was_asked_ = false;
   std::atomic<bool> has_started_ = false;
   std::atomic<bool> has_gap_ = false;
 
-  alignas(64) mutable Mutex mutex_;
+  CreditAccount credit_{stream_window};
+  mutable Mutex mutex_;
   std::shared_ptr<Link> link_;
   StreamEndId id_;
   std::deque<BodyPtr> items_;
-  std::size_t held_ = 0;
-  std::size_t owed_ = 0;
-  std::size_t loan_ = 0;
-  std::uint64_t arrived_ = 0;  // How much of `spent_` is in whole items, or has been handed back.
+  std::size_t held_ = 0;       // The cost of `items_`.
+  std::uint64_t arrived_ = 0;  // How much of the spent credit is in whole items.
   std::uint64_t reads_ = 0;
-  std::uint64_t wanted_ = 0;  // What `granted_` must reach for the writer to go on. 0 unless it has run short.
+  std::uint64_t wanted_ = 0;  // What the granted credit must reach for the writer to go on. 0 unless it has run short.
   CallId waiting_ = 0;
   std::uint64_t consumer_ = 0;
-  std::shared_ptr<StreamLimit> overdraft_;  // While it has a part of that, or waits for one.
-  std::size_t overdrawn_ = 0;
+  Reservation from_reserve_;
   bool write_waits_ = false;
   bool skips_ = false;
   bool has_skipped_ = false;

@@ -16,6 +16,7 @@ void ItemWriter::attach(std::shared_ptr<Link> link, StreamEndId id) {
   link_ = std::move(link);
   id_ = id;
   credit_ = id.is_asker ? 0 : stream_window;
+  room_ = Reservation(link_->streams().unsent());
   set_waits_for_credit(false);
   has_finished_ = false;
   send_waiting();
@@ -101,9 +102,7 @@ void ItemWriter::fail(const RpcError& why, Items items) {
   // The handler's reply, or the asker's release, is on its way behind all its items.
   if (has_finished_ && (!id_.is_asker || is_released_)) return;
   if (!error_) fail_locked(why);
-  if (!link_ || items == Items::kept) return;
-  link_->drop_items(id_);
-  link_->streams().resume_writers();
+  if (link_ && items == Items::dropped) link_->drop_items(id_);
 }
 
 void ItemWriter::check_open() const {
@@ -115,24 +114,25 @@ bool ItemWriter::send_if_paid(const BodyPtr& item, std::size_t size, Flush flush
   if (const auto fault = link_->check_size("item", size)) throw RpcError(*fault);
   if (discards_) return discard(), true;
   const std::size_t cost = cost_of(size);
-  StreamLimit& unsent = link_->streams().unsent();
-  if (cost > credit_ || (reserved_ == 0 && !unsent.admits(id_))) return false;
+  if (cost > credit_ || !has_room_for(cost)) return false;
   is_idle_ = false;
   if (!item) {
-    if (reserved_ == 0) unsent.add(reserved_ = cost);
+    room_.resize(cost);
     return true;
   }
   credit_ -= cost;
   ++writes_;
   link_->send_item(id_, item, flush);
-  cancel_reservation();
+  room_.resize(0);
   return true;
 }
 
-void ItemWriter::cancel_reservation() {
-  if (reserved_ == 0) return;
-  link_->streams().unsent().remove(std::exchange(reserved_, 0));
-  link_->streams().resume_writers();
+bool ItemWriter::has_room_for(std::size_t cost) {
+  const Budget& unsent = *room_.budget();
+  if (unsent.waiters() == 0 && unsent.free() > 0) return true;
+  return room_.request(cost, [weak = stream_.weak_from_this()] {
+    if (const auto stream = weak.lock()) stream->writer.resume();
+  });
 }
 
 void ItemWriter::set_waits_for_credit(bool waits) {
@@ -153,7 +153,7 @@ void ItemWriter::send_waiting() try {
     listener_.on_admitted(ticket);
   }
   if (!is_finishing_ || std::exchange(has_finished_, true)) return;
-  cancel_reservation();
+  room_.resize(0);
   if (id_.is_asker) link_->signal({id_, StreamSignal::end});
   tell_of_last();
 } catch (const RpcError& why) {
@@ -163,7 +163,7 @@ void ItemWriter::send_waiting() try {
 
 void ItemWriter::fail_locked(const RpcError& why) {
   error_ = why;
-  cancel_reservation();
+  room_.resize(0);
   for (const Write& write : std::exchange(waiting_, {}))
     listener_.on_undelivered({}, {.body = {}, .call = write.ticket}, why);
   tell_of_last();

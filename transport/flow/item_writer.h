@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "serialization/base/mutex.h"
+#include "transport/flow/budget.h"
 #include "transport/flow/item_reader.h"
 
 namespace rpcenv {
@@ -57,7 +58,7 @@ class ItemWriter {
   void check_open() const;
   void discard();
   void set_waits_for_credit(bool waits);
-  void cancel_reservation();
+  bool has_room_for(std::size_t cost);
   bool send_if_paid(const BodyPtr& item, std::size_t size, Flush flush);
   void send_waiting();
   void fail_locked(const RpcError& why);
@@ -69,7 +70,7 @@ class ItemWriter {
   std::shared_ptr<Link> link_;
   StreamEndId id_;
   std::size_t credit_ = 0;
-  std::size_t reserved_ = 0;  // Among the link's unsent bytes, for an item that is being made.
+  Reservation room_;  // Among the link's unsent items, for the next one.
   std::list<Write> waiting_;
   bool has_heard_ = false;
   bool has_asked_ = false;  // For the first that waits.

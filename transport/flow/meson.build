@@ -1,11 +1,11 @@
 transport_flow = files(
+  'budget.cc',
   'item_queue.cc',
   'item_reader.cc',
   'item_writer.cc',
-  'lane_budget.cc',
+  'lane_account.cc',
   'outbox_lane.cc',
   'reply_queue.cc',
-  'shared_budget.cc',
   'stream.cc',
   'stream_table.cc',
 )

@@ -9,7 +9,7 @@
 #include <boost/unordered/unordered_flat_map.hpp>
 
 #include "serialization/base/block_pool.h"
-#include "transport/flow/outbox_charge.h"
+#include "transport/flow/budget.h"
 #include "transport/link.h"
 
 namespace rpcenv {
@@ -23,7 +23,7 @@ class OutboxLane {
   using Admitted = std::vector<CallId>;
   using Queue = std::list<Outgoing, PoolAllocator<Outgoing>>;
 
-  OutboxLane(std::size_t window, std::size_t limit, std::shared_ptr<DeadLetterBytes> dead_letters = nullptr)
+  OutboxLane(std::size_t window, std::size_t limit, std::shared_ptr<Budget> dead_letters = nullptr)
       : window_(window), limit_(limit), dead_letters_(std::move(dead_letters)), credit_(window) {}
   OutboxLane(const OutboxLane&) = delete;
   OutboxLane& operator=(const OutboxLane&) = delete;
@@ -67,7 +67,7 @@ class OutboxLane {
     least_credit_ = std::min(least_credit_, credit_);
     return true;
   }
-  std::size_t dead_bytes() const { return dead_letters_ ? dead_letters_->get() : 0; }
+  std::size_t dead_bytes() const { return dead_letters_ ? dead_letters_->used() : 0; }
   bool fits(const Outgoing& message) const;
   Outgoing remove(Position position, bool is_admitted, Admitted& admitted);
   std::size_t give_up_above_window(std::size_t level);
@@ -79,7 +79,7 @@ class OutboxLane {
 
   const std::size_t window_;
   const std::size_t limit_;
-  const std::shared_ptr<DeadLetterBytes> dead_letters_;
+  const std::shared_ptr<Budget> dead_letters_;
   std::size_t credit_;
   std::size_t least_credit_ = 0;
   bool wanted_ = false;

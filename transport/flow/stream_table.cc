@@ -29,27 +29,6 @@ std::shared_ptr<Stream> StreamTable::find(StreamEndId id) const {
   return found == streams_.end() ? nullptr : found->second;
 }
 
-std::shared_ptr<StreamLimit> StreamTable::overdraft_of(std::uint64_t consumer) {
-  return overdrafts_.find_or_make(consumer, context_.options.stream_limit / 4);
-}
-
-void StreamTable::resume_readers(std::shared_ptr<StreamLimit> overdraft) {
-  if (overdraft->may_have_next()) resume(std::move(overdraft), [](Stream& stream) { stream.reader.resume(); });
-}
-
-void StreamTable::resume_writers() {
-  if (!unsent_.may_have_next()) return;
-  resume({link_.shared_from_this(), &unsent_}, [](Stream& stream) { stream.writer.resume(); });
-}
-
-void StreamTable::resume(std::shared_ptr<StreamLimit> limit, void (*try_again)(Stream&)) {
-  when_unlocked([this, alive = link_.shared_from_this(), limit = std::move(limit), try_again] {
-    while (const auto id = limit->next()) {
-      if (const auto stream = find(*id)) try_again(*stream);
-    }
-  });
-}
-
 void StreamTable::on_signal(const frames::Stream& frame) {
   const StreamEndId id = frame.from.other_end();
   const auto require = [&](bool holds, std::string_view what) {

@@ -82,14 +82,10 @@ void LocalLink::grant(std::string_view /*lane*/, std::size_t bytes) noexcept {
 }
 
 void LocalLink::pump() {
-  if (std::exchange(pumping_, true)) return;
-  // Each call to the account may bring credit at once.
-  do {
-    while (lane_.can_pop()) hand_over(lane_.pop(admitted_));
-    if (lane_.has_excess()) std::ignore = account_.take_back(lane_.take_excess());
-    if (const std::size_t want = lane_.take_want()) account_.want(want);
-  } while (lane_.can_pop() || lane_.has_excess());
-  pumping_ = false;
+  if (account_.self.expired()) account_.self = std::shared_ptr<LaneAccount>(shared_from_this(), &account_);
+  while (lane_.can_pop()) hand_over(lane_.pop(admitted_));
+  if (lane_.has_excess()) std::ignore = account_.take_back(lane_.take_excess());
+  if (const std::size_t want = lane_.take_want()) account_.want(want);
   for (const CallId call : std::exchange(admitted_, {})) context_->listener->on_admitted(call);
   while_queued_ = lane_.empty() ? nullptr : shared_from_this();
 }

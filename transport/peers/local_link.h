@@ -11,8 +11,8 @@
 namespace rpcenv {
 
 /// The way from this env to one of its own lanes: the same credit as a peer gets, with no socket and no frames.
-/// Messages are handed over under `mutex_`, which keeps their order. One that is refused comes straight back, as a
-/// reply or as credit, so the mutex is recursive.
+/// Messages are handed over under `mutex_`, which keeps their order. A refusal comes straight back as a reply, so the
+/// mutex is recursive.
 class LocalLink final : public Link {
  public:
   LocalLink(std::shared_ptr<TransportContext> context, Peer self, std::string_view lane);
@@ -39,13 +39,12 @@ class LocalLink final : public Link {
 
   const std::shared_ptr<TransportContext> context_;
   const Peer self_;
-  Account account_;
+  LaneAccount account_;
   mutable RecursiveMutex mutex_;
   OutboxLane lane_;
   OutboxLane::Admitted admitted_;
   OpenCalls<> open_calls_;
   StreamTable streams_{*context_, *this};
-  bool pumping_ = false;
   std::shared_ptr<Link> while_queued_;  // This link, so that queued messages outlive their refs.
 };
 

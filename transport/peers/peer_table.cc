@@ -141,13 +141,13 @@ void PeerTable::on_hello(Session& session, Peer peer) {
   }
   if (refuse_impostor(session, peer)) return;
   const std::size_t limit = context_->options.max_peers;
-  if (!peers_.contains(id) && seats_.taken() >= limit) {
+  if (!peers_.contains(id) && peer_limit_->free() == 0) {
     const std::string text =
         fmt::format("{} has its limit of {} peers (spark.rpc.maxPeers)", quote(self_.name()), limit);
     return end_session(session, frames::Close{CloseReason::busy, text},
                        {ErrorCode::overloaded, fmt::format("cannot talk to {}: {}", to_string(peer), text)});
   }
-  session.greet(std::move(peer), seats_.take());
+  session.greet(std::move(peer), std::make_shared<Reservation>(peer_limit_, 1));
   if (is_leaving_) session.say_leaving();
   Entry& entry = peers_[id];
   entry.joining.push_back(&session);

@@ -149,7 +149,7 @@ class PeerTable final : public SessionOwner {
   std::unordered_set<PeerId> lost_;
   std::unordered_map<PeerId, std::string> disconnected_;  // By this env, with the reason, and not connected since.
   std::uint64_t last_join_ = 0;
-  PeerSeats seats_;
+  const std::shared_ptr<Budget> peer_limit_ = std::make_shared<Budget>(context_->options.max_peers);
   DialSchedule dials_;
   WaitingRoom waiting_;
   std::list<Leftovers> leftovers_;  // Those that one slice was not enough for.

@@ -47,7 +47,7 @@ bool PeerTable::find_link_and_send(const RoutePtr& route, Outgoing message) {
 }
 
 bool PeerTable::refuse(const Route& route, Outgoing message) {
-  const std::size_t dead_bytes = context_->dead_letter_bytes(route.peer, route.lane)->get();
+  const std::size_t dead_bytes = context_->dead_letter_bytes(route.peer, route.lane)->used();
   if (message.kind == Outgoing::Kind::send && dead_bytes >= context_->options.outbox_limit) return false;
   context_->give_up(route.peer, route.lane, std::move(message), env_stopped());
   return true;

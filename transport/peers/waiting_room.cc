@@ -25,7 +25,7 @@ bool WaitingRoom::add(const RoutePtr& route, Outgoing& message) noexcept {
   if (message.kind == Outgoing::Kind::send) {
     const auto found = bytes_.find(key);
     const std::size_t used =
-        (found == bytes_.end() ? 0 : found->second) + context_.dead_letter_bytes(route->peer, route->lane)->get();
+        (found == bytes_.end() ? 0 : found->second) + context_.dead_letter_bytes(route->peer, route->lane)->used();
     if (used > 0 && used + cost > context_.options.outbox_limit) return false;
     message.kind = Outgoing::Kind::accepted_send;
   }

@@ -17,23 +17,20 @@ template <typename... Values>
   throw RpcError(ErrorCode::bad_message, fmt::format(text, std::forward<Values>(values)...));
 }
 
-// What an account keeps alive while any of its messages remains.
-struct KeptAlive {
+// Each message keeps its account alive, and so these too.
+struct KeptAccount {
   std::shared_ptr<Link> link;
-  PeerSeat seat;
-};
-struct SeatedAccount : private KeptAlive, Account {
-  SeatedAccount(std::shared_ptr<LaneBudget> budget, Link& to, std::size_t window, PeerSeat held)
-      : KeptAlive{to.shared_from_this(), std::move(held)}, Account(std::move(budget), to, window) {}
+  std::shared_ptr<Reservation> peer_slot;
+  std::optional<LaneAccount> account;
 };
 
 }  // namespace
 
-void Intake::open(PeerSeat seat) {
+void Intake::open(std::shared_ptr<Reservation> peer_slot) {
   const std::lock_guard lock(mutex_);
   if (state_ != State::greeting) return;
   state_ = State::open;
-  seat_ = std::move(seat);
+  peer_slot_ = std::move(peer_slot);
 }
 
 void Intake::close() {
@@ -48,7 +45,7 @@ void Intake::close() {
   preface_.reset();
   items_.clear();
   whole_item_ = {};
-  seat_ = {};
+  peer_slot_ = nullptr;
 }
 
 std::optional<Frame> Intake::read(ByteView& input, std::size_t already_placed, TimePoint time) {
@@ -271,9 +268,12 @@ Intake::Lane& Intake::lane_named(std::string_view name) {
     const std::size_t limit = context_.options.max_lanes;
     if (lanes_.size() >= limit) settle_lanes();
     if (lanes_.size() >= limit) broken("it has messages queued for over {} endpoints (spark.rpc.maxLanes)", limit);
-    auto account = std::make_shared<SeatedAccount>(context_.budget(name), link_, context_.options.window, seat_);
+    const auto kept = std::make_shared<KeptAccount>();
+    kept->link = link_.shared_from_this();
+    kept->peer_slot = peer_slot_;
+    LaneAccount& account = kept->account.emplace(context_.budget(name), link_, context_.options.window);
     found = lanes_.try_emplace(std::string(name)).first;
-    found->second.account = std::move(account);
+    account.self = found->second.account = {kept, &account};
   }
   last_lane_ = &found->second;
   return *last_lane_;
@@ -335,7 +335,7 @@ std::optional<std::string> Intake::find_stalled_lane(TimePoint time, Duration pa
     last_transfer_ = time;
   }
   for (auto& [name, lane] : lanes_) {
-    if (lane.assembly.missing == 0 && !lane.account->has_unspent_loan()) {
+    if (lane.assembly.missing == 0 && !lane.account->has_unspent_extension()) {
       lane.stalled_since = never;
       continue;
     }

@@ -12,9 +12,9 @@
 #include "serialization/base/mutex.h"
 #include "serialization/frames/frame_decoder.h"
 #include "transport/context.h"
+#include "transport/flow/budget.h"
 #include "transport/session/item_run.h"
 #include "transport/session/outbox.h"
-#include "transport/session/peer_seats.h"
 
 namespace rpcenv {
 
@@ -32,8 +32,9 @@ class Intake {
   Intake(TransportContext& context, Link& link, Outbox& outbox, StreamTable& streams)
       : context_(context), link_(link), outbox_(outbox), streams_(streams), item_run_(streams) {}
 
-  /// Lets messages through. Each keeps a copy of `seat` until it has been handled.
-  void open(PeerSeat seat);
+  /// Lets messages through. Each keeps `peer_slot` until it has been handled, which may be long after the peer has
+  /// gone.
+  void open(std::shared_ptr<Reservation> peer_slot);
   /// Ignores all further bytes.
   void close();
 
@@ -70,7 +71,7 @@ class Intake {
     std::optional<StreamEndId> item_from = {};
   };
   struct Lane {
-    std::shared_ptr<Account> account;
+    std::shared_ptr<LaneAccount> account;
     Assembly assembly;
     TimePoint stalled_since = never;
     std::uint64_t credit_end = 0;  // The frame that gave it credit lies before this offset in our output.
@@ -103,7 +104,7 @@ class Intake {
   StreamTable& streams_;
   mutable Mutex mutex_;
   State state_ = State::greeting;
-  PeerSeat seat_;
+  std::shared_ptr<Reservation> peer_slot_;
 
   FrameDecoder decoder_;
   bool in_body_ = false;

@@ -58,12 +58,12 @@ class Outbox::Change {
 };
 
 Outbox::Outbox(TransportContext& context, std::weak_ptr<Channel> channel, const frames::Hello& hello,
-               StreamLimit& unsent_items)
+               std::shared_ptr<Budget> unsent_items)
     : context_(context),
       channel_(std::move(channel)),
       last_taken_(context.now()),
       replies_(context.options.reply_limit, context.options.batch_size, batch_, news_),
-      items_(context.options.batch_size, batch_, replies_, unsent_items) {
+      items_(context.options.batch_size, batch_, replies_, std::move(unsent_items)) {
   encode_magic(batch_);
   encode({hello}, batch_);
 }

@@ -40,7 +40,7 @@ class Outbox {
 
   /// It begins with the magic bytes and `hello`, and with a flush under way.
   Outbox(TransportContext& context, std::weak_ptr<Channel> channel, const frames::Hello& hello,
-         StreamLimit& unsent_items);
+         std::shared_ptr<Budget> unsent_items);
 
   /// Before any request or reply. `self` is this object.
   void on_hello(const frames::Hello& hello, std::weak_ptr<Outbox> self);

@@ -241,9 +241,9 @@ void Session::on_closed(const RpcError& why, WriteBatch& batch, std::uint64_t wr
   note_freed(std::size_t{16} << 10U);  // About what a connection takes, with its buffers.
 }
 
-void Session::greet(Peer peer, PeerSeat seat) {
+void Session::greet(Peer peer, std::shared_ptr<Reservation> peer_slot) {
   peer_ = std::move(peer);
-  seat_ = std::move(seat);
+  peer_slot_ = std::move(peer_slot);
   state_ = State::joining;
 }
 
@@ -253,7 +253,7 @@ RpcError Session::end_of_predecessor() const {
 }
 
 void Session::open() {
-  intake_.open(std::move(seat_));
+  intake_.open(std::move(peer_slot_));
   state_ = State::open;
 }
 
@@ -280,7 +280,7 @@ void Session::drain() { outbox_.drain({CloseReason::shutdown, {}}); }
 Leftovers Session::end(const std::optional<frames::Close>& farewell, const RpcError& why) {
   why_ended_ = why;
   state_ = State::ended;
-  seat_ = {};
+  peer_slot_ = nullptr;
   intake_.close();
   Leftovers leftovers(peer_.id, why);
   outbox_.close(farewell, leftovers);

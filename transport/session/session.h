@@ -49,10 +49,7 @@ class Session final : public Link {
   BodySpace body_space() const { return intake_.body_space(); }
   /// From the thread that flushes. See `Outbox::take` and `Outbox::announce`.
   bool take(WriteBatch& batch) { return outbox_.take(batch); }
-  void announce() {
-    outbox_.announce();
-    streams_.resume_writers();
-  }
+  void announce() { outbox_.announce(); }
   /// Once this is true and `take` gives nothing, half-close and read to the end.
   bool has_written_all() const { return outbox_.has_finished(); }
   /// When `tick` is due. It changes only in `receive` and `tick`.
@@ -78,7 +75,8 @@ class Session final : public Link {
   Duration silence() const;
   bool has_missed_ping() const;
 
-  void greet(Peer peer, PeerSeat seat);
+  /// `peer_slot` counts the peer towards `spark.rpc.maxPeers`.
+  void greet(Peer peer, std::shared_ptr<Reservation> peer_slot);
   void send(const Frame& frame) { outbox_.send_control(frame); }
 
   /// Why the peer's last connection has ended, now that this one takes its place.
@@ -158,7 +156,7 @@ class Session final : public Link {
   bool answers_leaving_ = false;
   std::optional<std::string> disconnect_notice_;
   Duration ping_interval_ = {};
-  PeerSeat seat_;
+  std::shared_ptr<Reservation> peer_slot_;
 
   // The channel's thread only.
   std::atomic<std::uint64_t> bytes_received_ = 0;  // Any may read these two.
