@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -71,61 +72,62 @@ enum class ReplyMode : std::uint8_t {
 /// How far a request had come when it was withdrawn.
 enum class Stage : std::uint8_t { resolve, connect, handshake, outbox, reply };
 
-/// Is told why nobody waits for an ask any more, perhaps under the transport's locks.
+/// Is told why nobody waits for an ask any more. It runs with no lock held.
 using CancelWatcher = std::function<void(const RpcError& why)>;
 
 /// The way to one peer, or to this env itself. Any thread may call it.
 class Link : public std::enable_shared_from_this<Link> {
  public:
-  Link() = default;
   Link(const Link&) = delete;
   Link& operator=(const Link&) = delete;
   virtual ~Link() = default;
 
-  virtual const Peer& peer() const = 0;
-  /// The role that reads what comes over it. Null if it has no real socket.
-  virtual std::shared_ptr<IoRole> role() const { return nullptr; }
+  const Peer& peer() const { return peer_; }
+  /// The role that reads the link's socket. Null if it has no real one.
+  std::shared_ptr<IoRole> role() const { return role_.lock(); }
+  /// The error for a "message", "reply" or "item" that is past the size limit of either env.
+  std::optional<RpcError> check_size(std::string_view what, std::size_t size) const;
 
-  /// Moves from `message` only if it is taken. Throws `too_large` if it is past the peer's limit.
+  /// Queues a request. Moves from `message` only if it is taken. Throws `too_large`.
   virtual Offer offer(std::string_view lane, Outgoing& message, Flush flush) = 0;
-  /// Takes a request back, or tells its handler that nobody waits for it any more.
+  /// Takes a request back, or tells its handler that it is cancelled.
   virtual Stage withdraw(std::string_view lane, CallId call) = 0;
 
-  /// When part of a reply of this type last came, counting from the first call that names the type.
-  virtual TimePoint last_reply_bytes(std::uint64_t /*type*/) { return {}; }
-
-  /// Why either env's limit forbids a reply or an item of this size. `what` says which it is.
-  virtual std::optional<RpcError> check_size(std::string_view what, std::size_t size) const = 0;
-  /// Answers an ask that came over this link, with a reply that has passed `check_size`. Every such ask is answered,
-  /// once. Returns the `overloaded` failure that has taken its place, or null.
-  virtual BodyPtr reply(CallId call, BodyPtr body, Flush flush, ReplyMode mode = ReplyMode::droppable) = 0;
-  /// Answers such an ask once there is room for the reply. The listener then hears that `ticket` is admitted, or else
-  /// is undelivered.
-  virtual void reply_when_room(CallId call, BodyPtr body, CallId ticket, Flush flush) = 0;
-  /// Takes back a reply that still waits for room, which leaves its ask to be answered. False if it is too late.
-  virtual bool withdraw_reply(CallId /*call*/) { return false; }
-  /// Whether any replies are past their limit. It takes no lock, so ask it before `hold`.
-  virtual bool has_reply_backlog() const { return false; }
-  /// Whether `lane` has replies in that backlog, so that its asks must wait. If so, `resume` is called once they need
-  /// not, from any thread and perhaps under the transport's locks.
-  virtual bool hold(std::string_view /*lane*/, const std::function<void()>& /*resume*/) { return false; }
+  /// Answers an ask that came over this link. Each must be answered once, with a reply that has passed `check_size`.
+  /// Returns the `overloaded` failure that was sent instead, or null.
+  virtual BodyPtr reply(std::string_view lane, CallId call, BodyPtr body, Flush flush, ReplyMode mode) = 0;
   virtual bool is_cancelled(CallId call) const = 0;
-  /// Calls `watcher` once such an ask is cancelled or the link ends, unless it is answered first. One for each ask.
+  /// Calls `watcher` when such an ask is cancelled or the link ends, unless it is answered first. One for each ask.
   virtual void watch(CallId call, CancelWatcher watcher) = 0;
-  /// Lets the far end send `bytes` more on `lane`.
-  virtual void grant(std::string_view lane, std::size_t bytes) noexcept = 0;
 
-  /// The ends that this env has of the streams over this link.
+  /// Whether the unsent replies are past their limit. It takes no lock, so check it before `hold`.
+  bool has_reply_backlog() const { return has_reply_backlog_.load(); }
+  void set_reply_backlog(bool has_one) { has_reply_backlog_ = has_one; }
+  /// Whether `lane` has replies in that backlog, and so is paused. If it is, `resume` is called when there is room,
+  /// with no lock held.
+  virtual bool hold(std::string_view /*lane*/, const std::function<void()>& /*resume*/) { return false; }
+
+  /// This env's ends of the streams over this link.
   virtual StreamTable& streams() = 0;
-  /// Never waits: the stream's credit bounds what is queued. The reply to the stream's call follows its items.
+  /// Never waits, since the stream's credit bounds what is queued.
   virtual void send_item(StreamEndId from, BodyPtr item, Flush flush) = 0;
-  virtual void signal(const frames::Stream& signal) = 0;
-  /// Takes back the items that are not yet written.
-  virtual void drop_items(StreamEndId /*from*/) {}
+  /// For credit and a stream's signals. The signal `abort` also drops the stream's unsent items.
+  virtual void send_control(const Frame& frame) = 0;
+
+ protected:
+  Link(std::size_t size_limit, std::weak_ptr<IoRole> role) : own_limit_(size_limit), role_(std::move(role)) {}
+  /// Before the link is used.
+  void set_peer(Peer peer) { peer_ = std::move(peer); }
+
+  std::size_t peer_limit_ = SIZE_MAX;
+
+ private:
+  const std::size_t own_limit_;
+  const std::weak_ptr<IoRole> role_;
+  Peer peer_;
+  std::atomic<bool> has_reply_backlog_ = false;
 };
 
-/// What a `CancelWatcher` is told of an ask that was withdrawn.
-RpcError cancelled_by_asker();
 /// `what` is "message", "item" or "reply", and `whose` names the env with the limit.
 RpcError too_large(std::string_view what, std::size_t size, std::size_t limit, std::string_view whose);
 

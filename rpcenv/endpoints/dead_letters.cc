@@ -44,8 +44,10 @@ void DeadLetters::add(std::string_view endpoint, BodyPtr message, const BodyPtr&
 }
 
 void DeadLetters::refuse(Arrival request, const RpcError& why) {
-  if (request.call != 0) return void(request.receipt.link().reply(request.call, encode_failure(why), Flush::posted));
   const std::string name = request.receipt.lane();
+  if (request.call != 0)
+    return void(
+        request.receipt.link().reply(name, request.call, encode_failure(why), Flush::posted, ReplyMode::droppable));
   add(name, std::move(request.body), request.headers, why, std::move(request.receipt));
 }
 

@@ -28,9 +28,11 @@ class RouteToAsker final : public ReplyRoute {
       : ReplyRoute(call->sender()), call_(std::move(call)), reply_(std::move(reply)) {}
 
   const CallOwner& replier() const override { return call_->endpoint(); }
-  bool start(CallId ticket) const override { return call_->answer_when_room(reply_, ticket); }
+  bool start(CallId ticket) const override { return IncomingCall::answer_when_room(call_, reply_, ticket); }
   bool withdraw(const std::optional<RpcError>& error) const override {
-    return call_->replace_answer(error ? encode_failure(*error) : reply_);
+    call_->set_mode(ReplyMode::assured);
+    call_->answer(error ? encode_failure(*error) : reply_);
+    return true;
   }
 
  private:
@@ -51,7 +53,8 @@ IncomingCall::~IncomingCall() {
 
 bool IncomingCall::accept_stream(std::uint64_t input_type, bool is_progress) try {
   auto interception = reception_ ? std::shared_ptr<Interception>(reception_, &reception_->interception) : nullptr;
-  stream_ = std::make_shared<HandlerEnd>(endpoint_->home().share(), *link_, id_, input_type, std::move(interception));
+  stream_ = std::make_shared<HandlerEnd>(endpoint_->home().share(), *link_, endpoint_->name(), id_, input_type,
+                                         std::move(interception));
   stream_->accept({endpoint_, &endpoint_->work()}, is_progress);
   watch_deadline();
   return true;
@@ -104,8 +107,8 @@ void IncomingCall::answer(BodyPtr reply) {
   if (!begin_answer(*reply)) return;
   if (stream_) return stream_->answer(std::move(reply), mode_.load(std::memory_order_relaxed));
   const BodyPtr shown = reception_ ? reply : nullptr;
-  const BodyPtr failure =
-      link_->reply(id_, std::move(reply), HandlerScope::take_flush(), mode_.load(std::memory_order_relaxed));
+  const BodyPtr failure = link_->reply(endpoint_->name(), id_, std::move(reply), HandlerScope::take_flush(),
+                                       mode_.load(std::memory_order_relaxed));
   if (failure) metered_.fail_after_all();
   if (shown) tell_interceptors(failure ? failure : shown);
   end_wait();
@@ -120,26 +123,21 @@ void IncomingCall::tell_interceptors(const BodyPtr& reply) const {
 
 void IncomingCall::fail(const RpcError& error) { answer(encode_failure(error)); }
 
-bool IncomingCall::answer_when_room(const BodyPtr& reply, CallId ticket) {
-  if (const auto fault = link_->check_size("reply", reply->size()); fault && !answered_) {
-    fail(*fault);
+bool IncomingCall::answer_when_room(const std::shared_ptr<IncomingCall>& call, const BodyPtr& reply, CallId ticket) {
+  if (const auto fault = call->link_->check_size("reply", reply->size()); fault && !call->answered_) {
+    call->fail(*fault);
     throw RpcError(*fault);
   }
-  if (!begin_answer(*reply)) return false;
-  if (stream_) {
-    stream_->answer(reply, ReplyMode::assured);  // It follows the items, which have waited for room.
-    return false;
-  }
-  link_->reply_when_room(id_, reply, ticket, HandlerScope::take_flush());
-  if (reception_) tell_interceptors(reply);
-  end_wait();
-  return true;
-}
-
-bool IncomingCall::replace_answer(BodyPtr reply) {
-  if (!link_->withdraw_reply(id_)) return false;
-  if (is_failure(*reply)) metered_.fail_after_all();
-  link_->reply(id_, std::move(reply), Flush::posted, ReplyMode::assured);
+  Caller& caller = call->endpoint_->home();
+  const auto send = [call, reply, ticket, &caller] {
+    call->set_mode(ReplyMode::assured);
+    call->answer(reply);
+    caller.on_admitted(ticket);
+  };
+  if (call->stream_ || !call->link_->hold(call->endpoint_->name(), send)) return send(), true;
+  call->cancellation()->add([ticket, &caller] {
+    caller.on_undelivered(ticket, {ErrorCode::cancelled, "the asker no longer waits for it"});
+  });
   return true;
 }
 

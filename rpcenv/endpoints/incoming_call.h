@@ -52,9 +52,7 @@ class IncomingCall final : public AcceptedWork::OpenCall {
   void fail(const RpcError& error);
 
   /// Starts a reply that waits for room. False if there is nothing to wait for.
-  bool answer_when_room(const BodyPtr& reply, CallId ticket);
-  /// Puts `reply`, which does not wait, in the place of that one. False if that no longer waits.
-  bool replace_answer(BodyPtr reply);
+  static bool answer_when_room(const std::shared_ptr<IncomingCall>& call, const BodyPtr& reply, CallId ticket);
 
   HostedEndpoint& endpoint() const { return *endpoint_; }
   const Peer& sender() const { return link_->peer(); }

@@ -49,7 +49,8 @@ class Download::StallTimer : public std::enable_shared_from_this<StallTimer> {
  private:
   void look() {
     if (has_stopped_ || stream_->reader.is_ready()) return;
-    progress_ = std::max(progress_, caller_->peers().last_reply_bytes(*route_, type_id<Piece>()));
+    if (const auto link = caller_->peers().link_of(*route_))
+      progress_ = std::max(progress_, link->streams().download_progress.load());
     caller_->now() >= after(progress_, timeout_) ? stream_->time_out() : set();
   }
 
@@ -73,6 +74,7 @@ Download::Download(std::shared_ptr<Caller> caller, std::string_view uri, AskOpti
   path_ = *path;
   route_ = std::make_shared<Route>(std::string(file_reader_name), PeerId{}, RpcAddress::parse(uri.substr(0, slash)));
   stream_ = std::make_shared<AskerEnd>(caller_, route_, type_id<Piece>());
+  stream_->is_download = true;
 }
 
 Download::~Download() { cancel(); }

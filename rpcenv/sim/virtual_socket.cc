@@ -48,7 +48,6 @@ void VirtualSocket::write() {
   while (has_more && !scheduler_.one_in(3)) has_more = write_batch();
   out_->send();
   if (has_more) post(&VirtualSocket::write);
-  session_->announce();
   arm_timer();
 }
 

@@ -4,10 +4,11 @@
 
 namespace rpcenv::detail {
 
-HandlerEnd::HandlerEnd(std::shared_ptr<Caller> user, Link& link, CallId call, std::uint64_t input_type,
-                       std::shared_ptr<Interception> interception)
+HandlerEnd::HandlerEnd(std::shared_ptr<Caller> user, Link& link, std::string lane, CallId call,
+                       std::uint64_t input_type, std::shared_ptr<Interception> interception)
     : StreamEnd(std::move(user), nullptr, input_type),
       link_(link.shared_from_this()),
+      lane_(std::move(lane)),
       call_(call),
       interception_(std::move(interception)) {}
 
@@ -17,7 +18,7 @@ void HandlerEnd::accept(std::shared_ptr<AcceptedWork> work, bool is_progress) {
   number_ = work_->open(share(), is_progress);
   if (number_ == 0) throw RpcError(ErrorCode::endpoint_stopped, "the endpoint has stopped");
   if (is_answered_) work_->close(number_);  // A stop has given it up meanwhile.
-  link_->signal({{call_, false}, StreamSignal::accept});
+  link_->send_control({frames::Stream{{call_, false}, StreamSignal::accept}});
   link_->watch(call_, [weak = weak_from_this()](const RpcError& why) {
     when_unlocked([weak, why = RpcError(why.code(), std::string(why.reason()), Ran::yes)] {
       // Once its asker has released it, all its items are here and it needs no connection.
@@ -41,7 +42,7 @@ void HandlerEnd::answer_after_items(BodyPtr reply, ReplyMode mode) {
 
 void HandlerEnd::send_answer(BodyPtr reply, ReplyMode mode) {
   close();
-  if (BodyPtr failure = link_->reply(call_, reply, Flush::posted, mode)) reply = std::move(failure);
+  if (BodyPtr failure = link_->reply(lane_, call_, reply, Flush::posted, mode)) reply = std::move(failure);
   is_answered_ = true;
   work_->close(number_);
   if (!interception_) return;

@@ -13,7 +13,7 @@ namespace rpcenv::detail {
 class HandlerEnd final : public StreamEnd, public AcceptedWork::OpenCall {
  public:
   /// `interception` may be null.
-  HandlerEnd(std::shared_ptr<Caller> user, Link& link, CallId call, std::uint64_t input_type,
+  HandlerEnd(std::shared_ptr<Caller> user, Link& link, std::string lane, CallId call, std::uint64_t input_type,
              std::shared_ptr<Interception> interception);
 
   /// Until its answer it is a piece of `work`. Throws why it cannot be accepted.
@@ -34,6 +34,7 @@ class HandlerEnd final : public StreamEnd, public AcceptedWork::OpenCall {
   void on_given_up() override;
 
   const std::shared_ptr<Link> link_;
+  const std::string lane_;
   const CallId call_;
   const std::shared_ptr<Interception> interception_;
   const std::shared_ptr<Cancellation> cancellation_ = std::make_shared<Cancellation>();

@@ -184,7 +184,6 @@ void fuzz(std::string_view input) {
       case 0:
         session->take(written);
         outside->delivered += written.size();
-        session->announce();
         break;
       case 1:
         outside->time += 10ms * data.below(256);
@@ -192,7 +191,8 @@ void fuzz(std::string_view input) {
         break;
       case 2:
         if (outside->inbox.empty()) break;
-        session->reply(outside->inbox.front().call, outside->inbox.front().body, Flush::posted, ReplyMode::droppable);
+        session->reply("a", outside->inbox.front().call, outside->inbox.front().body, Flush::posted,
+                       ReplyMode::droppable);
         outside->inbox.pop_front();
         break;
       case 3:

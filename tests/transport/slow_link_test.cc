@@ -51,7 +51,6 @@ struct End final : TransportListener, PeerTableOwner, Channel {
       written += bytes.size();
       most -= bytes.size();
     }
-    session->announce();
   }
 
   void send(std::size_t size, CallId call = 0) {

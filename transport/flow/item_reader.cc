@@ -202,7 +202,8 @@ void ItemReader::resize_to_fair_share(std::size_t least, std::size_t most) {
 void ItemReader::refund() {
   const std::size_t bytes = credit_.refund();
   if (bytes > 0)
-    when_unlocked([link = link_, credit = frames::Stream{id_, StreamSignal::credit, bytes}] { link->signal(credit); });
+    when_unlocked(
+        [link = link_, credit = frames::Stream{id_, StreamSignal::credit, bytes}] { link->send_control({credit}); });
 }
 
 void ItemReader::wake_if_ready() {

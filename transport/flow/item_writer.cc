@@ -42,7 +42,8 @@ void ItemWriter::add_credit(std::size_t bytes) {
 void ItemWriter::return_idle_credit() {
   const std::lock_guard lock(mutex_);
   if (!std::exchange(is_idle_, true) || !waiting_.empty() || credit_ <= stream_window || error_) return;
-  link_->signal({id_, StreamSignal::give_back, std::exchange(credit_, stream_window) - stream_window});
+  link_->send_control(
+      {frames::Stream{id_, StreamSignal::give_back, std::exchange(credit_, stream_window) - stream_window}});
 }
 
 void ItemWriter::resume() {
@@ -77,7 +78,7 @@ bool ItemWriter::release(std::function<void(CallId)> then) {
   after_last_ = [this, alive = stream_.shared_from_this(),
                  then = std::move(then)](const std::optional<RpcError>& error) {
     if (error) return;
-    link_->signal({id_, StreamSignal::release});
+    link_->send_control({frames::Stream{id_, StreamSignal::release}});
     then(id_.call);
   };
   if (has_finished_) tell_of_last();
@@ -102,7 +103,7 @@ void ItemWriter::fail(const RpcError& why, Items items) {
   // The handler's reply, or the asker's release, is on its way behind all its items.
   if (has_finished_ && (!id_.is_asker || is_released_)) return;
   if (!error_) fail_locked(why);
-  if (link_ && items == Items::dropped) link_->drop_items(id_);
+  if (link_ && items == Items::dropped) link_->send_control({frames::Stream{id_, StreamSignal::abort}});
 }
 
 void ItemWriter::check_open() const {
@@ -147,14 +148,14 @@ void ItemWriter::send_waiting() try {
       const bool lacks_credit = cost_of(size) > credit_;
       const bool must_ask = lacks_credit && !has_asked_;
       set_waits_for_credit(lacks_credit);
-      if (must_ask) link_->signal({id_, StreamSignal::want, cost_of(size)});
+      if (must_ask) link_->send_control({frames::Stream{id_, StreamSignal::want, cost_of(size)}});
       return;
     }
     listener_.on_admitted(ticket);
   }
   if (!is_finishing_ || std::exchange(has_finished_, true)) return;
   room_.resize(0);
-  if (id_.is_asker) link_->signal({id_, StreamSignal::end});
+  if (id_.is_asker) link_->send_control({frames::Stream{id_, StreamSignal::end}});
   tell_of_last();
 } catch (const RpcError& why) {
   fail_locked(why);

@@ -131,7 +131,7 @@ void LaneAccount::grant_what_is_due() {
   const std::size_t bytes = credit_.refund();
   if (bytes == 0) return;
   when_unlocked([sender = link_.weak_from_this(), inbox = inbox_, bytes] {
-    if (const auto link = sender.lock()) link->grant(inbox->lane_, bytes);
+    if (const auto link = sender.lock()) link->send_control({frames::Credit{inbox->lane_, bytes}});
   });
 }
 

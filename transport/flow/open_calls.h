@@ -1,79 +1,69 @@
 #pragma once
 
 #include <atomic>
-#include <cstddef>
 #include <map>
 #include <optional>
 #include <utility>
-#include <variant>
 
 #include <boost/unordered/unordered_flat_map.hpp>
 
+#include "serialization/base/mutex.h"
 #include "transport/link.h"
 
 namespace rpcenv {
 
-/// The asks that came over one link and are not yet answered, each with a `Note` of the link's, and which of them their
-/// asker has withdrawn. For one thread at a time, except `any_cancelled`.
-template <typename Note = std::monostate>
+/// The asks that came over one link and have not been answered, and which of them are cancelled. Its link's `Mutex`
+/// guards it, so watchers run after that is released.
 class OpenCalls {
  public:
-  /// False if it is open already.
-  bool open(CallId call, Note note = {}) { return calls_.emplace(call, Entry{note}).second; }
+  void open(CallId call) { is_cancelled_.emplace(call, false); }
 
-  /// Null if it is not open. Valid until the next `open` or `close`.
-  Note* find(CallId call) {
-    const auto found = calls_.find(call);
-    return found == calls_.end() ? nullptr : &found->second.note;
-  }
-
-  /// Keeps `watcher` until the call is cancelled or closed.
-  void watch(CallId call, CancelWatcher watcher) {
-    if (calls_.contains(call)) watchers_[call] = std::move(watcher);
-  }
-
-  /// Returns its watcher, if it has one.
-  [[nodiscard]] CancelWatcher cancel(CallId call) {
-    const auto found = calls_.find(call);
-    if (found != calls_.end() && !std::exchange(found->second.is_cancelled, true)) ++cancelled_;
-    const auto watcher = watchers_.extract(call);
-    return watcher ? std::move(watcher.mapped()) : nullptr;
-  }
-  std::map<CallId, CancelWatcher> take_watchers() { return std::exchange(watchers_, {}); }
-
-  /// Returns its note, unless it was not open.
-  std::optional<Note> close(CallId call) {
-    const auto found = calls_.find(call);
-    if (found == calls_.end()) return std::nullopt;
-    const auto [note, is_cancelled] = found->second;
-    if (is_cancelled) --cancelled_;
-    calls_.erase(found);
+  void close(CallId call) {
+    const auto found = is_cancelled_.find(call);
+    if (found == is_cancelled_.end()) return;
+    if (found->second) --cancelled_;
+    is_cancelled_.erase(found);
     watchers_.erase(call);
-    return note;
+  }
+
+  void cancel(CallId call) {
+    const auto found = is_cancelled_.find(call);
+    if (found != is_cancelled_.end() && !std::exchange(found->second, true)) ++cancelled_;
+    if (auto watcher = watchers_.extract(call)) tell(std::move(watcher.mapped()));
+  }
+
+  void on_link_end(const RpcError& why) {
+    why_ended_ = why;
+    for (auto& [call, watcher] : std::exchange(watchers_, {})) tell(std::move(watcher));
+  }
+
+  /// See `Link`.
+  void watch(CallId call, CancelWatcher watcher) {
+    if (why_ended_ || is_cancelled(call)) return tell(std::move(watcher));
+    if (is_cancelled_.contains(call)) watchers_[call] = std::move(watcher);
   }
 
   bool is_cancelled(CallId call) const {
-    if (!any_cancelled()) return false;
-    const auto found = calls_.find(call);
-    return found != calls_.end() && found->second.is_cancelled;
+    const auto found = any_cancelled() ? is_cancelled_.find(call) : is_cancelled_.end();
+    return found != is_cancelled_.end() && found->second;
   }
-
-  /// Spares the usual caller a lock.
+  /// It needs no lock.
   bool any_cancelled() const { return cancelled_.load() > 0; }
 
   void shrink() {
-    if (calls_.empty()) calls_.rehash(0);
+    if (is_cancelled_.empty()) is_cancelled_.rehash(0);
   }
 
  private:
-  struct Entry {
-    Note note;
-    bool is_cancelled = false;
-  };
+  void tell(CancelWatcher watcher) const {
+    const RpcError why = why_ended_.value_or(RpcError(ErrorCode::cancelled, "the asker no longer waits for it"));
+    when_unlocked([watcher = std::move(watcher), why] { watcher(why); });
+  }
 
-  boost::unordered_flat_map<CallId, Entry> calls_;
+  boost::unordered_flat_map<CallId, bool> is_cancelled_;
   std::map<CallId, CancelWatcher> watchers_;
   std::atomic<std::size_t> cancelled_ = 0;
+  std::optional<RpcError> why_ended_;
 };
 
 }  // namespace rpcenv

@@ -7,10 +7,14 @@ namespace rpcenv {
 bool OutboxLane::fits(const Outgoing& message) const {
   const bool is_new_send = message.kind == Outgoing::Kind::send || message.kind == Outgoing::Kind::waiting_send;
   const std::size_t used = admitted_bytes_ + (is_new_send ? dead_bytes() : 0);
-  return used == 0 || used + message.cost() <= limit_;
+  return used == 0 || used + message.cost() <= context_.options.outbox_limit;
 }
 
-bool OutboxLane::push(Outgoing& message, Admitted& admitted) {
+void OutboxLane::report_admitted(CallId call) const {
+  when_unlocked([listener = context_.listener.get(), call] { listener->on_admitted(call); });
+}
+
+bool OutboxLane::push(Outgoing& message) {
   const bool others_wait = first_unadmitted_ != queue_.end();
   if (message.kind == Outgoing::Kind::send && (others_wait || !fits(message))) return false;
   if (message.kind == Outgoing::Kind::send) message.kind = Outgoing::Kind::accepted_send;
@@ -18,11 +22,11 @@ bool OutboxLane::push(Outgoing& message, Admitted& admitted) {
   const auto position = queue_.insert(queue_.end(), std::move(message));
   if (position->call != 0) calls_.emplace(position->call, Indexed{position, false});
   if (!others_wait) first_unadmitted_ = position;
-  admit(admitted);
+  admit();
   return true;
 }
 
-void OutboxLane::admit(Admitted& admitted) {
+void OutboxLane::admit() {
   for (; first_unadmitted_ != queue_.end() && fits(*first_unadmitted_); ++first_unadmitted_) {
     Outgoing& message = *first_unadmitted_;
     admitted_bytes_ += message.cost();
@@ -30,7 +34,7 @@ void OutboxLane::admit(Admitted& admitted) {
       calls_.at(message.call).is_admitted = true;
     } else if (message.kind == Outgoing::Kind::waiting_send) {
       calls_.erase(message.call);
-      admitted.push_back(message.call);
+      report_admitted(message.call);
       message = {.body = std::move(message.body),
                  .headers = std::move(message.headers),
                  .kind = Outgoing::Kind::accepted_send};
@@ -38,19 +42,19 @@ void OutboxLane::admit(Admitted& admitted) {
   }
 }
 
-Outgoing OutboxLane::pop(Admitted& admitted) {
+Outgoing OutboxLane::pop() {
   pay(queue_.front().cost());
-  return remove(queue_.begin(), true, admitted);
+  return remove(queue_.begin(), true);
 }
 
-bool OutboxLane::withdraw(CallId call, Admitted& admitted) {
+bool OutboxLane::withdraw(CallId call) {
   const auto found = calls_.find(call);
   if (found == calls_.end()) return false;
-  remove(found->second.position, found->second.is_admitted, admitted);
+  remove(found->second.position, found->second.is_admitted);
   return true;
 }
 
-Outgoing OutboxLane::remove(Position position, bool is_admitted, Admitted& admitted) {
+Outgoing OutboxLane::remove(Position position, bool is_admitted) {
   Outgoing message = std::move(*position);
   if (position == queue_.begin()) wanted_ = false;
   if (position == first_unadmitted_) ++first_unadmitted_;
@@ -58,7 +62,7 @@ Outgoing OutboxLane::remove(Position position, bool is_admitted, Admitted& admit
   if (message.call != 0) calls_.erase(message.call);
   queued_bytes_ -= message.cost();
   if (is_admitted) admitted_bytes_ -= message.cost();
-  admit(admitted);
+  admit();
   return message;
 }
 

@@ -4,27 +4,26 @@
 #include <cstddef>
 #include <list>
 #include <memory>
-#include <vector>
 
 #include <boost/unordered/unordered_flat_map.hpp>
 
 #include "serialization/base/block_pool.h"
+#include "transport/context.h"
 #include "transport/flow/budget.h"
 #include "transport/link.h"
 
 namespace rpcenv {
 
-/// The sending side of credit: the requests that wait for one lane, in order, and the credit to pay for them.
-/// Those within the limit, and always the first, are *admitted*; the others wait in line for that.
-/// Dead letters of the lane count against the limit for sends. For one thread at a time.
+/// The sending side of flow control for one lane: the requests that wait for credit, in order.
+///
+/// Those within the outbox limit, and always the first, are *admitted*. The others wait for room. The lane's dead
+/// letters count against the limit for sends. Its link's `Mutex` guards it.
 class OutboxLane {
  public:
-  /// The ids of waiting sends that have been admitted.
-  using Admitted = std::vector<CallId>;
   using Queue = std::list<Outgoing, PoolAllocator<Outgoing>>;
 
-  OutboxLane(std::size_t window, std::size_t limit, std::shared_ptr<Budget> dead_letters = nullptr)
-      : window_(window), limit_(limit), dead_letters_(std::move(dead_letters)), credit_(window) {}
+  OutboxLane(const TransportContext& context, std::size_t window, std::shared_ptr<Budget> dead_letters = nullptr)
+      : context_(context), window_(window), dead_letters_(std::move(dead_letters)), credit_(window) {}
   OutboxLane(const OutboxLane&) = delete;
   OutboxLane& operator=(const OutboxLane&) = delete;
 
@@ -35,17 +34,21 @@ class OutboxLane {
   bool is_as_new() const { return empty() && credit_ == window_; }
 
   /// Pays for a message that need not queue, if nothing waits and the credit covers it.
-  bool pay_at_once(std::size_t cost) { return empty() && dead_bytes() == 0 && pay(cost); }
+  bool pay_at_once(const Outgoing& message) {
+    if (!empty() || dead_bytes() > 0 || !pay(message.cost())) return false;
+    if (message.kind == Outgoing::Kind::waiting_send) report_admitted(message.call);
+    return true;
+  }
   /// Leaves `message` and returns false if it is a plain send and cannot be admitted at once.
-  bool push(Outgoing& message, Admitted& admitted);
+  bool push(Outgoing& message);
   const Outgoing& front() const { return queue_.front(); }
   bool is_short_of_credit() const { return admitted_bytes_ > 0 && front().cost() > credit_; }
   bool can_pop() const { return admitted_bytes_ > 0 && front().cost() <= credit_; }
   /// Pays for the first message.
-  Outgoing pop(Admitted& admitted);
-  bool withdraw(CallId call, Admitted& admitted);
+  Outgoing pop();
+  bool withdraw(CallId call);
   /// Admits those that now have room.
-  void admit(Admitted& admitted);
+  void admit();
   Queue clear();
 
   void add_credit(std::size_t bytes) { credit_ += bytes; }
@@ -68,8 +71,9 @@ class OutboxLane {
     return true;
   }
   std::size_t dead_bytes() const { return dead_letters_ ? dead_letters_->used() : 0; }
+  void report_admitted(CallId call) const;
   bool fits(const Outgoing& message) const;
-  Outgoing remove(Position position, bool is_admitted, Admitted& admitted);
+  Outgoing remove(Position position, bool is_admitted);
   std::size_t give_up_above_window(std::size_t level);
 
   struct Indexed {
@@ -77,8 +81,8 @@ class OutboxLane {
     bool is_admitted;
   };
 
+  const TransportContext& context_;
   const std::size_t window_;
-  const std::size_t limit_;
   const std::shared_ptr<Budget> dead_letters_;
   std::size_t credit_;
   std::size_t least_credit_ = 0;

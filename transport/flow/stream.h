@@ -36,6 +36,7 @@ class Stream : public std::enable_shared_from_this<Stream> {
 
   ItemReader reader;
   ItemWriter writer;
+  bool is_download = false;  ///< Set before it is opened.
 
  private:
   void leave_link();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -33,6 +34,9 @@ class StreamTable {
   }
   /// Bounds the items that are queued for the socket, whatever credit the peer has given.
   const std::shared_ptr<Budget>& unsent() const { return unsent_; }
+
+  /// When bytes of a download last arrived. Downloads share the link, so bytes of one are progress for all.
+  std::atomic<TimePoint> download_progress = TimePoint();
 
   /// From the other end. Throws `bad_message` if that breaks the rules. `more` and `abort` are not its business.
   void on_signal(const frames::Stream& frame);

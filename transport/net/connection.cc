@@ -144,13 +144,11 @@ void Connection::decrypt(ByteView input) {
 }
 
 void Connection::flush(Flush how) noexcept {
-  const LockScope until_announced;
   if (how == Flush::posted) {
     const std::lock_guard lock(mutex_);
     return post(&Connection::write);
   }
-  for (int batches = 1; write_for_sender(batches == most_own_batches); ++batches) session_->announce();
-  session_->announce();
+  for (int batches = 1; write_for_sender(batches == most_own_batches);) ++batches;
 }
 
 // Returns whether the sender is to write another batch. Otherwise the role's holder does what remains.
@@ -237,7 +235,6 @@ void Connection::write() {
   const Wrote wrote = write_batch();
   if (wrote == Wrote::batch) post(&Connection::write);  // Reads and other connections get their turn first.
   lock.unlock();
-  session_->announce();
   if (wrote == Wrote::the_last) half_close();
   if (wrote != Wrote::until_blocked) return;
   waits_to_write_ = true;

@@ -7,10 +7,12 @@
 namespace rpcenv {
 
 LocalLink::LocalLink(std::shared_ptr<TransportContext> context, Peer self, std::string_view lane)
-    : context_(std::move(context)),
-      self_(std::move(self)),
+    : Link(context->options.max_message_size, {}),
+      context_(std::move(context)),
       account_(context_->budget(lane), *this, context_->options.window),
-      lane_(context_->options.window, context_->options.outbox_limit) {}
+      lane_(*context_, context_->options.window) {
+  set_peer(std::move(self));
+}
 
 std::size_t LocalLink::queued_requests() const {
   const std::lock_guard lock(mutex_);
@@ -19,27 +21,27 @@ std::size_t LocalLink::queued_requests() const {
 
 Offer LocalLink::offer(std::string_view /*lane*/, Outgoing& message, Flush /*flush*/) noexcept {
   const std::lock_guard lock(mutex_);
-  if (lane_.pay_at_once(message.cost())) {
-    if (message.kind == Outgoing::Kind::waiting_send) context_->listener->on_admitted(message.call);
+  if (lane_.pay_at_once(message)) {
     hand_over(std::move(message));
     return Offer::taken;
   }
-  if (!lane_.push(message, admitted_)) return Offer::full;
+  if (!lane_.push(message)) return Offer::full;
   pump();
   return Offer::taken;
 }
 
 Stage LocalLink::withdraw(std::string_view /*lane*/, CallId call) {
   const std::lock_guard lock(mutex_);
-  if (!lane_.withdraw(call, admitted_)) {
-    if (const CancelWatcher watcher = open_calls_.cancel(call)) watcher(cancelled_by_asker());
+  if (!lane_.withdraw(call)) {
+    open_calls_.cancel(call);
     return Stage::reply;
   }
   pump();
   return Stage::outbox;
 }
 
-BodyPtr LocalLink::reply(CallId call, BodyPtr body, Flush /*flush*/, ReplyMode /*mode*/) noexcept {
+BodyPtr LocalLink::reply(std::string_view /*lane*/, CallId call, BodyPtr body, Flush /*flush*/,
+                         ReplyMode /*mode*/) noexcept {
   {
     const std::lock_guard lock(mutex_);
     open_calls_.close(call);
@@ -47,11 +49,6 @@ BodyPtr LocalLink::reply(CallId call, BodyPtr body, Flush /*flush*/, ReplyMode /
   Arrival arrival{.body = std::move(body), .call = call};
   context_->listener->on_arrivals(*this, {&arrival, 1});
   return nullptr;
-}
-
-void LocalLink::reply_when_room(CallId call, BodyPtr body, CallId ticket, Flush flush) {
-  reply(call, std::move(body), flush, ReplyMode::assured);
-  context_->listener->on_admitted(ticket);
 }
 
 bool LocalLink::is_cancelled(CallId call) const {
@@ -62,12 +59,7 @@ bool LocalLink::is_cancelled(CallId call) const {
 
 void LocalLink::watch(CallId call, CancelWatcher watcher) {
   const std::lock_guard lock(mutex_);
-  open_calls_.is_cancelled(call) ? watcher(cancelled_by_asker()) : open_calls_.watch(call, std::move(watcher));
-}
-
-std::optional<RpcError> LocalLink::check_size(std::string_view what, std::size_t size) const {
-  const std::size_t limit = context_->options.max_message_size;
-  return size > limit ? std::optional(too_large(what, size, limit, "this env")) : std::nullopt;
+  open_calls_.watch(call, std::move(watcher));
 }
 
 void LocalLink::send_item(StreamEndId from, BodyPtr item, Flush /*flush*/) {
@@ -75,18 +67,18 @@ void LocalLink::send_item(StreamEndId from, BodyPtr item, Flush /*flush*/) {
   if (stream && stream->reader.charge(cost_of(item->size()))) stream->reader.push({&item, 1});
 }
 
-void LocalLink::grant(std::string_view /*lane*/, std::size_t bytes) noexcept {
+void LocalLink::send_control(const Frame& frame) {
+  if (const auto* signal = std::get_if<frames::Stream>(&frame.kind)) return streams_.on_signal(*signal);
   const std::lock_guard lock(mutex_);
-  lane_.add_credit(bytes);
+  lane_.add_credit(std::get<frames::Credit>(frame.kind).bytes);
   pump();
 }
 
 void LocalLink::pump() {
   if (account_.self.expired()) account_.self = std::shared_ptr<LaneAccount>(shared_from_this(), &account_);
-  while (lane_.can_pop()) hand_over(lane_.pop(admitted_));
+  while (lane_.can_pop()) hand_over(lane_.pop());
   if (lane_.has_excess()) std::ignore = account_.take_back(lane_.take_excess());
   if (const std::size_t want = lane_.take_want()) account_.want(want);
-  for (const CallId call : std::exchange(admitted_, {})) context_->listener->on_admitted(call);
   while_queued_ = lane_.empty() ? nullptr : shared_from_this();
 }
 

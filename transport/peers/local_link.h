@@ -20,30 +20,24 @@ class LocalLink final : public Link {
   /// How many requests wait for room in the inbox.
   std::size_t queued_requests() const;
 
-  const Peer& peer() const override { return self_; }
   Offer offer(std::string_view lane, Outgoing& message, Flush flush) noexcept override;
   Stage withdraw(std::string_view lane, CallId call) override;
-  BodyPtr reply(CallId call, BodyPtr body, Flush flush, ReplyMode mode) noexcept override;
-  void reply_when_room(CallId call, BodyPtr body, CallId ticket, Flush flush) override;
+  BodyPtr reply(std::string_view lane, CallId call, BodyPtr body, Flush flush, ReplyMode mode) noexcept override;
   bool is_cancelled(CallId call) const override;
   void watch(CallId call, CancelWatcher watcher) override;
-  void grant(std::string_view lane, std::size_t bytes) noexcept override;
   StreamTable& streams() override { return streams_; }
-  std::optional<RpcError> check_size(std::string_view what, std::size_t size) const override;
   void send_item(StreamEndId from, BodyPtr item, Flush flush) override;
-  void signal(const frames::Stream& signal) override { streams_.on_signal(signal); }
+  void send_control(const Frame& frame) override;
 
  private:
   void pump();
   void hand_over(Outgoing message);
 
   const std::shared_ptr<TransportContext> context_;
-  const Peer self_;
   LaneAccount account_;
   mutable RecursiveMutex mutex_;
   OutboxLane lane_;
-  OutboxLane::Admitted admitted_;
-  OpenCalls<> open_calls_;
+  OpenCalls open_calls_;
   StreamTable streams_{*context_, *this};
   std::shared_ptr<Link> while_queued_;  // This link, so that queued messages outlive their refs.
 };

@@ -181,13 +181,13 @@ void PeerTable::send_join(Entry& entry) {
   Session& session = *entry.joining.front();
   if (self_.id < session.peer().id) return;
   send_disconnect_notice(session);
-  session.send({frames::Join{entry.open != nullptr, ++last_join_}});
+  session.send_control({frames::Join{entry.open != nullptr, ++last_join_}});
 }
 
 // The Close frame of the last connection may arrive late, so the new connection repeats its reason.
 void PeerTable::send_disconnect_notice(Session& session) {
   const auto found = disconnected_.find(session.peer().id);
-  if (found != disconnected_.end()) session.send({frames::Disconnected{found->second}});
+  if (found != disconnected_.end()) session.send_control({frames::Disconnected{found->second}});
 }
 
 void PeerTable::on_join(Session& session, const frames::Join& join) {
@@ -198,7 +198,7 @@ void PeerTable::on_join(Session& session, const frames::Join& join) {
     return end_session(session, duplicate, not_needed(), Blame::none);
   }
   send_disconnect_notice(session);
-  session.send({frames::Use{}});
+  session.send_control({frames::Use{}});
   open(session, join.number);
 }
 

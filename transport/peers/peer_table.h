@@ -48,10 +48,10 @@ class PeerTable final : public SessionOwner {
 
   /// The same, if the request still waits for a connection.
   std::optional<Withdrawal> withdraw_unconnected(const Route& route, CallId call);
-  /// The peer that `route` leads to at present, if that is known.
+  /// The link that `route` leads to at present, or null. Its peer may be shutting down.
+  std::shared_ptr<Link> link_of(const Route& route);
+  /// The peer that new requests along `route` would reach, if that is known.
   std::optional<Peer> peer_of(const Route& route);
-  /// See `Link`.
-  TimePoint last_reply_bytes(const Route& route, std::uint64_t type);
   void disconnect(PeerId peer, const std::string& reason) noexcept;
   std::vector<std::shared_ptr<Session>> open_sessions() const;
   /// Calls `step` with the peers that are connected, under the lock, so that none connects or disconnects meanwhile.

@@ -96,11 +96,10 @@ std::optional<Peer> PeerTable::peer_of(const Route& route) {
   return link ? std::optional(link->peer()) : std::nullopt;
 }
 
-TimePoint PeerTable::last_reply_bytes(const Route& route, std::uint64_t type) {
+std::shared_ptr<Link> PeerTable::link_of(const Route& route) {
   const std::lock_guard lock(mutex_);
-  if (Session* const leaving = leaving_session(route)) return leaving->last_reply_bytes(type);
-  const auto link = find_link(route);
-  return link ? link->last_reply_bytes(type) : TimePoint();
+  Session* const leaving = leaving_session(route);
+  return leaving != nullptr ? leaving->shared_from_this() : find_link(route);
 }
 
 // A peer that is leaving is passed over, so new requests reach whoever has its address next.

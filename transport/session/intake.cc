@@ -158,7 +158,7 @@ void Intake::begin_request(const frames::Request& request, std::size_t body_size
 void Intake::begin_reply(const frames::Reply& reply, std::size_t body_size) {
   // A small reply passes a large one, so it is whole in its frame, and is assembled apart from those under way.
   const bool whole = body_size == reply.size;
-  const bool wanted = reply.size <= ReplyQueue::small_reply || outbox_.awaits(reply.call);
+  const bool wanted = reply.size <= ReplyFlows::small_reply || outbox_.awaits(reply.call);
   if (!whole) last_fragmented_reply_ = reply.call;
   if (!whole && !outbox_.awaits(reply.call)) {
     check_size(reply.size, {});
@@ -184,14 +184,15 @@ void Intake::begin_preface(frames::Preface preface, std::size_t body_size) {
 void Intake::begin_item(const frames::Item& item, std::size_t body_size) {
   check_size(item.size, whole_item_);
   if (items_.contains(item.from)) broken("an item begins inside another");
-  ItemReader* const reader = item_run_.select(item.from);
-  if (reader == nullptr) return;
-  if (!reader->charge(cost_of(item.size)))
+  Stream* const stream = item_run_.select(item.from);
+  if (stream == nullptr) return;
+  if (!stream->reader.charge(cost_of(item.size)))
     broken("it has no credit for an item of {} bytes, or has aborted the one before", item.size);
   Assembly& assembly = body_size == item.size ? whole_item_ : items_[item.from];
   assembly.item_from = item.from;
+  assembly.is_download = stream->is_download;
   begin(assembly, item.type, item.size, true);
-  if (item.size >= busy_bytes) note_progress(assembly);
+  if (item.size >= busy_bytes || stream->is_download) note_progress(assembly);
   receive_into(assembly, body_size);
 }
 
@@ -202,7 +203,7 @@ void Intake::on_signal(const frames::Stream& signal, std::size_t body_size) {
     if (half_sent != items_.end()) continue_with(half_sent->second, body_size);
   } else if (signal.signal == StreamSignal::abort) {
     items_.erase(signal.from);
-    if (ItemReader* const reader = item_run_.select(signal.from)) reader->abort_item();
+    if (Stream* const stream = item_run_.select(signal.from)) stream->reader.abort_item();
   } else if (signal.signal == StreamSignal::end && half_sent != items_.end()) {
     broken("a stream ends inside an item");
   } else if (signal.signal != StreamSignal::accept || outbox_.awaits(signal.from.call)) {
@@ -224,9 +225,7 @@ void Intake::continue_with(Assembly& assembly, std::size_t bytes) {
 
 void Intake::note_progress(const Assembly& assembly) {
   last_transfer_ = time_;
-  if (!assembly.arrival.body) return;
-  const auto watched = last_reply_bytes_.find(assembly.arrival.body->type());
-  if (watched != last_reply_bytes_.end()) watched->second = time_;
+  if (assembly.is_download) streams_.download_progress = time_;
 }
 
 void Intake::finish(Assembly& assembly) {
@@ -314,7 +313,7 @@ void Intake::settle() {
 void Intake::report_moving_inboxes() {
   const std::lock_guard lock(mutex_);
   for (const auto& [name, lane] : lanes_) {
-    if (lane.account->waits_for_moving_inbox()) link_.grant(name, 0);
+    if (lane.account->waits_for_moving_inbox()) link_.send_control({frames::Credit{name, 0}});
   }
 }
 
@@ -347,11 +346,6 @@ std::optional<std::string> Intake::find_stalled_lane(TimePoint time, Duration pa
     if (time - std::max(lane.stalled_since, last_transfer_) > patience) return name;
   }
   return std::nullopt;
-}
-
-TimePoint Intake::last_reply_bytes(std::uint64_t type) {
-  const std::lock_guard lock(mutex_);
-  return last_reply_bytes_[type];
 }
 
 }  // namespace rpcenv

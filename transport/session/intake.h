@@ -59,8 +59,6 @@ class Intake {
   /// A lane that has held a loan, or half a message, for `patience` in which the peer knew of the loan and was not busy
   /// sending other messages.
   std::optional<std::string> find_stalled_lane(TimePoint time, Duration patience, Output output);
-  /// See `Link`.
-  TimePoint last_reply_bytes(std::uint64_t type);
 
  private:
   // A message whose bytes are still coming. An unwanted reply has no body.
@@ -69,6 +67,7 @@ class Intake {
     std::span<std::byte> space;
     std::size_t missing = 0;
     std::optional<StreamEndId> item_from = {};
+    bool is_download = false;
   };
   struct Lane {
     std::shared_ptr<LaneAccount> account;
@@ -123,7 +122,6 @@ class Intake {
   TimePoint time_;
   TimePoint last_transfer_;        // When part of a large message last came, which lanes behind it had to wait for.
   std::size_t message_bytes_ = 0;  // Of messages that have begun since then.
-  std::map<std::uint64_t, TimePoint> last_reply_bytes_;
   bool got_credit_ = false;
   std::uint64_t progress_ = 0;
 };

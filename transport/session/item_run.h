@@ -15,14 +15,14 @@ class ItemRun {
  public:
   explicit ItemRun(StreamTable& streams) : streams_(streams) {}
 
-  /// Makes it the run of the items from that end. Returns their reader, or null if the stream has ended.
-  ItemReader* select(StreamEndId from) {
+  /// Makes it the run of the items from that end. Returns their stream, or null if the stream has ended.
+  Stream* select(StreamEndId from) {
     if (from_ != from) {
       flush();
       from_ = from;
       stream_ = streams_.find(from.other_end());
     }
-    return stream_ ? &stream_->reader : nullptr;
+    return stream_.get();
   }
 
   void add(StreamEndId from, BodyPtr item) {

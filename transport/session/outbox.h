@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstddef>
-#include <list>
 #include <memory>
 #include <optional>
 #include <span>
@@ -15,18 +14,16 @@
 #include "serialization/frames/write_batch.h"
 #include "transport/channel.h"
 #include "transport/context.h"
-#include "transport/flow/item_queue.h"
 #include "transport/flow/outbox_lane.h"
-#include "transport/flow/reply_queue.h"
+#include "transport/flow/reply_flows.h"
 #include "transport/session/leftovers.h"
 
 namespace rpcenv {
 
-/// Everything that one connection has yet to write, and the asks that it has written and awaits replies to.
+/// Everything that one connection has yet to write, and the asks that are open on it in both directions.
 ///
-/// Control frames and small messages go straight into the next batch while it has room. Other requests wait in their
-/// lanes, which take turns with the replies and items to fill each batch, a fragment at a time. Any thread may call it.
-/// `mutex_` guards the members, and nothing is called under it.
+/// Control frames and small messages go straight into the next batch while it has room. All else waits in a flow.
+/// Any thread may call it.
 class Outbox {
  public:
   struct Load {
@@ -39,24 +36,18 @@ class Outbox {
   };
 
   /// It begins with the magic bytes and `hello`, and with a flush under way.
-  Outbox(TransportContext& context, std::weak_ptr<Channel> channel, const frames::Hello& hello,
-         std::shared_ptr<Budget> unsent_items);
+  Outbox(TransportContext& context, Link& link, std::weak_ptr<Channel> channel, const frames::Hello& hello);
 
-  /// Before any request or reply. `self` is this object.
-  void on_hello(const frames::Hello& hello, std::weak_ptr<Outbox> self);
+  /// Before any request or reply.
+  void on_hello(const frames::Hello& hello);
 
   /// See `Link`.
   Offer offer(std::string_view name, Outgoing& message, Flush flush) noexcept;
   Stage withdraw(std::string_view name, CallId call) noexcept;
-  BodyPtr reply(CallId call, BodyPtr body, Flush flush, ReplyMode mode) noexcept;
-  void reply_when_room(CallId call, BodyPtr body, CallId ticket, Flush flush);
-  bool withdraw_reply(CallId call);
-  bool has_reply_backlog() const { return replies_.is_past_limit(); }
+  BodyPtr reply(std::string_view name, CallId call, BodyPtr body, Flush flush, ReplyMode mode) noexcept;
   bool hold(std::string_view name, const std::function<void()>& resume);
   void watch(CallId call, CancelWatcher watcher);
   void send_item(StreamEndId from, BodyPtr item, Flush flush) noexcept;
-  void signal(const frames::Stream& signal) noexcept;
-  void drop_items(StreamEndId from);
   void send_control(const Frame& frame) noexcept;
 
   /// These take note of what the peer sent.
@@ -70,8 +61,7 @@ class Outbox {
 
   /// Swaps the next batch into `batch`, which has been written. False if there is none, which ends the flush.
   bool take(WriteBatch& batch);
-  /// After `take`, with no lock held: tells those who waited for the room that it made.
-  void announce();
+
   TimePoint last_taken() const;
   /// How many bytes have been put in batches so far, the next one included.
   std::uint64_t bytes_batched() const;
@@ -99,21 +89,22 @@ class Outbox {
   bool has_finished() const { return has_finished_.load(); }
 
  private:
-  // A message that is being written in fragments.
-  struct Transfer {
-    BodyPtr body;
-    BodyPtr headers = {};
-    CallId call = 0;
-    std::size_t offset = 0;
-  };
-  struct Lane : OutboxLane {
-    using OutboxLane::OutboxLane;
+  // The requests to one endpoint. The first that has credit moves from `waiting` into the flow.
+  struct Lane final : Flow {
+    Lane(Outbox& owner, std::shared_ptr<Budget> dead_letters)
+        : outbox(owner), waiting(owner.context_, owner.window_, std::move(dead_letters)) {}
+    bool prepare() override;
+    void on_written() override;
+    void on_turn_end() override { outbox.reconsider(*this); }
+    CallId current_call() const { return std::get<frames::Request>(messages.front().head).call; }
+    Outgoing take_current();
+
+    Outbox& outbox;
+    OutboxLane waiting;
     std::string_view name;
-    Transfer transfer;
-    bool has_turn = false;
-    bool is_short = false;  // Of credit.
-    bool is_behind_replies = false;
-    bool is_borrower = false;
+    BodyPtr headers;  // Of the request in the flow.
+    bool lacks_credit = false;
+    bool has_extension = false;
   };
   // A send whose last fragment is in a batch that is not known to be written.
   struct Finishing {
@@ -124,35 +115,28 @@ class Outbox {
   class Change;
 
   Lane& lane_named(std::string_view name);
-  bool has_room() const { return batch_.size() < context_.options.batch_size; }
-  bool has_replies_or_items() const { return !replies_.empty() || !items_.empty(); }
-  bool can_begin(const Lane& lane) const { return lane.can_pop() && replies_.has_written(lane.front().after_reply); }
   void on_fewer_dead_letters(const std::string& name);
   void reconsider(Lane& lane);
   void ask_for_credit(Lane& lane);
-  void set_short(Lane& lane, bool is_short);
-  void fill_batch();
-  void write_turn(Lane& lane);
-  void write_request(Lane& lane, Outgoing&& message, std::size_t room);
-  void write_reply_turn();
-  void write_fragment(Lane& lane);
-  void write_cancels();
+  void set_lacks_credit(Lane& lane, bool lacks_credit);
+  frames::Request begin_request(const Lane& lane, const Outgoing& message);
+  void resume_paused();
   void write_control(const Frame& frame);
   void give_up_requests(Lane& lane, Leftovers& leftovers);
 
   TransportContext& context_;
+  Link& link_;
   const std::weak_ptr<Channel> channel_;
   mutable Mutex mutex_;
 
-  WriteBatch batch_;
+  FlowQueue queue_;
   bool flushing_ = true;
   TimePoint last_taken_;
   std::uint64_t bytes_taken_ = 0;
   std::uint64_t messages_end_ = 0;  // Only control frames have been taken after this many bytes.
   std::uint64_t credits_received_ = 0;
   std::size_t batched_control_bytes_ = 0;
-  ReplyQueue::News news_;
-  std::atomic<bool> has_news_ = false;
+
   struct Farewell {
     CloseReason reason;
     std::string text;
@@ -164,23 +148,18 @@ class Outbox {
 
   std::vector<Finishing> finishing_;
 
-  std::weak_ptr<Outbox> self_;
-  PeerId peer_{};
   std::size_t window_ = 0;
   std::unordered_map<std::string, Lane, TextHash, std::equal_to<>> lanes_;
   Lane* last_lane_ = nullptr;
-  std::list<Lane*> turns_;  // Null is the turn of the replies and items.
-  std::vector<Lane*> behind_replies_;
-  std::vector<Lane*> borrowers_;
+  std::vector<Lane*> extended_;  // Those with credit above their window.
   std::size_t short_lanes_ = 0;
   TimePoint short_since_;
   Duration credit_wait_ = {};  // Before `short_since_`.
   boost::unordered_flat_set<CallId> awaited_;
   std::vector<CallId> cancels_;  // Those for which the batch had no room.
 
-  ReplyQueue replies_;
-  ItemQueue items_;
-  bool replies_have_turn_ = false;
+  OpenCalls open_calls_;
+  ReplyFlows replies_;
 };
 
 }  // namespace rpcenv

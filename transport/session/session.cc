@@ -25,13 +25,14 @@ constexpr Duration inbox_report_interval = 500ms;
 Session::Session(std::shared_ptr<TransportContext> context, SessionOwner& owner, std::uint64_t number,
                  std::weak_ptr<Channel> channel, std::optional<RpcAddress> dialled,
                  std::optional<RpcAddress> socket_address)
-    : context_(std::move(context)),
+    : Link(context->options.max_message_size, channel.lock()->role()),
+      context_(std::move(context)),
       owner_(owner),
       number_(number),
       channel_(std::move(channel)),
       dialled_(std::move(dialled)),
       streams_(*context_, *this),
-      outbox_(*context_, channel_, make_hello(context_->options), streams_.unsent()),
+      outbox_(*context_, *this, channel_, make_hello(context_->options)),
       intake_(*context_, *this, outbox_, streams_),
       facts_{.socket_address = std::move(socket_address)},
       handshake_deadline_(after(context_->now(), context_->options.connection_timeout)) {}
@@ -42,7 +43,7 @@ void Session::secured(Security security, std::string subject) {
 }
 
 std::string Session::describe() const {
-  if (has_peer()) return to_string(peer_);
+  if (has_peer()) return to_string(peer());
   const auto& address = dialled_ ? dialled_ : facts_.socket_address;
   return address ? address->host_port() : "an unknown address";
 }
@@ -60,11 +61,6 @@ Duration Session::silence() const {
 bool Session::has_missed_ping() const {
   const Duration interval = std::max<Duration>(make_hello(context_->options).ping_interval, min_ping_interval);
   return silence() > interval + interval / 4;
-}
-
-std::shared_ptr<IoRole> Session::role() const {
-  const auto channel = channel_.lock();
-  return channel ? channel->role() : nullptr;
 }
 
 void Session::receive(ByteView input, std::size_t already_placed) {
@@ -86,7 +82,7 @@ void Session::receive(ByteView input, std::size_t already_placed) {
 
 void Session::handle(const Frame& frame) {
   const State state = state_;
-  const bool is_higher = context_->options.id > peer_.id;
+  const bool is_higher = context_->options.id > peer().id;
   const auto require = [&](bool in_order) {
     if (!in_order && state != State::ended) throw RpcError(ErrorCode::bad_message, "a frame came out of turn");
     return in_order;
@@ -121,10 +117,10 @@ void Session::handle(const Frame& frame) {
 
 void Session::on_hello(const frames::Hello& hello) {
   Peer peer = accept_hello(hello, context_->options, facts_);
-  peer_max_message_size_ = hello.max_message_size;
+  peer_limit_ = hello.max_message_size;
   ping_interval_ = std::max<Duration>(hello.ping_interval, min_ping_interval);
   answers_leaving_ = (hello.features & features::leaving) != 0;
-  outbox_.on_hello(hello, std::shared_ptr<Outbox>(shared_from_this(), &outbox_));
+  outbox_.on_hello(hello);
   owner_.on_hello(*this, std::move(peer));
 }
 
@@ -191,7 +187,7 @@ void Session::keep_alive(TimePoint time) {
 
   next_ping_ = after(outbox_.last_taken(), ping_interval_);
   if (next_ping_ <= time) {
-    send({frames::Ping{}});
+    send_control({frames::Ping{}});
     next_ping_ = after(time, ping_interval_);
   }
   // Between equal settings the ping's tick serves both, so an idle connection wakes once per interval.
@@ -235,14 +231,14 @@ void Session::on_closed(const RpcError& why, WriteBatch& batch, std::uint64_t wr
                {why.code() == ErrorCode::refused ? ErrorCode::refused : ErrorCode::unreachable,
                 fmt::format("the handshake with {} failed: {}", describe(), why.what())});
   }
-  Leftovers unwritten(peer_.id, *why_ended_);
+  Leftovers unwritten(peer().id, *why_ended_);
   outbox_.on_closed(batch, written, unwritten);
   owner_.on_closed(*this, std::move(unwritten));
   note_freed(std::size_t{16} << 10U);  // About what a connection takes, with its buffers.
 }
 
 void Session::greet(Peer peer, std::shared_ptr<Reservation> peer_slot) {
-  peer_ = std::move(peer);
+  set_peer(std::move(peer));
   peer_slot_ = std::move(peer_slot);
   state_ = State::joining;
 }
@@ -260,12 +256,12 @@ void Session::open() {
 void Session::say_leaving() {
   if (!answers_leaving_) return;
   awaits_last_request_ = true;
-  send({frames::Leaving{}});
+  send_control({frames::Leaving{}});
 }
 
 Leftovers Session::end_requests() {
   is_peer_leaving_ = true;
-  Leftovers unsent(peer_.id, {ErrorCode::peer_stopped, fmt::format("{} is shutting down", describe())});
+  Leftovers unsent(peer().id, {ErrorCode::peer_stopped, fmt::format("{} is shutting down", describe())});
   outbox_.end_requests(unsent);
   return unsent;
 }
@@ -282,7 +278,7 @@ Leftovers Session::end(const std::optional<frames::Close>& farewell, const RpcEr
   state_ = State::ended;
   peer_slot_ = nullptr;
   intake_.close();
-  Leftovers leftovers(peer_.id, why);
+  Leftovers leftovers(peer().id, why);
   outbox_.close(farewell, leftovers);
   if (!farewell) abort();
   return leftovers;
@@ -292,23 +288,9 @@ void Session::abort() {
   if (const auto channel = channel_.lock()) channel->abort();
 }
 
-TimePoint Session::last_reply_bytes(std::uint64_t type) { return intake_.last_reply_bytes(type); }
-
-void Session::grant(std::string_view lane, std::size_t bytes) noexcept { send({frames::Credit{lane, bytes}}); }
-
 Offer Session::offer(std::string_view lane, Outgoing& message, Flush flush) {
-  const std::size_t size = message.body->size();
-  if (size > peer_max_message_size_ && is_open()) throw too_large("message", size, peer_max_message_size_, describe());
-
+  if (const auto error = check_size("message", message.body->size()); error && is_open()) throw RpcError(*error);
   return outbox_.offer(lane, message, flush);
-}
-
-std::optional<RpcError> Session::check_size(std::string_view what, std::size_t size) const {
-  const std::size_t own_limit = context_->options.max_message_size;
-  if (size > own_limit) return too_large(what, size, own_limit, what == "reply" ? "its env" : "its writer's env");
-  if (size > peer_max_message_size_)
-    return too_large(what, size, peer_max_message_size_, what == "reply" ? "the asker's env" : "its reader's env");
-  return std::nullopt;
 }
 
 }  // namespace rpcenv

@@ -47,9 +47,8 @@ class Session final : public Link {
   /// `already_placed` bytes were read into `body_space`, and `input` after them.
   void receive(ByteView input, std::size_t already_placed = 0);
   BodySpace body_space() const { return intake_.body_space(); }
-  /// From the thread that flushes. See `Outbox::take` and `Outbox::announce`.
+  /// From the thread that flushes. See `Outbox::take`.
   bool take(WriteBatch& batch) { return outbox_.take(batch); }
-  void announce() { outbox_.announce(); }
   /// Once this is true and `take` gives nothing, half-close and read to the end.
   bool has_written_all() const { return outbox_.has_finished(); }
   /// When `tick` is due. It changes only in `receive` and `tick`.
@@ -63,7 +62,7 @@ class Session final : public Link {
   /// Rises with each session of its env.
   std::uint64_t number() const { return number_; }
   const std::optional<RpcAddress>& dialled() const { return dialled_; }
-  bool has_peer() const { return state_ != State::greeting && peer_.id != PeerId{}; }
+  bool has_peer() const { return state_ != State::greeting && peer().id != PeerId{}; }
   bool is_open() const { return state_ == State::open; }
   bool has_ended() const { return state_ == State::ended; }
   /// The peer's name or, before its Hello, its address.
@@ -77,7 +76,6 @@ class Session final : public Link {
 
   /// `peer_slot` counts the peer towards `spark.rpc.maxPeers`.
   void greet(Peer peer, std::shared_ptr<Reservation> peer_slot);
-  void send(const Frame& frame) { outbox_.send_control(frame); }
 
   /// Why the peer's last connection has ended, now that this one takes its place.
   RpcError end_of_predecessor() const;
@@ -100,30 +98,19 @@ class Session final : public Link {
   [[nodiscard]] Leftovers end(const std::optional<frames::Close>& farewell, const RpcError& why);
   void abort();
 
-  const Peer& peer() const override { return peer_; }
-  std::shared_ptr<IoRole> role() const override;
   Offer offer(std::string_view lane, Outgoing& message, Flush flush) override;
   Stage withdraw(std::string_view lane, CallId call) override { return outbox_.withdraw(lane, call); }
-  TimePoint last_reply_bytes(std::uint64_t type) override;
-  BodyPtr reply(CallId call, BodyPtr body, Flush flush, ReplyMode mode) override {
-    return outbox_.reply(call, std::move(body), flush, mode);
+  BodyPtr reply(std::string_view lane, CallId call, BodyPtr body, Flush flush, ReplyMode mode) override {
+    return outbox_.reply(lane, call, std::move(body), flush, mode);
   }
-  void reply_when_room(CallId call, BodyPtr body, CallId ticket, Flush flush) override {
-    outbox_.reply_when_room(call, std::move(body), ticket, flush);
-  }
-  bool withdraw_reply(CallId call) override { return outbox_.withdraw_reply(call); }
-  bool has_reply_backlog() const override { return outbox_.has_reply_backlog(); }
-  bool hold(std::string_view lane, const std::function<void()>& resume) override { return outbox_.hold(lane, resume); }
   bool is_cancelled(CallId call) const override { return outbox_.is_cancelled(call); }
   void watch(CallId call, CancelWatcher watcher) override { outbox_.watch(call, std::move(watcher)); }
-  void grant(std::string_view lane, std::size_t bytes) noexcept override;
+  bool hold(std::string_view lane, const std::function<void()>& resume) override { return outbox_.hold(lane, resume); }
   StreamTable& streams() override { return streams_; }
-  std::optional<RpcError> check_size(std::string_view what, std::size_t size) const override;
   void send_item(StreamEndId from, BodyPtr item, Flush flush) override {
     outbox_.send_item(from, std::move(item), flush);
   }
-  void signal(const frames::Stream& signal) override { outbox_.signal(signal); }
-  void drop_items(StreamEndId from) override { outbox_.drop_items(from); }
+  void send_control(const Frame& frame) override { outbox_.send_control(frame); }
 
  private:
   enum class State : std::uint8_t { greeting, joining, open, ended };
@@ -151,8 +138,6 @@ class Session final : public Link {
 
   // Set before the session opens.
   detail::PeerFacts facts_;
-  Peer peer_;
-  std::size_t peer_max_message_size_ = 0;
   bool answers_leaving_ = false;
   std::optional<std::string> disconnect_notice_;
   Duration ping_interval_ = {};
