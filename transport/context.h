@@ -67,8 +67,8 @@ class TransportListener {
   /// `message` will not be delivered or, if it is an ask, not answered. If it is one-way, keep `charge` with it.
   virtual void on_undelivered(std::string_view lane, Outgoing message, const RpcError& why,
                               Reservation charge = {}) = 0;
-  /// The stream that this env's `call` opens. Null if it opens none, or has been decided.
-  virtual std::shared_ptr<Stream> stream_of(CallId call) = 0;
+  /// Returns the stream that this env's `call` opens. Null if it opens none, or has completed.
+  virtual std::shared_ptr<Stream> on_stream_accepted(CallId call) = 0;
   virtual void on_connected(const Peer& peer) = 0;
   virtual void on_disconnected(const Peer& peer, const RpcError& why) = 0;
   /// Trouble that no caller hears of. Strangers can cause it at any rate.

@@ -1,33 +1,30 @@
 #include <rpcenv/ask_options.h>
 
-#include "rpcenv/calls/call_extras.h"
-#include "rpcenv/calls/forwarded_headers.h"
 #include "rpcenv/endpoints/incoming_call.h"
 
 namespace rpcenv {
 
-using detail::CallExtras;
+using detail::CallContext;
 
 AskOptions AskOptions::header(std::string_view name, std::string_view value) const {
-  return CallExtras::changed(*this, [&](CallExtras& extras) { extras.headers[std::string(name)] = value; });
+  return CallContext::changed(*this, [&](CallContext& context) { context.headers[std::string(name)] = value; });
 }
 
 AskOptions AskOptions::headers(const Headers& headers) const {
-  return CallExtras::changed(*this, [&](CallExtras& extras) {
-    for (const auto& [name, value] : headers) extras.headers[name] = value;
+  return CallContext::changed(*this, [&](CallContext& context) {
+    for (const auto& [name, value] : headers) context.headers[name] = value;
   });
 }
 
 AskOptions AskOptions::within(const AnyCallContext& call) const {
   detail::IncomingCall& outer = detail::IncomingCall::of(call);
-  return CallExtras::changed(*this, [&](CallExtras& extras) {
-    detail::inherit_headers(outer.headers(), extras.headers);
-    if (!extras.trace) extras.trace = detail::trace_in(outer.headers());
-    extras.deadline = std::min(extras.deadline, outer.deadline());
-    extras.cancellations.push_back(outer.cancellation());
+  return CallContext::changed(*this, [&](CallContext& context) {
+    context.inherit(outer.headers());
+    context.deadline = std::min(context.deadline, outer.deadline());
+    context.outer_calls.push_back(outer.cancellation());
   });
 }
 
-const Headers& AskOptions::headers() const noexcept { return extras_ ? extras_->headers : detail::no_headers(); }
+const Headers& AskOptions::headers() const noexcept { return context_ ? context_->headers : detail::no_headers(); }
 
 }  // namespace rpcenv

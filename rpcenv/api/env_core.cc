@@ -131,13 +131,13 @@ void EnvCore::crash() {
   state_.crash();
   loops_.discard_messages();
   shutdown(Duration::zero());
-  caller_.fail_timers();
-  caller_.fail_all();
+  caller_.abort_at(ShutdownStep::endpoints_stopped);
+  caller_.abort_at(ShutdownStep::given_up);
 }
 
 void EnvCore::terminate() {
   shutdown_.stop_endpoints();
-  caller_.stop_timer();
+  caller_.stop_alarm();
   watchdog_.stop();
   shutdown_.flush();
   status_server_.reset();

@@ -4,8 +4,6 @@
 #include "rpcenv/calls/handler_scope.h"
 #include "rpcenv/calls/ref_state.h"
 #include "rpcenv/endpoints/hosted_endpoint.h"
-#include "rpcenv/endpoints/repetition.h"
-#include "rpcenv/verifier/watch.h"
 
 namespace rpcenv {
 
@@ -51,28 +49,6 @@ void RpcEndpoint::add_handler(const detail::HandlerKey& key, std::unique_ptr<det
 void RpcEndpoint::spawn(boost::asio::awaitable<void> coroutine) {
   executor().execute(
       [hosted = hosted_.get(), coroutine = std::move(coroutine)]() mutable { hosted->spawn(std::move(coroutine)); });
-}
-
-PeriodicTask RpcEndpoint::repeat(std::chrono::nanoseconds period, std::function<detail::Coroutine()> function) {
-  if (period <= Duration::zero())
-    throw RpcError(ErrorCode::invalid_argument, "the period of a periodic task must be positive");
-  const auto repetition = std::make_shared<detail::Repetition>(*hosted_, period, std::move(function));
-  executor().execute([repetition] { repetition->start(); });
-  return PeriodicTask(repetition);
-}
-
-void PeriodicTask::cancel() const {
-  if (const auto repetition = repetition_.lock()) repetition->cancel();
-}
-
-WatchHandle RpcEndpoint::watch(const RpcEndpointRef& ref, std::function<void(const RpcError& why)> on_gone) {
-  const auto watch = std::make_shared<detail::Watch>(*hosted_, detail::RefState::present(ref), std::move(on_gone));
-  executor().execute([watch] { watch->ask(); });
-  return WatchHandle(watch);
-}
-
-void WatchHandle::cancel() const {
-  if (const auto watch = watch_.lock()) watch->cancel();
 }
 
 void EndpointExecutor::submit(detail::Task work) const {

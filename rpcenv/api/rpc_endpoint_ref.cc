@@ -10,28 +10,9 @@
 
 namespace rpcenv {
 
-using detail::CallKind;
+using detail::body_to_send;
 using detail::RefState;
-
-namespace {
-
-const BodyPtr& body_of(const AnyMessage& message) {
-  if (!message) throw RpcError(ErrorCode::invalid_argument, "an empty Message cannot be sent");
-  return message.body();
-}
-
-struct CancelAtEnd {
-  explicit CancelAtEnd(std::shared_ptr<detail::AskerEnd> kept) : stream(std::move(kept)) {}
-  CancelAtEnd(const CancelAtEnd&) = delete;
-  CancelAtEnd& operator=(const CancelAtEnd&) = delete;
-  ~CancelAtEnd() {
-    when_unlocked([last = std::move(stream)] { last->on_dropped(); });
-  }
-
-  std::shared_ptr<detail::AskerEnd> stream;
-};
-
-}  // namespace
+using detail::Request;
 
 const std::string& RpcEndpointRef::name() const { return RefState::of(*this)->lane; }
 
@@ -63,43 +44,34 @@ bool RpcEndpointRef::try_send(const AnyMessage& message) const { return try_send
 
 bool RpcEndpointRef::try_send(const AnyMessage& message, const AskOptions& options) const {
   const RefState& state = *RefState::of(*this);
-  if (!state.targets) return state.caller->try_send(state_, body_of(message), options);
-  return state.caller->try_send(detail::target_for_send(state), body_of(message), options);
+  if (!state.targets) return detail::try_send(state_, body_to_send(message), options);
+  return detail::try_send(target_for_send(state), body_to_send(message), options);
 }
 
 void RpcEndpointRef::send_sync(const AnyMessage& message, const AskOptions& options) const {
-  RefState::of(*this)->caller->await(request_through(state_, CallKind::send, body_of(message), 0, options));
+  make_send(message, options).wait();
 }
 
-void RpcEndpointRef::start_send(const AnyMessage& message, const AskOptions& options,
-                                detail::CompletionPtr completion) const {
-  RefState::of(*this)->caller->start(request_through(state_, CallKind::send, body_of(message), 0, options),
-                                     std::move(completion));
+detail::Async<void> RpcEndpointRef::make_send(AnyMessage message, const AskOptions& options) const {
+  return {make_call(Request{Request::Kind::send, RefState::of(*this), body_to_send(std::move(message)), 0, options})};
 }
 
-void RpcEndpointRef::start_ask(const AnyMessage& request, std::uint64_t reply_type, const AskOptions& options,
-                               detail::CompletionPtr completion) const {
-  RefState::of(*this)->caller->start(request_through(state_, CallKind::ask, body_of(request), reply_type, options),
-                                     std::move(completion));
+detail::Async<BodyPtr> RpcEndpointRef::make_ask(AnyMessage request, std::uint64_t reply_type,
+                                                const AskOptions& options) const {
+  return {make_call(
+              Request{Request::Kind::ask, RefState::of(*this), body_to_send(std::move(request)), reply_type, options}),
+          [](detail::Operation& done) { return std::move(done.reply); }};
 }
 
-BodyPtr RpcEndpointRef::await_reply(const AnyMessage& request, std::uint64_t reply_type,
-                                    const AskOptions& options) const {
-  return RefState::of(*this)->caller->await(
-      request_through(state_, CallKind::ask, body_of(request), reply_type, options));
-}
-
-std::pair<detail::StreamAccess, std::shared_ptr<const void>> RpcEndpointRef::start_stream(
-    const AnyMessage& request, std::uint64_t output_type, std::uint64_t reply_type, const AskOptions& options) const {
-  const auto& caller = RefState::of(*this)->caller;
-  detail::CallRequest opening = request_through(state_, CallKind::stream, body_of(request), reply_type, options);
-  opening.has_deadline = options.timeout().has_value();
-  const TimePoint limit = opening.has_deadline ? never : caller->time_limit(opening, caller->now());
-  const auto end = std::make_shared<detail::AskerEnd>(caller, opening.route, output_type);
-  auto cancel_at_end = std::make_shared<const CancelAtEnd>(end);
-  end->open(std::move(opening));
-  end->limit_opening(limit);
-  return {{end}, std::move(cancel_at_end)};
+detail::StreamAccess RpcEndpointRef::start_stream(const AnyMessage& request, std::uint64_t output_type,
+                                                  std::uint64_t reply_type, const AskOptions& options) const {
+  const auto bounds = options.timeout() ? Request::Timeout::whole_call : Request::Timeout::until_accepted;
+  const auto end = detail::AskerEnd::open(
+      {Request::Kind::stream, RefState::of(*this), body_to_send(request), reply_type, options, bounds}, output_type);
+  auto on_last_handle = [kept = end](detail::StreamEnd* /*same*/) mutable {
+    when_unlocked([last = std::move(kept)] { last->on_dropped(); });
+  };
+  return {{end.get(), std::move(on_last_handle)}};
 }
 
 bool operator==(const RpcEndpointRef& a, const RpcEndpointRef& b) noexcept {

@@ -31,7 +31,7 @@ bool Shutdown::begin(Duration limit) noexcept {
   if (!is_first) return false;
   transport_.leave();
   endpoints_.begin_stop_all();
-  caller_.fail_background_calls();
+  caller_.abort_at(ShutdownStep::begun);
   return true;
 }
 
@@ -78,8 +78,7 @@ void Shutdown::stop_endpoints() {
   // An `on_stop` may be sending much to a slow peer.
   const auto sample = [this] { return endpoints_.progress() += transport_.peers().flushed(); };
   if (!is_finished || !await_while_moving(await_stops, sample)) give_up();
-  caller_.fail_asks();
-  caller_.fail_timers();
+  caller_.abort_at(ShutdownStep::endpoints_stopped);
 }
 
 // Running handlers and `on_stop` cannot be cut short, but the calls that they are blocked in can, again and again.
@@ -88,7 +87,7 @@ void Shutdown::give_up() {
        !endpoints_.await_all(std::min(next_round, caller_.now() + longest_sample_gap));) {
     if (!is_out_of_time() && caller_.now() < next_round) continue;
     endpoints_.give_up_all();
-    caller_.fail_all();
+    caller_.abort_at(ShutdownStep::given_up);
     next_round = after(caller_.now(), std::max(caller_.conf().shutdown_timeout, 2 * longest_sample_gap));
   }
 }

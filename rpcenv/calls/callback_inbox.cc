@@ -1,7 +1,7 @@
 #include "rpcenv/calls/callback_inbox.h"
 
 #include "dispatcher/message_loop.h"
-#include "rpcenv/calls/work_message.h"
+#include "rpcenv/calls/endpoint_state.h"
 #include "serialization/base/text.h"
 
 namespace rpcenv::detail {
@@ -38,7 +38,7 @@ CallbackInbox::CallbackInbox(Inbox::Concurrency concurrency, std::shared_ptr<Mes
 }
 
 void CallbackInbox::post(Task work) {
-  MessageQueue one(make_work_message(nullptr, [work = std::move(work)]() mutable { work(); }));
+  MessageQueue one(make_callback(nullptr, [work = std::move(work)]() mutable { work(); }));
   std::ignore = inbox_->post_work(one);
 }
 

@@ -1,30 +1,30 @@
 #pragma once
 
+#include <array>
 #include <atomic>
+#include <cstdint>
 #include <functional>
 #include <memory>
+#include <mutex>
 #include <span>
+#include <string_view>
+#include <utility>
+#include <vector>
 
-#include <rpcenv/ask_options.h>
+#include <boost/intrusive/set.hpp>
+
 #include <rpcenv/rpc_conf.h>
 
-#include "rpcenv/calls/call_request.h"
-#include "rpcenv/calls/completions.h"
 #include "rpcenv/calls/env_state.h"
-#include "rpcenv/calls/pending_calls.h"
+#include "rpcenv/calls/operation.h"
 #include "rpcenv/stats/error_counts.h"
+#include "rpcenv/stats/warnings.h"
 #include "transport/transport.h"
 
 namespace rpcenv::detail {
 
-struct RefState;
-
-/// The library's own next move after a call. It runs on any thread, with no lock held. The reply is not checked yet.
-using Continuation = std::function<void(std::exception_ptr error, BodyPtr reply)>;
-CompletionPtr continue_with(Continuation next);
-
-/// Sees each call that an env makes from its start to its outcome. Any thread may call it. In a forked child, calls
-/// fail with `env_stopped`, and cancelling does nothing.
+/// The table of an env's pending operations, by id and by deadline, and the parts of the env that operations use.
+/// Any thread may call it.
 class Caller {
  public:
   /// The inbox of the endpoint that has a name in this env, or null.
@@ -33,7 +33,8 @@ class Caller {
   /// `conf` is resolved. All of these outlive this object.
   Caller(const RpcConf& conf, const EnvState& state, Platform& platform, Transport& transport,
          const MessageLoops& loops, Warnings& warnings, FindInbox find_inbox);
-  /// Before any call: a pointer to this object that keeps its whole env alive.
+
+  /// Before any operation: a pointer to this object that keeps its whole env alive.
   void set_self(std::weak_ptr<Caller> self) { self_ = std::move(self); }
   std::shared_ptr<Caller> share() const { return self_.lock(); }
 
@@ -42,96 +43,73 @@ class Caller {
   Platform& platform() const { return platform_; }
   Runtime& runtime() const { return runtime_; }
   TimePoint now() const { return runtime_.now(); }
-  PeerTable& peers() const { return peers_; }
+  PeerTable& peers() const { return transport_.peers(); }
+  TransportListener& listener() const { return *transport_.context().listener; }
   Completions& completions() { return completions_; }
-  TransportListener& listener() const { return listener_; }
   Warnings& warnings() const { return warnings_; }
 
-  /// False if the outbox is full.
-  bool try_send(const std::shared_ptr<const RefState>& route, const BodyPtr& body, const AskOptions& options);
-  /// Starts a call for a user's completion token, which can cancel it.
-  void start(CallRequest request, CompletionPtr completion);
-  /// Every failure goes to `completion`. Returns 0 if that has happened already.
-  CallId start(CallRequest&& request, CompletionPtr completion, Flush flush);
-  /// Starts a call of the library's own. No interceptor sees it, and it belongs to no endpoint.
-  CallId start_step(CallRequest request, Continuation next);
-  /// The same for a timer, which goes on while a shutdown finishes its work. `ring` is not called if it is cancelled.
-  CallId start_timer(Duration length, std::function<void()> ring);
-  /// Blocks for the reply, and throws every failure.
-  BodyPtr await(CallRequest request);
-  /// Throws `would_deadlock` if nothing could answer the calling thread along `route`.
-  void check_may_block(CallKind kind, const Route& route) const;
+  /// Makes `operation` pending, and gives it an id.
+  void add(Operation& operation);
+  /// These give null unless it is pending. After `take` it no longer is.
+  OperationPtr find(CallId id) const;
+  OperationPtr take(CallId id);
+  /// Does nothing unless it is pending.
+  void set_deadline(Operation& operation, TimePoint deadline);
+  /// Visits the pending operations with no lock held.
+  void for_each(const std::function<void(Operation&)>& visit) const;
 
-  /// What the transport reports. These run no code of a user's under a lock.
+  /// Completes the calls that `replies` answer. It runs no user code under a lock.
   void on_replies(const Peer& sender, std::span<Arrival> replies);
-  void on_admitted(CallId call);
-  /// False if the call has been decided already.
-  bool on_undelivered(CallId call, const RpcError& why);
-  /// The stream that `call` opens. Null if it opens none, or has been decided.
-  std::shared_ptr<Stream> stream_of(CallId call);
+  /// Empty if the calling thread may wait for the far end of `route`, which may be null.
+  std::string_view why_blocking_deadlocks(const Route* route) const;
 
-  /// Ends a procedure, unless it has ended.
-  void decide(CallId ticket, std::exception_ptr error, BodyPtr reply);
-  /// By when a call that began then must end, if it has a deadline, and otherwise its opening.
-  TimePoint time_limit(const CallRequest& request, TimePoint began) const;
+  /// Aborts the operations that end at this step. From `endpoints_stopped` on, new timers fail too.
+  void abort_at(ShutdownStep step);
+  bool has_stopped_timers() const { return has_stopped_timers_.load(); }
+  void stop_alarm() { alarm_->stop(); }
+  /// Frees what a burst of operations has left.
+  void shrink();
 
-  void give_up(CallId id, GiveUp cause);
-  void time_out(CallId call) { give_up(call, GiveUp::expired); }
-  void cancel(CallId call);
-  /// For the stop of `endpoint`: the calls whose callbacks it would run, the streams that it has opened, and its
-  /// replies that wait for room.
-  void fail_calls_of(const CallOwner& endpoint, Cancels which);
-
-  /// For a shutdown. The first is for the sleeps, and the asks to other envs, that work for no request.
-  /// Only `fail_all` and `fail_all_of` also end the sends and replies that wait for room.
-  void fail_background_calls();
-  void fail_asks();
-  /// Later ones fail too.
-  void fail_timers();
-  void fail_all();
-  /// Those that the handlers of `endpoint`, which is in another env, have made.
-  void fail_all_of(const CallOwner& endpoint);
-  /// Gives `why` to every future that waits, on the calling thread, and leaves the transport alone. Returns how many.
-  std::size_t break_futures(const std::exception_ptr& why);
-  void stop_timer() { alarm_->stop(); }
-  /// Frees what a burst of calls has left.
-  void shrink() { pending_.shrink(); }
-
-  const PendingCalls<OutgoingCall>& pending() const { return pending_; }
-  const ErrorCounts& failures() const { return failures_; }
-  std::uint64_t late_replies() const { return late_replies_.load(); }
+  ErrorCounts failed_calls;
+  std::atomic<std::uint64_t> late_replies = 0;
 
  private:
-  Duration timeout_of(const CallRequest& request) const;
-  bool needs_envelope(const AskOptions& options) const;
-  Outgoing one_way(const BodyPtr& body, BodyPtr headers, const AskOptions& options) const;
-  bool try_send_in_envelope(const CallRequest& request);
-  bool refuses(CallKind kind, const Route& route, bool is_accepted) const;
-  CallId launch(CallRequest& request, CompletionPtr completion, Flush flush) noexcept;
-  void hand_over(CallRequest& request, CallId id, TimePoint time, TimePoint deadline, Flush flush);
-  void on_reply(const Peer& sender, OutgoingCall&& call, BodyPtr reply, Completions::Batch& batch);
-  void succeed(OutgoingCall call);
-  void fail(OutgoingCall call, const RpcError& why);
-  void fail(OutgoingCall call, const RpcError& why, Completions::Batch& batch);
-  void give_up(const std::vector<CallId>& calls, GiveUp cause);
-  PeerTable::Withdrawal withdraw(const OutgoingCall& call, CallId id, GiveUp cause);
+  struct DeadlineOf {
+    using type = TimePoint;
+    TimePoint operator()(const Operation& operation) const { return operation.deadline_; }
+  };
+  // An id is a serial number in its high half, and a slot and a shard in its low half.
+  struct alignas(64) Shard {
+    OperationPtr* find(CallId id);
+    OperationPtr take(CallId id);
+
+    std::mutex mutex;
+    std::vector<OperationPtr> slots;
+    std::vector<std::uint32_t> free_slots;
+    boost::intrusive::multiset<
+        Operation,
+        boost::intrusive::member_hook<Operation, decltype(Operation::by_deadline_), &Operation::by_deadline_>,
+        boost::intrusive::key_of_value<DeadlineOf>>
+        deadlines;
+    std::uint32_t last_serial = 0;
+    TimePoint alarm = never;  // The alarm rings by then.
+  };
+
+  Shard& shard_of(CallId id) const { return shards_[id % operation_shards]; }
+  void schedule_and_unlock(Shard& shard, Operation& operation, std::unique_lock<std::mutex>& lock);
   void expire();
 
   const RpcConf& conf_;
   const EnvState& state_;
   Platform& platform_;
   Runtime& runtime_;
-  Tracer* const tracer_;
-  PeerTable& peers_;
-  TransportListener& listener_;
+  Transport& transport_;
   Warnings& warnings_;
   const FindInbox find_inbox_;
   std::weak_ptr<Caller> self_;
-  PendingCalls<OutgoingCall> pending_;
+  mutable std::array<Shard, operation_shards> shards_;
   Completions completions_;
-  std::atomic<bool> timers_have_ended_ = false;
-  ErrorCounts failures_;
-  std::atomic<std::uint64_t> late_replies_ = 0;
+  std::atomic<bool> has_stopped_timers_ = false;
   const std::unique_ptr<Alarm> alarm_;
 };
 

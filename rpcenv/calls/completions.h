@@ -1,57 +1,55 @@
 #pragma once
 
 #include <atomic>
-#include <exception>
+#include <cstdint>
 #include <memory>
+#include <utility>
 #include <vector>
+
+#include <rpcenv/detail/completion.h>
 
 #include "dispatcher/message_loops.h"
 #include "rpcenv/calls/callback_inbox.h"
-#include "rpcenv/calls/outgoing_call.h"
+#include "rpcenv/calls/endpoint_state.h"
 #include "rpcenv/platform/platform.h"
 
 namespace rpcenv::detail {
 
-/// Takes the outcome of each call to where its completion is to run: an endpoint's inbox, a loop, the token's own
-/// executor, or a blocked caller. Any thread may call it.
+/// An env's pending operations and their callbacks are split this many ways by peer, so that they seldom share a lock.
+inline constexpr std::uint32_t operation_shards = 8;
+
+/// The inboxes in which callbacks run that belong to no endpoint. Any thread may call it.
 class Completions {
  public:
-  /// Gathers the outcomes that go to one inbox in a row, so that they cost one lock and at most one wake-up.
-  /// For one thread.
+  /// Gathers the callbacks that go to one inbox in a row, so that they cost one lock and at most one wake-up. For one
+  /// thread.
   class Batch {
    public:
     explicit Batch(Completions& completions) : completions_(completions) {}
     Batch(const Batch&) = delete;
     Batch& operator=(const Batch&) = delete;
-    ~Batch();
+    ~Batch() { flush(); }
 
-    /// There is an `error`, or else a `reply` if the call awaits one.
-    void complete(OutgoingCall&& call, std::exception_ptr error, BodyPtr reply);
+    /// For the inbox of `owner` if there is one.
+    void add(EndpointState* owner, bool is_future, CallId operation, std::unique_ptr<InboxMessage> callback);
+    void flush() noexcept;
 
    private:
-    // What becomes of a completion that its inbox no longer takes: an endpoint's is destroyed, and any other still
-    // runs.
-    enum class Kind : std::uint8_t { endpoint_work, callback };
-
-    void add(Inbox& inbox, Kind kind, std::unique_ptr<InboxMessage> message);
-    void flush();
-
     Completions& completions_;
     std::shared_ptr<Inbox> inbox_;
-    Kind kind_ = Kind::callback;
-    MessageQueue messages_;
+    bool is_for_endpoint_ = false;
+    MessageQueue callbacks_;
   };
 
   Completions(Platform& platform, const MessageLoops& loops, Warnings& warnings);
 
-  /// Runs `work` on the shared loop if that is still there.
-  void post(Task work) { callbacks_.front().post(std::move(work)); }
-  /// Destroys work that will not run, on the shared loop if that is still there, since it may hold anything.
-  void discard(MessageQueue& work);
-
-  /// Blocks until all completions so far have run. Later ones go to `Platform::run_late`.
+  /// Runs `task` on the shared loop if that is still there.
+  void post(Task task) { callbacks_.front().post(std::move(task)); }
+  /// Destroys callbacks that will not run. They may own anything, so that too happens on the shared loop.
+  void discard(MessageQueue& callbacks);
+  /// Blocks until all callbacks so far have run. Later ones go to `Platform::run_late`.
   void close();
-  /// Throws `io_error` if a completion would need a new thread, and the system refuses that.
+  /// Throws `io_error` if a callback would need a new thread, and the system refuses that.
   void check_can_complete() const {
     if (is_closed_) platform_.asio_context();
   }
@@ -60,8 +58,10 @@ class Completions {
   Platform& platform_;
   std::vector<CallbackInbox> callbacks_;  // One for each shard.
   CallbackInbox futures_;
-
   std::atomic<bool> is_closed_ = false;
 };
+
+/// Logs what the executor throws.
+void post_to_own_executor(Completion& completion, Task task);
 
 }  // namespace rpcenv::detail

@@ -1,70 +1,66 @@
 #include "rpcenv/calls/verifier_requests.h"
 
+#include <cstdint>
+#include <exception>
+
 #include <rpcenv/message_builder.h>
+#include <rpcenv/rpc_env.h>
 
 #include "rpcenv/calls/internal.capnp.h"
-#include "rpcenv/calls/ref_state.h"
-#include "rpcenv/calls/reserved_names.h"
-#include "rpcenv/stats/stats_codec.h"
-#include "serialization/base/capnp_text.h"
 
 namespace rpcenv::detail {
 namespace {
 
-EndpointInfo read_endpoint(wire::ListEndpoints::Endpoint::Reader endpoint) {
-  EndpointInfo info{endpoint.getName()};
-  for (const auto handler : endpoint.getHandlers()) {
-    info.handlers.push_back({handler.getName(), handler.getIsAsk(), handler.getType(),
-                             std::string(view(handler.getMethod())), handler.getIsStream()});
-  }
-  return info;
-}
+// Asks for an echo twice, and times the second, since the first may have had to connect.
+class Ping final : public CompositeCall {
+ public:
+  using CompositeCall::CompositeCall;
 
-template <typename T>
-CallRequest question(PeerId peer, const std::optional<RpcAddress>& address, Message<T> request,
-                     const AskOptions& options) {
-  return {CallKind::question, std::make_shared<Route>(std::string(verifier_name), peer, address),
-          std::move(request).body(), type_id<Reply<T>>(), options};
-}
+  PingResult result{};
+
+ private:
+  void send(Flush /*flush*/) override {
+    start_step(std::make_shared<Call>(request_), [this](const std::exception_ptr& error, const BodyPtr& /*echo*/) {
+      error ? end(error) : time_another();
+    });
+  }
+
+  void time_another() {
+    const std::optional<Peer> peer = caller().peers().peer_of(*request_.ref);
+    if (!peer) throw RpcError(ErrorCode::peer_lost, "it answered once, and has gone", Ran::yes).within(describe());
+    start_step(std::make_shared<Call>(request_),
+               [this, peer, began = caller().now()](const std::exception_ptr& error, BodyPtr echo) {
+                 result = {*peer, caller().now() - began};
+                 end(error, std::move(echo));
+               });
+  }
+};
 
 }  // namespace
 
-CallRequest look_up_request(const RpcEndpointAddress& target, const AskOptions& options) {
-  auto request = make_message<wire::LookUp>([&](wire::LookUp::Builder look_up) {
+Async<PingResult> make_ping(Caller& caller, const RpcAddress& address, const AskOptions& options) {
+  return {std::make_shared<Ping>(verifier_request(caller, {}, address, make_message<wire::Echo>(), options)),
+          [](Operation& ping) { return static_cast<Ping&>(ping).result; }};
+}
+
+Request look_up_request(Caller& caller, const RpcEndpointAddress& target, const AskOptions& options) {
+  auto message = make_message<wire::LookUp>([&](wire::LookUp::Builder look_up) {
     look_up.setName(target.name());
     look_up.setWait(options.waits_for_peer());
   });
-  return question({}, target.address(), std::move(request), options);
+  return verifier_request(caller, {}, target.address(), std::move(message), options);
 }
 
-RpcEndpointRef ref_in(BodyPtr reply, const RpcEndpointAddress& target, Caller& caller) {
-  return RefState::read(caller.share(), Message<wire::LookUp::Reply>(std::move(reply))->getRef(), target.address());
+RpcEndpointRef ref_in(BodyPtr reply, const std::optional<RpcAddress>& address, Caller& caller) {
+  return RefState::read(caller.share(), Message<wire::LookUp::Reply>(std::move(reply))->getRef(), address);
 }
 
-CallRequest watch_request(const Route& route, std::uint64_t registration) {
-  auto request = make_message<wire::Watch>([&](wire::Watch::Builder watch) {
-    watch.setPeer(static_cast<std::uint64_t>(route.peer));
-    watch.setRegistration(registration);
+Request watch_request(Caller& caller, const RefState& watched) {
+  auto message = make_message<wire::Watch>([&](wire::Watch::Builder watch) {
+    watch.setPeer(static_cast<std::uint64_t>(watched.peer));
+    watch.setRegistration(watched.registration);
   });
-  return question(route.peer, route.address, std::move(request), Duration::max());
-}
-
-CallRequest echo_request(const RpcAddress& address, const AskOptions& options) {
-  return question({}, address, make_message<wire::Echo>(), options);
-}
-
-std::vector<EndpointInfo> list_endpoints(Caller& caller, const RpcAddress& address, const AskOptions& options) {
-  const Message<wire::ListEndpoints::Reply> reply(
-      caller.await(question({}, address, make_message<wire::ListEndpoints>(), options)));
-  std::vector<EndpointInfo> endpoints;
-  for (const auto endpoint : reply->getEndpoints()) endpoints.push_back(read_endpoint(endpoint));
-  return endpoints;
-}
-
-EnvStats fetch_stats(Caller& caller, const RpcAddress& address, const AskOptions& options) {
-  const Message<wire::GetStats::Reply> reply(
-      caller.await(question({}, address, make_message<wire::GetStats>(), options)));
-  return decode_stats(*reply);
+  return verifier_request(caller, watched.peer, watched.address, std::move(message), Duration::max());
 }
 
 }  // namespace rpcenv::detail

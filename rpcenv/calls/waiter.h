@@ -4,40 +4,37 @@
 #include <exception>
 #include <memory>
 #include <mutex>
+#include <optional>
 
 #include <rpcenv/detail/completion.h>
 
+#include "dispatcher/runtime/io_role.h"
 #include "dispatcher/runtime/runtime.h"
-#include "rpcenv/calls/role_visit.h"
+#include "transport/network.h"
 
 namespace rpcenv::detail {
 
-/// Lets one thread block for the outcome of one call, with no inbox in between.
-class Waiter : public std::enable_shared_from_this<Waiter> {
+/// The completion of a blocking call, with no inbox in between.
+///
+/// If nobody holds the I/O role that will read the reply, the blocked thread takes it. A thread whose calls follow
+/// each other closely is also handed the role, and leaves it free for its next call.
+class Waiter final : public Completion {
  public:
-  struct Outcome {
-    std::exception_ptr error;
-    BodyPtr reply;  ///< Not checked yet.
-  };
+  /// Just before the operation begins, on the thread that will wait. `role` may be null.
+  Waiter(Runtime& runtime, std::shared_ptr<IoRole> role);
 
-  /// `visit`, if there is one, lasts until `wait` has returned.
-  explicit Waiter(Runtime& runtime, RoleVisit* visit = nullptr)
-      : visit_(visit), notice_(visit == nullptr ? RoleVisit::Notice() : visit->notice()), decided_(runtime) {}
-
-  /// For the call. Take it once.
-  CompletionPtr completion();
-  /// Polls for at most `poll` before it sleeps.
-  Outcome wait(Duration poll, const WaitReason& reason = {});
-  /// Whether the call is decided by `limit`.
-  bool wait_until(TimePoint limit);
+  /// Once. It polls for at most `poll` before it sleeps.
+  void wait(Duration poll, const WaitReason& reason);
+  void invoke(std::exception_ptr error, Operation& operation) override;
 
  private:
-  RoleVisit* const visit_;
-  const RoleVisit::Notice notice_;
+  const std::shared_ptr<IoRole> role_;
+  const bool calls_often_;
+  const bool holds_role_;
+  std::optional<IoScope> while_held_;  // Starting the call may run a deleter, which must not block.
   std::mutex mutex_;
-  Condition decided_;
-  std::atomic<bool> is_decided_ = false;
-  Outcome outcome_;
+  Condition completed_;
+  std::atomic<bool> is_complete_ = false;
 };
 
 }  // namespace rpcenv::detail

@@ -2,8 +2,9 @@
 
 #include <algorithm>
 
+#include "rpcenv/calls/call.h"
 #include "rpcenv/calls/handler_scope.h"
-#include "rpcenv/calls/reserved_names.h"
+#include "rpcenv/calls/verifier_requests.h"
 
 namespace rpcenv::detail {
 namespace {
@@ -11,12 +12,12 @@ namespace {
 class RequestMessage final : public InboxMessage {
  public:
   RequestMessage(HostedEndpoint& endpoint, bool is_progress, Arrival&& request, TimePoint arrived)
-      : endpoint_(endpoint), piece_(endpoint.work(), is_progress), request_(std::move(request)), arrived_(arrived) {}
+      : endpoint_(endpoint), delay_(endpoint, is_progress), request_(std::move(request)), arrived_(arrived) {}
 
   void run(bool more_waiting) override {
     const HandlerScope scope(&endpoint_, more_waiting);
     request_.receipt.set_paused(false);
-    endpoint_.handle(request_, arrived_, piece_.is_progress());
+    endpoint_.handle(request_, arrived_, delay_.is_progress());
   }
   std::uint64_t sender() const override { return static_cast<std::uint64_t>(request_.receipt.link().peer().id); }
   bool must_wait(Inbox& inbox) const override {
@@ -32,7 +33,7 @@ class RequestMessage final : public InboxMessage {
 
  private:
   HostedEndpoint& endpoint_;
-  AcceptedWork::Piece piece_;  // It ends after the receipt, whose refund may bring the next request.
+  StopDelay delay_;  // It ends after the receipt, whose refund may bring the next request.
   Arrival request_;
   TimePoint arrived_;
 };
@@ -74,7 +75,7 @@ void ArrivalRouter::on_requests(const Peer& sender, std::span<Arrival> requests)
 void ArrivalRouter::post(HostedEndpoint& endpoint, const Peer& sender, std::span<Arrival> requests) {
   endpoint.events().before_message_from(sender);
   const TimePoint time = caller_.now();
-  const bool is_progress = endpoint.work().begin_many(requests.size());
+  const bool is_progress = endpoint.add_delays(requests.size());
   MessageQueue messages;
   std::size_t bytes = 0;
   for (Arrival& request : requests) {
@@ -91,8 +92,17 @@ void ArrivalRouter::post(HostedEndpoint& endpoint, const Peer& sender, std::span
   while (!messages.empty()) dead_letters_.refuse(static_cast<RequestMessage&>(*messages.pop()).take(), why);
 }
 
+void ArrivalRouter::on_admitted(CallId call) {
+  if (const auto operation = caller_.find(call)) operation->complete();
+}
+
+std::shared_ptr<Stream> ArrivalRouter::on_stream_accepted(CallId call) {
+  const auto opening = std::dynamic_pointer_cast<Call>(caller_.find(call));
+  return opening ? opening->on_accepted() : nullptr;
+}
+
 void ArrivalRouter::on_undelivered(std::string_view lane, Outgoing message, const RpcError& why, Reservation charge) {
-  if (message.call != 0 && caller_.on_undelivered(message.call, why)) return;
+  if (const auto operation = caller_.find(message.call); operation && operation->fail(why)) return;
   // A waiting send that is decided already was too late to be withdrawn, so its caller takes it for sent.
   if (message.call == 0 || message.kind == Outgoing::Kind::waiting_send) {
     dead_letters_.add(lane, std::move(message.body), message.headers, why, {}, std::move(charge));

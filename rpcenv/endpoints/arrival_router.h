@@ -25,9 +25,9 @@ class ArrivalRouter final : public TransportListener {
         warnings_(warnings) {}
 
   void on_arrivals(Link& link, std::span<Arrival> arrivals) override;
-  void on_admitted(CallId call) override { caller_.on_admitted(call); }
+  void on_admitted(CallId call) override;
   void on_undelivered(std::string_view lane, Outgoing message, const RpcError& why, Reservation charge) override;
-  std::shared_ptr<Stream> stream_of(CallId call) override { return caller_.stream_of(call); }
+  std::shared_ptr<Stream> on_stream_accepted(CallId call) override;
   void on_connected(const Peer& peer) override;
   void on_disconnected(const Peer& peer, const RpcError& why) override;
   void on_warning(const std::string& text) override { warnings_.log(text); }

@@ -5,7 +5,7 @@
 
 #include "rpcenv/calls/caller.h"
 #include "rpcenv/calls/ref_state.h"
-#include "rpcenv/calls/reserved_names.h"
+#include "rpcenv/calls/verifier_requests.h"
 #include "serialization/base/mutex.h"
 #include "serialization/base/names.h"
 
@@ -70,7 +70,7 @@ bool EndpointTable::stop_locked(HostedEndpoint& endpoint) {
   dispatcher_.stop(endpoint.name());
   budget->on_unregistered();
   endpoint.begin_stop();
-  endpoint.work().close_inbox_when_done();
+  endpoint.close_inbox_when_done();
   return true;
 }
 
@@ -94,7 +94,7 @@ std::vector<EndpointStats> EndpointTable::stats() const {
     EndpointStats& stats = all.emplace_back(endpoint->meter().stats());
     stats.name = name;
     stats.own_threads = endpoint->own_threads();
-    stats.is_stopping = endpoint->work().is_stopping();
+    stats.is_stopping = endpoint->is_stopping();
     stats.byte_limit = transport_.options.inbox_limit;
     stats.lent_bytes = budget ? budget->used() : 0;
     stats.waiting_senders = budget ? budget->waiters() : 0;
@@ -144,12 +144,12 @@ Progress EndpointTable::progress() const {
   const auto endpoints = all_but_verifier();
   const auto sum_of_versions = [&] {
     std::uint64_t sum = 0;
-    for (const auto& endpoint : endpoints) sum += endpoint->work().version();
+    for (const auto& endpoint : endpoints) sum += endpoint->version();
     return sum;
   };
   const std::uint64_t before = sum_of_versions();
   Progress sum;
-  for (const auto& endpoint : endpoints) sum += endpoint->work().progress();
+  for (const auto& endpoint : endpoints) sum += endpoint->progress();
   if (sum.left == 0 && sum_of_versions() != before) sum.left = 1;
   return sum;
 }
@@ -163,7 +163,7 @@ void EndpointTable::stop_all() {
 void EndpointTable::give_up_all() const {
   for (const auto& endpoint : all_but_verifier()) {
     endpoint->give_up();
-    for (const auto& caller : endpoint->other_callers()) caller->fail_all_of(*endpoint);
+    endpoint->announce(StopStep::blocked_calls);
   }
 }
 

@@ -1,18 +1,19 @@
 #include "rpcenv/endpoints/hosted_endpoint.h"
 
+#include <boost/asio/bind_cancellation_slot.hpp>
+#include <boost/asio/co_spawn.hpp>
 #include <boost/asio/error.hpp>
 #include <boost/core/demangle.hpp>
 
-#include "rpcenv/calls/call_extras.h"
 #include "rpcenv/calls/caller.h"
-#include "rpcenv/calls/reserved_names.h"
-#include "rpcenv/calls/work_message.h"
+#include "rpcenv/calls/endpoint_state.h"
+#include "rpcenv/calls/verifier_requests.h"
 #include "rpcenv/endpoints/dead_letters.h"
 #include "rpcenv/endpoints/endpoint_table.h"
 #include "rpcenv/endpoints/incoming_call.h"
-#include "rpcenv/endpoints/reception.h"
 #include "rpcenv/streams/handler_end.h"
 #include "serialization/base/freed_memory.h"
+#include "serialization/frames/header_codec.h"
 #include "transport/flow/budget.h"
 
 namespace rpcenv::detail {
@@ -38,25 +39,37 @@ HandlerKind kind_of(const Arrival& request) {
   return request.call == 0 ? HandlerKind::one_way : HandlerKind::ask;
 }
 
+InterceptedCall describe_request(const Arrival& request, const Handler* handler, Headers headers) {
+  using Kind = InterceptedCall::Kind;
+  InterceptedCall call;
+  call.kind = request.opens_stream ? Kind::stream : request.call == 0 ? Kind::send : Kind::ask;
+  call.endpoint = request.receipt.lane();
+  if (handler != nullptr) call.handler = handler->meter->info().name;
+  call.message = AnyMessage(request.body);
+  call.sender = request.receipt.link().peer();
+  call.headers = std::move(headers);
+  return call;
+}
+
 }  // namespace
 
-/// What a handler needs of its request until it ends.
-struct HostedEndpoint::Handling {
-  std::shared_ptr<IncomingCall> call;
-  std::shared_ptr<Reception> reception;
-  bool is_progress;
-};
+/// A coroutine of the endpoint. It lasts as long as its frame, which a crash may destroy before its end.
+struct HostedEndpoint::Running final : EndpointWork {
+  void on_stop_step(StopStep step) override {
+    if (step == StopStep::all_coroutines || (step == StopStep::background_coroutines && !handling))
+      signal.emit(boost::asio::cancellation_type::terminal);
+  }
 
-/// The same for a coroutine.
-struct HostedEndpoint::Suspended : Handling {
-  StopDelay delay;
-  Arrival request = {};  // Its receipt ends before the delay, since the refund may bring the next request.
-  std::unique_ptr<HandlerMeter::Call> one_way = {};  // An ask's is in its `IncomingCall`.
+  boost::asio::cancellation_signal signal;
+  // The rest is for a handler.
+  std::optional<Handling> handling;
+  Arrival request;
+  std::optional<HandlerMeter::Call> one_way;  // An ask's is in its `IncomingCall`.
 };
 
 HostedEndpoint::HostedEndpoint(std::shared_ptr<const EndpointHost> host, bool is_serial, std::size_t own_threads)
-    : CallOwner(host->caller, is_serial ? Inbox::Concurrency::serial : Inbox::Concurrency::concurrent, host->watchdog,
-                host->caller.conf().slow_handler_time),
+    : EndpointState(host->caller, is_serial ? Inbox::Concurrency::serial : Inbox::Concurrency::concurrent,
+                    host->watchdog),
       host_(std::move(host)),
       own_threads_(own_threads) {}
 
@@ -94,7 +107,7 @@ EndpointExecutor HostedEndpoint::executor(const RequestContext& context) {
 }
 
 void HostedEndpoint::post(Task work, RequestContext context) {
-  MessageQueue one(make_work_message(this, [work = std::move(work), context = std::move(context)]() mutable {
+  MessageQueue one(make_callback(this, [work = std::move(work), context = std::move(context)]() mutable {
     const ContextScope scope(std::move(context));
     work();
   }));
@@ -117,12 +130,13 @@ void HostedEndpoint::on_registered(std::shared_ptr<RpcEndpoint> endpoint, const 
   budget_ = name->on_registered(home().conf().max_inbox_size);
   name_budget_ = std::move(name);
   endpoint_ = std::move(endpoint);
-  until_backlog_done_ = work().begin();
+  until_backlog_done_ = delay_stop();
   phase_ = Phase::registered;
 }
 
 void HostedEndpoint::begin_stop() {
-  if (!work().begin_stop()) return;
+  if (is_stopping_.exchange(true)) return;
+  announce(StopStep::begun);
   post([this] { call_on_stopping(); });
   inbox().mark_backlog();
 }
@@ -135,16 +149,15 @@ std::shared_ptr<InboxBudget> HostedEndpoint::take_budget() {
 }
 
 void HostedEndpoint::watch_progress(ProgressTimeout timeout) {
-  if (timeout.has_expired(home().now(), work().progress())) return give_up();
-  progress_timer_ = home().start_timer(home().conf().shutdown_timeout / 8,
-                                       [self = share(), timeout] { self->watch_progress(timeout); });
-  if (!self()) home().cancel(progress_timer_);
+  if (timeout.has_expired(home().now(), progress())) return give_up();
+  progress_timer_.start_timer(home(), home().conf().shutdown_timeout / 8,
+                              [self = share(), timeout] { self->watch_progress(timeout); });
 }
 
 void HostedEndpoint::give_up() {
-  if (!work().give_up()) return;
+  if (has_given_up_.exchange(true)) return;
   inbox().give_up();
-  fail_calls(Cancels::all);
+  announce(StopStep::all_calls);
 }
 
 // Before the next request, so that the backlog does not hold it up.
@@ -177,15 +190,16 @@ void HostedEndpoint::on_start() {
 }
 
 void HostedEndpoint::on_backlog_done() {
-  cancel_work(Cancels::background);
+  cancel_work(StopStep::background_calls, StopStep::background_coroutines);
   until_backlog_done_ = {};
 }
 
-void HostedEndpoint::cancel_work(Cancels which) {
+void HostedEndpoint::cancel_work(StopStep calls, StopStep coroutines) {
   const HandlerScope scope(this, true);
   const EndpointMeter::Activity activity(meter(), "callback");
-  unwind(which);
-  coroutines_.cancel(which);
+  cancelled_ = std::max(cancelled_, calls);
+  announce(calls);
+  announce(coroutines);
 }
 
 void HostedEndpoint::on_stop() {
@@ -194,8 +208,8 @@ void HostedEndpoint::on_stop() {
   std::unique_lock lock(mutex_);
   const RpcEndpointRef stopped = std::exchange(self_, {});
   lock.unlock();
-  home().cancel(progress_timer_);
-  unwind(Cancels::all);
+  progress_timer_.abort(Abort::cancelled);
+  announce(cancelled_ = StopStep::all_calls);
   try {
     if (!host_->state.has_crashed()) endpoint_->on_stop();
   } catch (...) {
@@ -219,56 +233,63 @@ RpcError HostedEndpoint::no_handler(const Arrival& request) {
                       is_for_stream ? "; it takes that through open_stream" : "")};
 }
 
-// Returns the request's handler, or else refuses it. It makes `reception` if the request needs one.
-Handler* HostedEndpoint::admit(Arrival& request, TimePoint arrived, std::shared_ptr<Reception>& reception) {
-  std::optional<RpcError> fault;
+// Returns the request's handler, or else refuses it. It makes `context` if the request needs one.
+Handler* HostedEndpoint::admit(Arrival& request, TimePoint arrived, std::shared_ptr<CallContext>& context) {
+  const auto refuse = [&](const RpcError& why, bool is_fault) {
+    host_->dead_letters.refuse(std::move(request), why);
+    if (context) context->end(why);
+    if (is_fault) report(std::make_exception_ptr(why));
+    return nullptr;
+  };
+  Handler* handler = nullptr;
+  Headers headers;
   try {
     request.body->check();
-    Handler* handler = handlers_of(kind_of(request)).find(*request.body);
-    if (request.headers || !home().conf().interceptors.empty()) {
-      const std::string_view name = handler == nullptr ? std::string_view() : handler->meter->info().name;
-      reception = std::make_shared<Reception>(home(), request, name, home().now() - arrived);
-      fault = reception->refusal;
-    }
-    if (!fault && handler != nullptr) return handler;
-    if (!fault) fault = no_handler(request);
+    handler = handlers_of(kind_of(request)).find(*request.body);
+    if (request.headers) headers = decode_headers(*request.headers);
   } catch (...) {
-    fault.emplace(ErrorCode::bad_message, fmt::format("{} cannot read a message from {}: {}", quote(name_),
-                                                      to_string(request.receipt.link().peer()),
-                                                      RpcError::from(std::current_exception()).what()));
+    const std::string sender = to_string(request.receipt.link().peer());
+    return refuse({ErrorCode::bad_message, fmt::format("{} cannot read a message from {}: {}", quote(name_), sender,
+                                                       RpcError::from(std::current_exception()).what())},
+                  true);
   }
-  host_->dead_letters.refuse(std::move(request), *fault);
-  if (reception) reception->interception.end(fault);
-  if (!reception || !reception->refusal) report(std::make_exception_ptr(*fault));
-  return nullptr;
+  if (request.headers || !home().conf().interceptors.empty()) {
+    context = std::make_shared<CallContext>();
+    try {
+      context->begin_incoming(home(), describe_request(request, handler, std::move(headers)), home().now() - arrived);
+    } catch (const RpcError& refusal) {
+      return refuse(refusal, false);
+    }
+  }
+  return handler != nullptr ? handler : refuse(no_handler(request), true);
 }
 
 // An ask that is held for its asker's unread replies cannot be held any longer once the stop has given up.
 std::optional<RpcError> HostedEndpoint::refusal_while_stopping(const Arrival& request) {
   Link& link = request.receipt.link();
   if (host_->state.phase() == EnvState::Phase::out_of_time) return shutting_down(link.peer());
-  if (!work().has_given_up() || request.call == 0 || !asks_are_held_ || !link.hold(name_, [] {})) return std::nullopt;
+  if (!has_given_up() || request.call == 0 || !asks_are_held_ || !link.hold(name_, [] {})) return std::nullopt;
   return RpcError(ErrorCode::endpoint_stopped, "the endpoint stopped while the asker's earlier replies were unread");
 }
 
 void HostedEndpoint::handle(Arrival& request, TimePoint arrived, bool is_progress) noexcept {
   const EndpointMeter::Activity activity(meter(), request.call != 0, request.receipt.cost(), arrived);
   if (start_failure_) return host_->dead_letters.refuse(std::move(request), *start_failure_);
-  if (work().is_stopping()) {
+  if (is_stopping()) {
     call_on_stopping();
     if (const auto why = refusal_while_stopping(request)) return host_->dead_letters.refuse(std::move(request), *why);
   }
-  std::shared_ptr<Reception> reception;
-  Handler* handler = admit(request, arrived, reception);
+  std::shared_ptr<CallContext> context;
+  Handler* handler = admit(request, arrived, context);
   if (handler == nullptr) return;
   const std::string& handler_name = handler->meter->info().name;
   activity.rename(handler_name.c_str());
   Link& link = request.receipt.link();
   const HandlerMeter::Turn turn = handler->meter->begin_turn(arrived, activity.began());
   const Handling handling{request.call == 0 ? nullptr
-                                            : std::make_shared<IncomingCall>(share(), link, request.call,
-                                                                             request.deadline, reception, turn),
-                          reception, is_progress};
+                                            : std::allocate_shared<IncomingCall>(PoolAllocator<IncomingCall>(), share(),
+                                                                                 request, context, turn),
+                          context, is_progress};
   const std::shared_ptr<IncomingCall>& call = handling.call;
   // A deadline that is far off needs no look at the exact clock.
   const bool may_have_expired = request.deadline - activity.began() < std::chrono::seconds(1);
@@ -280,7 +301,7 @@ void HostedEndpoint::handle(Arrival& request, TimePoint arrived, bool is_progres
   }
   // The hold on a peer's asks, and the number of threads, bound the replies that handlers make before they return.
   if (call && asks_are_held_) call->set_mode(ReplyMode::assured);
-  const ContextScope scope({reception ? reception->trace : nullptr, true});
+  const ContextScope scope({context ? context->trace : nullptr, true});
   run(*handler, request, handling, turn);
   if (!call) return;
   call->set_mode(ReplyMode::droppable);
@@ -292,15 +313,15 @@ void HostedEndpoint::run(Handler& handler, Arrival& request, const Handling& han
   const bool is_one_way = request.call == 0;
   std::exception_ptr thrown;
   try {
-    Coroutine coroutine = handler.handle(
-        request.body, sender, handling.reception ? handling.reception->headers : no_headers(), handling.call);
+    Coroutine coroutine = handler.handle(request.body, sender,
+                                         handling.context ? handling.context->headers : no_headers(), handling.call);
     if (coroutine.valid()) {
-      const auto kept = std::make_shared<Suspended>(Suspended{handling, delay_stop(true, handling.is_progress)});
-      if (is_one_way) (kept->one_way = std::make_unique<HandlerMeter::Call>(turn, sender))->open();
-      // A stream may last for days, so a small request counts as a part of it, and not against the inbox.
-      if (!request.opens_stream || request.receipt.cost() > stream_window) kept->request = std::move(request);
-      return coroutines_.spawn(executor(RequestContext::current()), std::move(coroutine), true,
-                               [this, kept](const std::exception_ptr& error) { on_coroutine_end(error, *kept); });
+      const auto running = std::make_shared<Running>();
+      running->handling = handling;
+      if (is_one_way) running->one_way.emplace(turn, sender).open();
+      // A stream may last for days, so a small request does not count against the inbox meanwhile.
+      if (!request.opens_stream || request.receipt.cost() > stream_window) running->request = std::move(request);
+      return run_coroutine(std::move(coroutine), running);
     }
   } catch (...) {
     thrown = std::current_exception();
@@ -316,27 +337,42 @@ void HostedEndpoint::on_handler_end(const std::exception_ptr& thrown, const Hand
   // What a cancel has ended is no fault of the endpoint's.
   const bool is_fault =
       thrown && !(call && call->has_passed_on_cancel() && RpcError::from(thrown).code() != ErrorCode::unknown);
-  if (call) failure ? call->fail(*failure) : IncomingCall::await_answer(call, handling.is_progress);
-  if (!call && handling.reception) handling.reception->interception.end(failure);
+  if (call) failure ? call->fail(*failure) : call->await_answer(handling.is_progress);
+  if (!call && handling.context) handling.context->end(failure);
   if (is_fault) report(thrown);
 }
 
-void HostedEndpoint::on_coroutine_end(const std::exception_ptr& thrown, Suspended& handling) {
-  if (handling.one_way) handling.one_way->end(thrown != nullptr);
-  if (!thrown || !is_cancellation(thrown) || !work().is_stopping()) return on_handler_end(thrown, handling);
-  const RpcError stopped(ErrorCode::endpoint_stopped, "the endpoint stopped in the middle of it", Ran::yes);
-  if (handling.call) return handling.call->fail(stopped);
-  if (handling.reception) handling.reception->interception.end(stopped);
-  host_->dead_letters.refuse(std::move(handling.request), stopped);
+void HostedEndpoint::spawn(Coroutine coroutine) {
+  if (!has_cancelled(false)) run_coroutine(std::move(coroutine), std::make_shared<Running>());
 }
 
-void HostedEndpoint::spawn(Coroutine coroutine) {
-  if (is_unwinding()) return;
-  auto on_end = [this, delay = std::make_shared<StopDelay>(delay_stop(false))](const std::exception_ptr& thrown) {
-    const bool is_stopping = work().is_stopping() || host_->state.is_stopping();
-    if (thrown && !(is_stopping && is_cancellation(thrown))) report(thrown);
+void HostedEndpoint::run_coroutine(Coroutine coroutine, const std::shared_ptr<Running>& running) {
+  const std::optional<Handling>& handling = running->handling;
+  running->join(*this, running,
+                has_cancelled(handling.has_value()) ? StopDelay() : delay_stop(handling && handling->is_progress));
+  auto on_end = [this, running](const std::exception_ptr& thrown) {
+    on_coroutine_end(thrown, *running);
+    // The request's credit is refunded first, since that may bring the next request, which the stop must wait for.
+    running->one_way.reset();
+    running->request = {};
+    running->handling.reset();
+    running->leave();
+    note_freed(std::size_t{2} << 10U);  // About what its frames take.
   };
-  coroutines_.spawn(executor(), std::move(coroutine), false, std::move(on_end));
+  const boost::asio::any_io_executor where = executor(handling ? ContextScope::current() : RequestContext());
+  co_spawn(where, std::move(coroutine), bind_cancellation_slot(running->signal.slot(), std::move(on_end)));
+}
+
+void HostedEndpoint::on_coroutine_end(const std::exception_ptr& thrown, Running& running) {
+  const bool was_stopped = thrown && is_cancellation(thrown) && (is_stopping() || host_->state.is_stopping());
+  if (!running.handling) return thrown && !was_stopped ? report(thrown) : void();
+  const Handling& handling = *running.handling;
+  if (running.one_way) running.one_way->end(thrown != nullptr);
+  if (!was_stopped) return on_handler_end(thrown, handling);
+  const RpcError stopped(ErrorCode::endpoint_stopped, "the endpoint stopped in the middle of it", Ran::yes);
+  if (handling.call) return handling.call->fail(stopped);
+  if (handling.context) handling.context->end(stopped);
+  host_->dead_letters.refuse(std::move(running.request), stopped);
 }
 
 void HostedEndpoint::report(const std::exception_ptr& thrown) noexcept {

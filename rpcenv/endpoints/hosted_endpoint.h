@@ -9,10 +9,10 @@
 
 #include <rpcenv/rpc_endpoint.h>
 
-#include "rpcenv/calls/call_owner.h"
+#include "rpcenv/calls/endpoint_state.h"
 #include "rpcenv/calls/env_state.h"
-#include "rpcenv/calls/request_context.h"
-#include "rpcenv/endpoints/coroutines.h"
+#include "rpcenv/calls/handler_scope.h"
+#include "rpcenv/calls/operation.h"
 #include "rpcenv/endpoints/handler_table.h"
 #include "rpcenv/endpoints/peer_events.h"
 #include "transport/context.h"
@@ -22,7 +22,7 @@ namespace rpcenv::detail {
 class DeadLetters;
 class EndpointTable;
 class Warnings;
-struct Reception;
+struct CallContext;
 
 /// What an env gives each of its endpoints. A pointer to it keeps the whole env alive.
 struct EndpointHost {
@@ -49,7 +49,7 @@ struct ExecutorTarget {
 ///
 /// A stop calls `on_stopping`, cancels the background work once the backlog has run, and waits for the accepted work.
 /// If that makes no progress for `spark.rpc.shutdownTimeout`, it is cancelled too. `on_stop` runs once all has ended.
-class HostedEndpoint final : public CallOwner {
+class HostedEndpoint final : public EndpointState {
  public:
   /// The library's own endpoints have reserved names, and are not listed.
   enum class Owner : std::uint8_t { user, library };
@@ -98,23 +98,29 @@ class HostedEndpoint final : public CallOwner {
 
  private:
   enum class Phase : std::uint8_t { made, registered, starting, started };
-  struct Handling;
-  struct Suspended;
+  // What a handler needs of its request until it ends.
+  struct Handling {
+    std::shared_ptr<IncomingCall> call;
+    std::shared_ptr<CallContext> context;
+    bool is_progress;
+  };
+  struct Running;
 
   std::shared_ptr<HostedEndpoint> share() { return {shared_from_this(), this}; }
   HandlerTable& handlers_of(HandlerKind kind) { return handlers_[static_cast<std::size_t>(kind)]; }
-  Handler* admit(Arrival& request, TimePoint arrived, std::shared_ptr<Reception>& reception);
+  Handler* admit(Arrival& request, TimePoint arrived, std::shared_ptr<CallContext>& context);
   RpcError no_handler(const Arrival& request);
   std::optional<RpcError> refusal_while_stopping(const Arrival& request);
   void run(Handler& handler, Arrival& request, const Handling& handling, const HandlerMeter::Turn& turn);
   void on_handler_end(const std::exception_ptr& thrown, const Handling& handling);
-  void on_coroutine_end(const std::exception_ptr& thrown, Suspended& handling);
+  void run_coroutine(Coroutine coroutine, const std::shared_ptr<Running>& running);
+  void on_coroutine_end(const std::exception_ptr& thrown, Running& running);
   void call_on_stopping();
-  void cancel_work(Cancels which);
+  void cancel_work(StopStep calls, StopStep coroutines);
 
   void on_start() override;
   void on_backlog_done() override;
-  void on_given_up() override { cancel_work(Cancels::all); }
+  void on_given_up() override { cancel_work(StopStep::all_calls, StopStep::all_coroutines); }
   void on_stop() override;
 
   const std::shared_ptr<const EndpointHost> host_;
@@ -122,7 +128,7 @@ class HostedEndpoint final : public CallOwner {
   std::atomic<Phase> phase_ = Phase::made;
   std::atomic<std::uint64_t> failures_ = 0;
   std::atomic<bool> knows_of_stop_ = false;
-  std::atomic<CallId> progress_timer_ = 0;
+  OperationGroup progress_timer_;
   PeerEvents events_{*this};
   const ExecutorTarget for_background_{*this};
   const ExecutorTarget for_request_{*this, {.is_accepted_work = true}};
@@ -131,7 +137,7 @@ class HostedEndpoint final : public CallOwner {
   RpcEndpointRef self_;
   std::shared_ptr<InboxBudget> name_budget_;
   std::shared_ptr<Budget> budget_;
-  AcceptedWork::Piece until_backlog_done_;  // From registration.
+  StopDelay until_backlog_done_;  // From registration.
 
   // These change only before registration, or in a message that runs alone.
   std::string name_;
@@ -140,8 +146,6 @@ class HostedEndpoint final : public CallOwner {
   std::array<HandlerTable, 3> handlers_;  // By kind.
   std::shared_ptr<RpcEndpoint> endpoint_;
   std::optional<RpcError> start_failure_;
-
-  Coroutines coroutines_;
 };
 
 }  // namespace rpcenv::detail

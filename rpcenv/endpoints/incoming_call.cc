@@ -4,46 +4,67 @@
 
 #include <rpcenv/rpc_call_context.h>
 
-#include "rpcenv/calls/call_extras.h"
+#include "rpcenv/calls/call.h"
 #include "rpcenv/calls/caller.h"
 #include "rpcenv/calls/handler_scope.h"
 #include "rpcenv/endpoints/hosted_endpoint.h"
-#include "rpcenv/endpoints/reception.h"
 #include "rpcenv/streams/handler_end.h"
 #include "serialization/frames/failure.h"
 
 namespace rpcenv {
 namespace detail {
 
-namespace {
-
-const BodyPtr& reply_body(const AnyMessage& reply) {
-  if (!reply) throw RpcError(ErrorCode::invalid_argument, "an empty Message cannot be a reply");
-  return reply.body();
-}
-
-class RouteToAsker final : public ReplyRoute {
+class IncomingCall::ReplyWait final : public Operation {
  public:
-  RouteToAsker(std::shared_ptr<IncomingCall> call, BodyPtr reply)
-      : ReplyRoute(call->sender()), call_(std::move(call)), reply_(std::move(reply)) {}
-
-  const CallOwner& replier() const override { return call_->endpoint(); }
-  bool start(CallId ticket) const override { return IncomingCall::answer_when_room(call_, reply_, ticket); }
-  bool withdraw(const std::optional<RpcError>& error) const override {
-    call_->set_mode(ReplyMode::assured);
-    call_->answer(error ? encode_failure(*error) : reply_);
-    return true;
+  ReplyWait(std::shared_ptr<IncomingCall> call, BodyPtr answer)
+      : Operation(call->endpoint_->home()), call_(std::move(call)), answer_(std::move(answer)) {
+    stopped_by_ = call_->endpoint_.get();
   }
 
+  std::string describe() const override { return "reply to " + to_string(call_->sender()); }
+
  private:
+  void begin(Flush /*flush*/) override {
+    if (!call_->begin_answer()) return void(complete());  // As with any later answer, nothing happens.
+    if (const auto fault = call_->link_->check_size("reply", answer_->size())) return end(*fault, *fault);
+    const std::weak_ptr<ReplyWait> weak = std::static_pointer_cast<ReplyWait>(shared_from_this());
+    const auto on_room = [weak] {
+      if (const auto wait = weak.lock()) wait->send();
+    };
+    // A stream's reply follows its items, which have waited for room.
+    if (call_->stream_ || !call_->link_->hold(call_->endpoint_->name(), on_room)) return send();
+    on_cancel_.emplace(call_->cancellation(), [weak] {
+      const RpcError why(ErrorCode::cancelled, "the asker no longer waits for it");
+      if (const auto wait = weak.lock()) wait->end(why, why);
+    });
+  }
+
+  // A stop has no time to wait for room, but the reply is in memory already and need not be lost.
+  void on_abort(Abort cause) override {
+    if (cause != Abort::cancelled) return send();
+    end(error_for(cause, Ran::no),
+        {ErrorCode::no_reply, "its handler gave up waiting for room for the reply", Ran::yes});
+  }
+
+  void send() {
+    if (!claim()) return;
+    call_->send_answer(std::move(answer_), ReplyMode::assured);
+    deliver(nullptr);
+  }
+
+  void end(const RpcError& for_handler, const RpcError& for_asker) {
+    if (!claim()) return;
+    call_->send_answer(encode_failure(for_asker), ReplyMode::assured);
+    deliver(explain(for_handler));
+  }
+
   const std::shared_ptr<IncomingCall> call_;
-  const BodyPtr reply_;
+  BodyPtr answer_;
+  std::optional<StopCallback> on_cancel_;
 };
 
-}  // namespace
-
 IncomingCall::~IncomingCall() {
-  if (answered_) return;
+  if (state_ == State::answered) return;
   if (endpoint_->host().state.is_inherited()) {
     metered_.abandon();
     return;
@@ -52,133 +73,116 @@ IncomingCall::~IncomingCall() {
 }
 
 bool IncomingCall::accept_stream(std::uint64_t input_type, bool is_progress) try {
-  auto interception = reception_ ? std::shared_ptr<Interception>(reception_, &reception_->interception) : nullptr;
-  stream_ = std::make_shared<HandlerEnd>(endpoint_->home().share(), *link_, endpoint_->name(), id_, input_type,
-                                         std::move(interception));
-  stream_->accept({endpoint_, &endpoint_->work()}, is_progress);
+  auto stream = std::make_shared<HandlerEnd>(endpoint_->home(), *link_, endpoint_->name(), id_, input_type, context_);
+  stream->accept(*endpoint_, is_progress);
+  stream_ = std::move(stream);
   watch_deadline();
   return true;
 } catch (const RpcError& error) {
-  std::exchange(stream_, nullptr)->close();
   fail(error);
   return false;
 }
 
 void IncomingCall::outlive_handler() {
-  if (answered_) return;
+  if (state_ == State::answered) return;
   metered_.open();
-  if (answered_) metered_.close();  // On another thread, which may have missed that.
+  if (state_ == State::answered) metered_.close();  // The thread that answered may have missed the opening.
 }
 
-void IncomingCall::await_answer(const std::shared_ptr<IncomingCall>& call, bool is_progress) {
-  if (call->wait_ == not_awaited || call->stream_) return;
-  AcceptedWork& work = call->endpoint_->work();
-  const std::uint64_t number = work.open(call, is_progress);
-  if (std::uint64_t none = 0; !call->wait_.compare_exchange_strong(none, number)) return work.close(number);
-  if (work.is_stopping()) call->on_stopping();
+void IncomingCall::await_answer(bool is_progress) {
+  if (state_ == State::answered || stream_) return;
+  join(*endpoint_, weak_from_this(), endpoint_->delay_stop(is_progress));
+  if (endpoint_->is_stopping()) on_stop_step(endpoint_->has_given_up() ? StopStep::all_calls : StopStep::begun);
 }
 
-void IncomingCall::on_stopping() {
-  const std::uint64_t number = wait_;
-  if (number == 0 || number == not_awaited) return;
-  cancellation()->add([endpoint = endpoint_, number] { endpoint->work().close(number); });
-  watch_deadline();
+void IncomingCall::on_stop_step(StopStep step) {
+  if (step == StopStep::begun) watch_deadline();
+  if (step == StopStep::all_calls) leave();
 }
 
-// After the answer is queued, or a shutdown could close the connection before it.
-void IncomingCall::end_wait() {
-  const std::uint64_t number = wait_.exchange(not_awaited);
-  if (number != 0 && number != not_awaited) endpoint_->work().close(number);
-}
-
-// False if it has been answered.
-bool IncomingCall::begin_answer(const Body& reply) {
-  if (answered_.exchange(true)) return false;
-  metered_.end(is_failure(reply));
-  if (is_watched_) cancellation_->dismiss();
-  if (const CallId timer = timer_.load())
-    when_unlocked([caller = endpoint_->home().share(), timer] { caller->cancel(timer); });
-  return true;
+bool IncomingCall::begin_answer() {
+  State open = State::open;
+  return state_.compare_exchange_strong(open, State::answering);
 }
 
 void IncomingCall::answer(BodyPtr reply) {
   endpoint_->host().state.check_not_inherited();
+  if (!begin_answer()) return;
   if (const auto fault = link_->check_size("reply", reply->size())) reply = encode_failure(*fault);
-  if (!begin_answer(*reply)) return;
-  if (stream_) return stream_->answer(std::move(reply), mode_.load(std::memory_order_relaxed));
-  const BodyPtr shown = reception_ ? reply : nullptr;
-  const BodyPtr failure = link_->reply(endpoint_->name(), id_, std::move(reply), HandlerScope::take_flush(),
-                                       mode_.load(std::memory_order_relaxed));
-  if (failure) metered_.fail_after_all();
-  if (shown) tell_interceptors(failure ? failure : shown);
-  end_wait();
-}
-
-void IncomingCall::tell_interceptors(const BodyPtr& reply) const {
-  Interception& interception = reception_->interception;
-  if (!interception.awaits_outcome()) return;
-  const auto end = IoScope::is_entered() || LockScope::is_entered() ? &Interception::end_elsewhere : &Interception::end;
-  is_failure(*reply) ? (interception.*end)(decode_failure(*reply), nullptr) : (interception.*end)(std::nullopt, reply);
+  send_answer(std::move(reply), mode_.load(std::memory_order_relaxed));
 }
 
 void IncomingCall::fail(const RpcError& error) { answer(encode_failure(error)); }
 
-bool IncomingCall::answer_when_room(const std::shared_ptr<IncomingCall>& call, const BodyPtr& reply, CallId ticket) {
-  if (const auto fault = call->link_->check_size("reply", reply->size()); fault && !call->answered_) {
-    call->fail(*fault);
-    throw RpcError(*fault);
+OperationPtr IncomingCall::answer_when_room(BodyPtr reply) {
+  return std::make_shared<ReplyWait>(shared_from_this(), std::move(reply));
+}
+
+void IncomingCall::send_answer(BodyPtr reply, ReplyMode mode) {
+  state_ = State::answered;
+  metered_.end(is_failure(*reply));
+  if (is_watched_) {
+    watch_->timer.abort(Abort::cancelled);
+    std::unique_lock lock(watch_->mutex);
+    auto callbacks = std::exchange(watch_->callbacks, {});
+    lock.unlock();
+    when_unlocked([own_user_code = std::move(callbacks)] {});
   }
-  Caller& caller = call->endpoint_->home();
-  const auto send = [call, reply, ticket, &caller] {
-    call->set_mode(ReplyMode::assured);
-    call->answer(reply);
-    caller.on_admitted(ticket);
-  };
-  if (call->stream_ || !call->link_->hold(call->endpoint_->name(), send)) return send(), true;
-  call->cancellation()->add([ticket, &caller] {
-    caller.on_undelivered(ticket, {ErrorCode::cancelled, "the asker no longer waits for it"});
-  });
-  return true;
+  if (stream_) return stream_->answer(std::move(reply), mode);
+  const BodyPtr shown = context_ ? reply : nullptr;
+  const BodyPtr failure = link_->reply(endpoint_->name(), id_, std::move(reply), HandlerScope::take_flush(), mode);
+  if (failure) metered_.fail_after_all();
+  if (shown) context_->end_with(failure ? failure : shown);
+  leave();  // Only now, or a shutdown could close the connection before the answer is queued.
 }
 
 bool IncomingCall::is_cancelled() const {
-  const bool needs_asker = !stream_ || !stream_->writer.discards();
-  return endpoint_->host().state.is_inherited() || (needs_asker && link_->is_cancelled(id_)) ||
-         has_passed_on_cancel() || time_left() == Duration::zero();
+  if (endpoint_->host().state.is_inherited() || has_passed_on_cancel() || time_left() == Duration::zero()) return true;
+  return (!stream_ || !stream_->writer.discards()) && link_->is_cancelled(id_);
 }
 
-bool IncomingCall::has_passed_on_cancel() const {
-  return stream_ ? stream_->cancellation()->has_fired() : is_watched_ && cancellation_->has_fired();
-}
-
-std::shared_ptr<Cancellation> IncomingCall::cancellation() {
+std::stop_token IncomingCall::cancellation() {
   endpoint_->host().state.check_not_inherited();
-  if (stream_) return stream_->cancellation();
-  std::call_once(watching_, [this] {
-    cancellation_ = std::make_shared<Cancellation>();
-    is_watched_ = true;
-    if (answered_) return cancellation_->dismiss();
-    link_->watch(id_, [cancellation = cancellation_](const RpcError& /*why*/) { cancellation->fire(); });
+  bool is_first = false;
+  std::call_once(watching_, [&] {
+    watch_ = std::make_unique<Watch>();
+    if (stream_) watch_->source = stream_->cancellation;
+    is_watched_ = is_first = true;
   });
-  return cancellation_;
+  if (is_first && !stream_) {
+    link_->watch(id_, [weak = weak_from_this()](const RpcError& /*why*/) {
+      if (const auto call = weak.lock()) call->cancel();
+    });
+  }
+  return watch_->source.get_token();
+}
+
+void IncomingCall::cancel() {
+  if (stream_) return stream_->abort({ErrorCode::timeout, "its deadline has passed", Ran::yes});
+  if (state_ == State::answered) return;
+  watch_->source.request_stop();
+  leave();
 }
 
 void IncomingCall::on_cancel(std::function<void()> function) {
-  cancellation()->add(
-      [endpoint = endpoint_, function = std::move(function)]() mutable { endpoint->post(std::move(function)); });
+  if (state_ == State::answered) return;
+  std::list<StopCallback> added;
+  added.emplace_back(cancellation(), [endpoint = endpoint_, function = std::move(function)]() mutable {
+    endpoint->post(std::exchange(function, nullptr));
+  });
   watch_deadline();
+  const std::lock_guard lock(watch_->mutex);
+  if (state_ != State::answered) watch_->callbacks.splice(watch_->callbacks.end(), added);
 }
 
 // The asker cancels at its deadline too, unless it is frozen or cut off.
 void IncomingCall::watch_deadline() {
-  if (deadline_ == never || has_timer_.exchange(true)) return;
-  timer_ = endpoint_->home().start_timer(time_left(), [cancellation = cancellation(), stream = stream_] {
-    stream ? stream->abort({ErrorCode::timeout, "its deadline has passed", Ran::yes}) : cancellation->fire();
+  cancellation();
+  if (deadline_ == never || state_ == State::answered || watch_->has_timer.exchange(true)) return;
+  watch_->timer.start_timer(endpoint_->home(), time_left(), [weak = weak_from_this()] {
+    if (const auto call = weak.lock()) call->cancel();
   });
-  if (answered_) endpoint_->home().cancel(timer_);
 }
-
-const Headers& IncomingCall::headers() const { return reception_ ? reception_->headers : no_headers(); }
 
 Duration IncomingCall::time_left() const {
   return deadline_ == never ? Duration::max()
@@ -187,13 +191,10 @@ Duration IncomingCall::time_left() const {
 
 }  // namespace detail
 
-void AnyCallContext::answer(const AnyMessage& reply) const { call_->answer(detail::reply_body(reply)); }
+void AnyCallContext::answer(const AnyMessage& reply) const { call_->answer(detail::body_to_send(reply)); }
 
-void AnyCallContext::start_answer(const AnyMessage& reply, detail::CompletionPtr completion) const {
-  call_->endpoint().home().start(
-      {detail::CallKind::reply, std::make_shared<detail::RouteToAsker>(call_, detail::reply_body(reply)), nullptr, 0,
-       Duration::max()},
-      std::move(completion));
+detail::Async<void> AnyCallContext::make_answer(const AnyMessage& reply) const {
+  return {call_->answer_when_room(detail::body_to_send(reply))};
 }
 
 void AnyCallContext::send_failure(std::string_view text, std::int64_t application_code) const {

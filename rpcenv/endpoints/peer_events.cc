@@ -1,6 +1,6 @@
 #include "rpcenv/endpoints/peer_events.h"
 
-#include "rpcenv/calls/work_message.h"
+#include "rpcenv/calls/endpoint_state.h"
 #include "rpcenv/endpoints/hosted_endpoint.h"
 
 namespace rpcenv::detail {
@@ -44,7 +44,7 @@ void PeerEvents::queue(const char* name, const Peer& peer, Event event) {
     if (RpcEndpoint* started = endpoint_.if_started()) event(*started);
   };
   MessageQueue one;
-  one.push(make_work_message(&endpoint_, tell, name, peer.id));
+  one.push(make_callback(&endpoint_, tell, name, peer.id));
   ++queued_;
   std::ignore = endpoint_.inbox().post(one);
 }

@@ -1,152 +1,169 @@
-#include "rpcenv/files/download.h"
-
 #include <algorithm>
 #include <atomic>
+#include <cstdint>
+#include <exception>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
 
+#include <rpcenv/file_server.h>
 #include <rpcenv/message_builder.h>
 
 #include "rpcenv/calls/internal.capnp.h"
-#include "rpcenv/calls/reserved_names.h"
+#include "rpcenv/calls/verifier_requests.h"
+#include "rpcenv/streams/asker_end.h"
 #include "serialization/base/text.h"
+#include "transport/flow/stream_table.h"
 
-namespace rpcenv::detail {
-namespace {
+namespace rpcenv {
+namespace detail {
 
-using Piece = wire::ReadFile::Reply;
+/// Reads one served file from a stream of its pieces. For one thread at a time, except `cancel`.
+class Download {
+ public:
+  using Piece = wire::ReadFile::Reply;
 
-// A wait that is over at once.
-struct NoWait final : Procedure {
-  void start(Caller& caller, CallRequest /*request*/, CallId ticket) override { caller.on_admitted(ticket); }
-  void give_up(CallId /*ticket*/, GiveUp /*cause*/) override {}
+  Download(Caller& caller, std::string_view uri, const AskOptions& options)
+      : idle_timeout(options.timeout().value_or(*caller.conf().ask_timeout)), uri_(uri) {
+    const std::size_t slash = uri.find('/', std::string_view("spark://").size());
+    const auto path = slash == std::string_view::npos ? std::nullopt : percent_decode(uri.substr(slash + 1));
+    if (!path || path->empty()) {
+      throw RpcError(
+          ErrorCode::invalid_argument,
+          fmt::format("{} is not of the form spark://HOST:PORT/PATH, with PATH percent-encoded", quote(uri)));
+    }
+    auto reader =
+        std::make_shared<RefState>(caller.share(), file_reader_name, PeerId{}, RpcAddress::parse(uri.substr(0, slash)));
+    auto message = make_message<wire::ReadFile>(
+        [&](auto read) { read.setPath(kj::arrayPtr(path->data(), path->size()).asBytes()); });
+    stream = AskerEnd::open({Request::Kind::stream, std::move(reader), std::move(message).body(), type_id<Piece>(),
+                             options, Request::Timeout::nothing},
+                            type_id<Piece>());
+  }
+  Download(const Download&) = delete;
+  Download& operator=(const Download&) = delete;
+  ~Download() { cancel(); }
+
+  bool needs_piece() const { return !failure_ && unread_.empty() && !is_complete_; }
+
+  /// Once the stream has an item, unless none is needed.
+  std::size_t read(std::span<std::byte> buffer) {
+    try {
+      if (needs_piece()) take_piece();
+    } catch (const RpcError& error) {
+      failure_ = describe(error);
+      cancel();
+    }
+    if (failure_) throw RpcError(*failure_);
+    const std::size_t bytes = std::min(buffer.size(), unread_.size());
+    std::copy_n(unread_.begin(), bytes, buffer.begin());
+    unread_ = unread_.subspan(bytes);
+    return bytes;
+  }
+
+  /// After the last piece the reply is on its way, and interceptors should see that.
+  void cancel() const {
+    if (!is_complete_) stream->abort({ErrorCode::cancelled, "its channel was closed", Ran::maybe});
+  }
+
+  RpcError describe(const RpcError& cause) const {
+    const std::string_view reason = cause.code() == ErrorCode::not_found ? "no such file is served" : cause.reason();
+    return RpcError(cause.code(), std::string(reason), cause.ran()).within("cannot read " + quote(uri_));
+  }
+
+  const Duration idle_timeout;
+  std::shared_ptr<AskerEnd> stream;
+  Message<Piece> first;  ///< It has the file's size, stamp and mode.
+
+ private:
+  void take_piece() {
+    current_ = Message<Piece>(stream->take());
+    if (!first) first = current_;
+    const auto data = current_ ? current_->getData() : capnp::Data::Reader();
+    if (!current_ || current_->getStamp() != first->getStamp() || data.size() > first->getSize() - taken_ ||
+        (data.size() == 0 && first->getSize() > 0))
+      throw RpcError(ErrorCode::io_error, "the file changed while it was read", Ran::yes);
+    unread_ = std::as_bytes(std::span(data.begin(), data.size()));
+    taken_ += data.size();
+    is_complete_ = taken_ == first->getSize();
+  }
+
+  const std::string uri_;
+  Message<Piece> current_;
+  ByteView unread_;
+  std::uint64_t taken_ = 0;
+  std::atomic<bool> is_complete_ = false;
+  std::optional<RpcError> failure_;
 };
 
-RpcError changed() { return {ErrorCode::io_error, "the file changed while it was read", Ran::yes}; }
+namespace {
+
+// Waits for the next piece. It times the download out if no byte of any file comes from that env meanwhile.
+class PieceWait final : public StreamWait {
+ public:
+  PieceWait(std::shared_ptr<Download> file, std::span<std::byte> space)
+      : StreamWait(file->stream, For::item), download(std::move(file)), buffer(space) {}
+
+  const std::shared_ptr<Download> download;
+  const std::span<std::byte> buffer;
+
+ private:
+  TimePoint prepare() override { return after(started(), download->idle_timeout); }
+  void begin(Flush flush) override { download->needs_piece() ? StreamWait::begin(flush) : void(complete()); }
+  std::exception_ptr explain(const RpcError& why) override { return std::make_exception_ptr(download->describe(why)); }
+
+  void on_abort(Abort cause) override {
+    if (cause != Abort::timeout) return StreamWait::on_abort(cause);
+    const auto link = caller().peers().link_of(*route_);
+    const TimePoint deadline = link ? after(link->streams().download_progress, download->idle_timeout) : TimePoint();
+    deadline > caller().now() ? caller().set_deadline(*this, deadline) : download->stream->time_out();
+  }
+};
 
 }  // namespace
 
-// The pieces of all downloads from one env share a connection, so the bytes of any of them are progress.
-class Download::StallTimer : public std::enable_shared_from_this<StallTimer> {
- public:
-  explicit StallTimer(const Download& download)
-      : caller_(download.caller_),
-        route_(download.route_),
-        stream_(download.stream_),
-        timeout_(download.options_.timeout().value_or(*caller_->conf().ask_timeout)),
-        progress_(caller_->now()) {}
-
-  void set() {
-    if (timeout_ == Duration::max()) return;
-    const Duration until_look = std::min(timeout_ / 8, after(progress_, timeout_) - caller_->now());
-    timer_ = caller_->start_timer(until_look, [self = shared_from_this()] { self->look(); });
-    if (has_stopped_) stop();
-  }
-
-  void stop() {
-    has_stopped_ = true;
-    caller_->cancel(timer_);
-  }
-
- private:
-  void look() {
-    if (has_stopped_ || stream_->reader.is_ready()) return;
-    if (const auto link = caller_->peers().link_of(*route_))
-      progress_ = std::max(progress_, link->streams().download_progress.load());
-    caller_->now() >= after(progress_, timeout_) ? stream_->time_out() : set();
-  }
-
-  const std::shared_ptr<Caller> caller_;
-  const RoutePtr route_;
-  const std::shared_ptr<AskerEnd> stream_;
-  const Duration timeout_;
-  TimePoint progress_;
-  std::atomic<CallId> timer_ = 0;
-  std::atomic<bool> has_stopped_ = false;
-};
-
-Download::Download(std::shared_ptr<Caller> caller, std::string_view uri, AskOptions options)
-    : caller_(std::move(caller)), uri_(uri), options_(std::move(options)) {
-  const std::size_t slash = uri.find('/', std::string_view("spark://").size());
-  const auto path = slash == std::string_view::npos ? std::nullopt : percent_decode(uri.substr(slash + 1));
-  if (!path || path->empty()) {
-    throw RpcError(ErrorCode::invalid_argument,
-                   fmt::format("{} is not of the form spark://HOST:PORT/PATH, with PATH percent-encoded", quote(uri)));
-  }
-  path_ = *path;
-  route_ = std::make_shared<Route>(std::string(file_reader_name), PeerId{}, RpcAddress::parse(uri.substr(0, slash)));
-  stream_ = std::make_shared<AskerEnd>(caller_, route_, type_id<Piece>());
-  stream_->is_download = true;
+Async<FileChannel> make_download(Caller& caller, std::string_view uri, const AskOptions& options) {
+  return {std::make_shared<PieceWait>(std::make_shared<Download>(caller, uri, options), std::span<std::byte>()),
+          [](Operation& done) {
+            const auto& download = static_cast<PieceWait&>(done).download;
+            download->read({});
+            return FileChannel(download);
+          }};
 }
 
-Download::~Download() { cancel(); }
+}  // namespace detail
 
-// After the last piece the reply is on its way, and interceptors are to see that.
-void Download::cancel() {
-  if (!is_complete_) stream_->abort({ErrorCode::cancelled, "its channel was closed", Ran::maybe});
+FileChannel::FileChannel(FileChannel&& other) noexcept = default;
+
+FileChannel& FileChannel::operator=(FileChannel&& other) noexcept {
+  const FileChannel replaced(std::exchange(download_, std::exchange(other.download_, nullptr)));
+  return *this;
 }
 
-CallRequest Download::prepare_wait() {
-  if (!std::exchange(is_open_, true)) {
-    auto request = make_message<wire::ReadFile>(
-        [&](wire::ReadFile::Builder read) { read.setPath(kj::arrayPtr(path_.data(), path_.size()).asBytes()); });
-    stream_->open({CallKind::stream, route_, std::move(request).body(), type_id<Piece>(), options_, false});
-  }
-  if (!needs_piece() || stream_->reader.is_ready()) return wait_request(std::make_shared<NoWait>());
-  timer_ = std::make_shared<StallTimer>(*this);
-  timer_->set();
-  return stream_->wait_for_item();
+FileChannel::~FileChannel() {
+  if (download_) download_->cancel();
 }
 
-void Download::start_wait(CompletionPtr completion) {
-  caller_->start(caller_->state().is_inherited() ? CallRequest{} : prepare_wait(), std::move(completion));
+std::uint64_t FileChannel::size() const noexcept { return download_ ? download_->first->getSize() : 0; }
+
+bool FileChannel::is_executable() const noexcept { return download_ && download_->first->getExecutable(); }
+
+std::size_t FileChannel::read(std::span<std::byte> buffer) {
+  const auto wait = make_read(download_, buffer);
+  wait.operation->caller().state().check_not_inherited();
+  return download_->needs_piece() && !download_->stream->reader.is_ready() ? wait.wait() : download_->read(buffer);
 }
 
-std::size_t Download::read(std::span<std::byte> buffer) {
-  caller_->state().check_not_inherited();
-  std::exception_ptr error;
-  try {
-    if (needs_piece() && !stream_->reader.is_ready()) stream_->await(prepare_wait());
-  } catch (...) {
-    error = std::current_exception();
-  }
-  return read_now(buffer, error);
+detail::Async<std::size_t> FileChannel::make_read(std::shared_ptr<detail::Download> download,
+                                                  std::span<std::byte> buffer) {
+  if (!download) throw RpcError(ErrorCode::invalid_argument, "an empty FileChannel cannot be read");
+  return {std::make_shared<detail::PieceWait>(std::move(download), buffer), [](detail::Operation& done) {
+            const auto& wait = static_cast<detail::PieceWait&>(done);
+            return wait.download->read(wait.buffer);
+          }};
 }
 
-std::size_t Download::read_now(std::span<std::byte> buffer, const std::exception_ptr& error) {
-  if (timer_) std::exchange(timer_, nullptr)->stop();
-  if (error) throw describe(error);
-  try {
-    if (needs_piece()) take_piece();
-  } catch (...) {
-    failure_ = describe(std::current_exception());
-    cancel();
-  }
-  if (failure_) throw RpcError(*failure_);
-  const std::size_t bytes = std::min(buffer.size(), unread_.size());
-  std::copy_n(unread_.begin(), bytes, buffer.begin());
-  unread_ = unread_.subspan(bytes);
-  return bytes;
-}
-
-void Download::take_piece() {
-  const Message<Piece> piece(stream_->take());
-  if (!piece) throw changed();
-  if (!current_) {
-    size_ = piece->getSize();
-    stamp_ = piece->getStamp();
-    is_executable_ = piece->getExecutable();
-  }
-  const auto data = piece->getData();
-  if (piece->getStamp() != stamp_ || data.size() > size_ - taken_ || (data.size() == 0 && size_ > 0)) throw changed();
-  current_ = piece;
-  unread_ = std::as_bytes(std::span(data.begin(), data.size()));
-  taken_ += data.size();
-  is_complete_ = taken_ == size_;
-}
-
-RpcError Download::describe(const std::exception_ptr& error) const {
-  const RpcError cause = RpcError::from(error);
-  const std::string_view reason = cause.code() == ErrorCode::not_found ? "no such file is served" : cause.reason();
-  return RpcError(cause.code(), std::string(reason), cause.ran()).within("cannot read " + quote(uri_));
-}
-
-}  // namespace rpcenv::detail
+}  // namespace rpcenv

@@ -116,17 +116,16 @@ Coroutine stream_pieces(const ServedFiles& files, Message<wire::ReadFile> reques
   using boost::asio::use_awaitable_t;
   constexpr std::size_t fields_size = 64;
   StreamEnd& stream = *IncomingCall::of(call).stream();
-  const auto start = [&stream](CallRequest wait) {
+  const auto write = [&stream](BodyPtr item, std::size_t size) {
     use_awaitable_t<> token;
-    return initiate<void(std::exception_ptr), use_awaitable_t<>>(
-        token, [&stream, wait = std::move(wait)](CompletionPtr done) { stream.start(wait, std::move(done)); },
-        WithNothing());
+    return initiate<void, use_awaitable_t<>>(
+        token, [wait = Async<void>{stream.wait_to_write(std::move(item), size)}] { return wait; });
   };
   try {
     for (std::uint64_t offset = 0, length = stream_window / 2; length > 0;) {
-      co_await start(stream.wait_for_room(length + fields_size));
+      co_await write(nullptr, length + fields_size);
       const auto piece = read_piece(files, *request, offset, length);
-      co_await start(stream.wait_to_write(piece.body()));
+      co_await write(piece.body(), piece.size());
       offset += piece->getData().size();
       length = std::min<std::uint64_t>(streamed_piece_size, piece->getSize() - offset);
     }

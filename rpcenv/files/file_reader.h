@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <memory>
 
-#include "rpcenv/calls/reserved_names.h"
+#include "rpcenv/calls/verifier_requests.h"
 
 namespace rpcenv {
 class RpcEndpoint;

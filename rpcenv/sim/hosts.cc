@@ -145,12 +145,11 @@ void Hosts::crash_all() {
 }
 
 bool Hosts::have_work_ahead() const {
-  const auto has_deadline = [](const detail::OutgoingCall& call) {
-    return call.kind != detail::CallKind::tick && call.has_deadline;
-  };
   return std::ranges::any_of(nodes_, [&](const Node& node) {
-    return !node.process().is_frozen &&
-           (node.core->caller().pending().any_of(has_deadline) || node.core->peers().has_unwritten_requests());
+    if (node.process().is_frozen) return false;
+    bool has_work = node.core->peers().has_unwritten_requests();
+    node.core->caller().for_each([&](const detail::Operation& operation) { has_work |= operation.ends_by_itself(); });
+    return has_work;
   });
 }
 
@@ -160,12 +159,10 @@ std::string Hosts::describe_waits() const {
     const std::string& name = node.process().name;
     if (node.process().is_frozen) text += fmt::format("\n  {} is frozen", name);
     std::size_t calls = 0;
-    node.core->caller().pending().any_of([&](const detail::OutgoingCall& call) {
-      if (call.kind == detail::CallKind::tick || (call.procedure && is_request(call.kind))) return false;
-      const Duration age = world_->scheduler.now() - call.began;
-      text += fmt::format("\n  {} has waited {} for the outcome of: {}", name, describe(age),
-                          detail::describe(call.kind, *call.route));
-      return ++calls == most_calls_named;
+    node.core->caller().for_each([&](const detail::Operation& operation) {
+      if (operation.is_periodic || ++calls > most_calls_named) return;
+      const Duration age = world_->scheduler.now() - operation.started();
+      text += fmt::format("\n  {} has waited {} for the outcome of: {}", name, describe(age), operation.describe());
     });
   }
   return text;
@@ -174,7 +171,8 @@ std::string Hosts::describe_waits() const {
 std::size_t Hosts::break_futures(const std::exception_ptr& why) {
   const std::lock_guard lock(mutex_);
   std::size_t broken = 0;
-  for (const Node& node : nodes_) broken += node.core->caller().break_futures(why);
+  for (const Node& node : nodes_)
+    node.core->caller().for_each([&](detail::Operation& operation) { broken += operation.break_future(why); });
   return broken;
 }
 

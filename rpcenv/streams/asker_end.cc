@@ -1,6 +1,6 @@
 #include "rpcenv/streams/asker_end.h"
 
-#include "rpcenv/calls/envelope.h"
+#include "rpcenv/calls/fail_over.h"
 #include "rpcenv/calls/handler_scope.h"
 #include "serialization/base/text.h"
 
@@ -8,62 +8,52 @@ namespace rpcenv::detail {
 namespace {
 
 // Nothing shows whether another thread is about to read. If none ever has, none is likely to.
-constexpr Duration patience_for_first_read = std::chrono::seconds(2);
+constexpr Duration wait_for_first_read = std::chrono::seconds(2);
 
 }  // namespace
 
-void AskerEnd::open(CallRequest request) {
-  request.opens = this;
-  auto end = [self = share()](const std::exception_ptr& error, BodyPtr reply) {
-    self->on_outcome(error, std::move(reply));
-  };
-  call_ = caller->start(std::move(request), continue_with(std::move(end)), HandlerScope::take_flush());
+std::shared_ptr<AskerEnd> AskerEnd::open(Request request, std::uint64_t output_type) {
+  request.ref->caller->state().check_not_inherited();
+  auto end =
+      std::make_shared<AskerEnd>(request.ref->caller, RefState::present(RpcEndpointRef(request.ref)), output_type);
+  end->is_download = request.timeout_bounds == Request::Timeout::nothing;
+  request.stream = end;
+  const std::shared_ptr<Call> call = make_call(std::move(request));
+  end->call_ = call;
+  call->start(continue_with(std::bind_front(&AskerEnd::on_outcome, end)), HandlerScope::take_flush());
+  return end;
 }
 
-void AskerEnd::limit_opening(TimePoint limit) {
-  opening_limit_ = limit;
-  if (limit == never || !is_opening_) return;
-  timer_ = caller->start_timer(limit - caller->now(), [self = share()] {
-    if (self->is_opening_) self->time_out();
-  });
-  if (!is_opening_) stop_timer();
-}
-
-void AskerEnd::stop_timer() {
-  is_opening_ = false;
-  when_unlocked([user = caller, timer = timer_.exchange(0)] { user->cancel(timer); });
-}
-
-void AskerEnd::on_accepted() { stop_timer(); }
-
-void AskerEnd::on_detached() {
-  if (!is_opening_.exchange(true)) limit_opening(opening_limit_);
+void AskerEnd::abort_call(Abort cause) const {
+  if (const auto call = call_.lock()) call->abort(cause);
 }
 
 void AskerEnd::on_both_blocked() {
-  if (!is_watched_.exchange(true)) when_unlocked([self = share()] { self->watch_for_deadlock(); });
-}
-
-void AskerEnd::watch_for_deadlock() {
-  const auto moved = [this] { return std::pair(reader.reads(), writer.writes()); };
-  const Duration patience = reader.reads() == 0 ? patience_for_first_read : *caller->conf().ask_timeout;
-  deadlock_timer_ = caller->start_timer(patience, [this, self = share(), moved, before = moved(), patience] {
-    is_watched_ = false;
-    reader.resume();
-    if (!reader.are_both_blocked() || moved() != before) return;
-    abort(
-        {ErrorCode::would_deadlock,
-         fmt::format("both ends have waited to write for {}, and this one has not read the items that fill its buffer "
-                     "(spark.rpc.streams.maxSize); read while you write",
-                     rpcenv::describe(patience)),
-         Ran::yes});
+  if (checks_for_deadlock_.exchange(true)) return;
+  when_unlocked([this, self = share(this)] {
+    const auto moved = [this] { return std::pair(reader.reads(), writer.writes()); };
+    const Duration limit = reader.reads() == 0 ? wait_for_first_read : *caller->conf().ask_timeout;
+    timers_.start_timer(*caller, limit, [this, self, moved, before = moved(), limit] {
+      checks_for_deadlock_ = false;
+      reader.resume();
+      if (!reader.are_both_blocked() || moved() != before) return;
+      abort({ErrorCode::would_deadlock,
+             fmt::format(
+                 "both ends have waited to write for {}, and this one has not read the items that fill its buffer "
+                 "(spark.rpc.streams.maxSize); read while you write",
+                 rpcenv::describe(limit)),
+             Ran::yes});
+    });
   });
 }
 
 void AskerEnd::on_dropped() {
   if (caller->state().is_inherited()) return;
   // Like a send, the call ends here once it is queued. So no stop or shutdown cancels it.
-  if (writer.release([user = caller](CallId call) { user->decide(call, nullptr, nullptr); })) return;
+  if (writer.release([user = caller](CallId id) {
+        if (const auto call = user->find(id)) call->complete();
+      }))
+    return;
   abort({ErrorCode::cancelled, "its last handle was dropped", Ran::maybe});
 }
 
@@ -75,19 +65,14 @@ void AskerEnd::on_outcome(const std::exception_ptr& error, BodyPtr reply) {
       failure ? *failure : describe({ErrorCode::cancelled, "its handler has replied, and reads no more", Ran::yes}),
       Items::dropped);
   reader.end(failure, Items::kept);
-  stop_timer();
-  caller->cancel(deadlock_timer_);
+  timers_.abort(Abort::cancelled);
 }
 
 BodyPtr AskerEnd::reply() const {
   if (const auto failure = reader.failure()) throw RpcError(*failure);
-  if (!reply_) throw describe(given_up(GiveUp::cancelled, Ran::maybe));
-  if (const auto fault = check_reply(CallKind::stream, *route(), *reply_)) std::rethrow_exception(fault);
+  if (!reply_) throw describe(error_for(Abort::cancelled, Ran::maybe));
+  if (const auto fault = check_reply(*reply_)) throw describe(*fault);
   return reply_;
-}
-
-RpcError AskerEnd::describe(const RpcError& why) const {
-  return why.within(detail::describe(CallKind::stream, *route()));
 }
 
 }  // namespace rpcenv::detail

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <atomic>
+#include <cstdint>
 #include <exception>
 #include <memory>
 
+#include "rpcenv/calls/call.h"
 #include "rpcenv/streams/stream_end.h"
 
 namespace rpcenv::detail {
@@ -11,40 +13,31 @@ namespace rpcenv::detail {
 /// The end of a stream that makes its ask, and ends with that ask's outcome. Any thread may call it.
 class AskerEnd final : public StreamEnd {
  public:
+  /// Starts the ask. `output_type` is that of the handler's items, or 0 for any.
+  static std::shared_ptr<AskerEnd> open(Request request, std::uint64_t output_type);
   using StreamEnd::StreamEnd;
 
-  /// Once. If `request` has no deadline, `limit_opening` or `time_out` is to follow.
-  void open(CallRequest request);
-  /// Times it out at `limit`, unless it has been accepted by then.
-  void limit_opening(TimePoint limit);
-  void time_out() const { caller->time_out(call_); }
-
-  /// Ends the writes and skips the items. Succeeds once `reply` need not wait.
-  CallRequest wait_for_reply() { return wait_for(Purpose::reply); }
-  /// Throws the failure if there is one.
+  /// Fails the ask as if its timeout had passed.
+  void time_out() const { abort_call(Abort::timeout); }
+  /// Once the reader has ended. Throws the failure if there is one.
   BodyPtr reply() const;
   /// Its last handle has gone. That cancels it, unless it has written items and their end, which the handler still
   /// gets.
   void on_dropped();
 
+  RpcError describe(const RpcError& why) const override {
+    return why.within("stream to " + detail::describe(*route()));
+  }
+
  private:
-  std::shared_ptr<AskerEnd> share() { return std::static_pointer_cast<AskerEnd>(shared_from_this()); }
+  void abort_call(Abort cause) const;
   void on_outcome(const std::exception_ptr& error, BodyPtr reply);
-  void stop_timer();
-
-  void on_accepted() override;
-  void on_detached() override;
   void on_both_blocked() override;
-  void watch_for_deadlock();
-  RpcError describe(const RpcError& why) const override;
-  void on_aborted() override { caller->cancel(call_); }
+  void on_aborted() override { abort_call(Abort::cancelled); }
 
-  std::atomic<CallId> call_ = 0;
-  std::atomic<CallId> timer_ = 0;
-  std::atomic<TimePoint> opening_limit_ = never;
-  std::atomic<bool> is_opening_ = true;
-  std::atomic<bool> is_watched_ = false;
-  std::atomic<CallId> deadlock_timer_ = 0;
+  std::weak_ptr<Call> call_;
+  std::atomic<bool> checks_for_deadlock_ = false;
+  OperationGroup timers_;
   BodyPtr reply_;  // Set before the reader gets a clean end.
 };
 

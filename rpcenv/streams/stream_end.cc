@@ -1,63 +1,45 @@
 #include "rpcenv/streams/stream_end.h"
 
+#include "rpcenv/calls/call.h"
 #include "rpcenv/calls/handler_scope.h"
 #include "serialization/base/text.h"
 
 namespace rpcenv::detail {
 
-class StreamEnd::Wait final : public Procedure {
- public:
-  Wait(std::shared_ptr<StreamEnd> end, Purpose purpose, std::size_t size)
-      : end_(std::move(end)), purpose_(purpose), size_(size) {}
+std::string StreamWait::describe() const {
+  return end->route() == nullptr ? "wait for items or replies" : "wait for " + detail::describe(*end->route());
+}
 
-  void start(Caller& /*caller*/, CallRequest request, CallId ticket) override {
-    if (purpose_ == Purpose::reply) {
-      end_->reader.skip_the_rest();
-      end_->writer.finish();
-    }
-    end_->reader.start();
-    if (purpose_ == Purpose::room) return end_->writer.write(std::move(request.body), size_, ticket);
-    const CallOwner* const endpoint = HandlerScope::endpoint();
-    end_->reader.wait(ticket, is_blocking ? ItemReader::blocked_thread : endpoint == nullptr ? 0 : endpoint->id());
+void StreamWait::begin(Flush /*flush*/) {
+  if (what_ == For::reply) {
+    end->reader.skip_the_rest();
+    end->writer.finish();
   }
+  end->reader.start();
+  if (what_ == For::room) return end->writer.write(std::move(item_), size_, id());
+  const EndpointState* const endpoint = HandlerScope::endpoint();
+  end->reader.wait(id(), is_blocking() ? ItemReader::blocked_thread : endpoint == nullptr ? 0 : endpoint->id());
+}
 
-  // Only a read can be given up and leave no gap.
-  void give_up(CallId ticket, GiveUp cause) override {
-    const RpcError why = given_up(cause, Ran::maybe);
-    end_->reader.stop_waiting(ticket);
-    if (purpose_ != Purpose::item) end_->abort(why);
-    end_->caller->on_undelivered(ticket, end_->describe(why));
-  }
-
-  bool is_blocking = false;
-
- private:
-  const std::shared_ptr<StreamEnd> end_;
-  const Purpose purpose_;
-  const std::size_t size_;
-};
+void StreamWait::on_abort(Abort cause) {
+  const RpcError why = error_for(cause, Ran::maybe);
+  end->reader.stop_waiting(id());
+  if (what_ != For::item) end->abort(why);
+  fail(end->describe(why));
+}
 
 StreamEnd::StreamEnd(std::shared_ptr<Caller> user, RoutePtr route, std::uint64_t read_type)
     : RefsEnv{std::move(user)}, Stream(caller->listener()), route_(std::move(route)), read_type_(read_type) {}
 
-Caller& StreamEnd::live_caller() const {
-  caller->state().check_not_inherited();
-  return *caller;
-}
+OperationPtr StreamEnd::wait_for_item() { return std::make_shared<StreamWait>(share(this), StreamWait::For::item); }
 
-CallRequest StreamEnd::wait_for(Purpose purpose, std::size_t size) {
-  return wait_request(std::make_shared<Wait>(std::static_pointer_cast<StreamEnd>(shared_from_this()), purpose, size),
-                      route_);
-}
-
-void StreamEnd::await(CallRequest wait) const {
-  if (auto* const own = dynamic_cast<Wait*>(wait.procedure.get())) own->is_blocking = true;
-  live_caller().await(std::move(wait));
+OperationPtr StreamEnd::wait_to_write(BodyPtr item, std::size_t size) {
+  return std::make_shared<StreamWait>(share(this), StreamWait::For::room, std::move(item), size);
 }
 
 BodyPtr StreamEnd::read() {
-  live_caller();
-  if (!reader.is_ready()) await(wait_for_item());
+  caller->state().check_not_inherited();
+  if (!reader.is_ready()) wait_for_item()->await();
   return take();
 }
 
@@ -78,7 +60,7 @@ BodyPtr StreamEnd::take() {
 }
 
 void StreamEnd::write(const BodyPtr& item) {
-  Caller& live = live_caller();
+  caller->state().check_not_inherited();
   reader.start();
   try {
     if (writer.try_write(item, item->size(), HandlerScope::take_flush())) return;
@@ -86,13 +68,7 @@ void StreamEnd::write(const BodyPtr& item) {
     if (error.code() == ErrorCode::too_large || writer.discards()) abort(error);
     throw;
   }
-  live.await(wait_to_write(item));
-}
-
-CallRequest StreamEnd::wait_to_write(BodyPtr item) {
-  CallRequest request = wait_for_room(item->size());
-  request.body = std::move(item);
-  return request;
+  wait_to_write(item, item->size())->await();
 }
 
 void StreamEnd::abort(const RpcError& why) {

@@ -1,6 +1,4 @@
 rpcenv_verifier = files(
-  'ping.cc',
   'snapshot.cc',
   'verifier.cc',
-  'watch.cc',
 )

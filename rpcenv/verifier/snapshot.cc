@@ -1,9 +1,9 @@
 #include "rpcenv/verifier/snapshot.h"
 
 #include <algorithm>
-#include <thread>
 #include <unordered_map>
 
+#include "rpcenv/calls/call.h"
 #include "rpcenv/calls/caller.h"
 #include "rpcenv/endpoints/dead_letters.h"
 #include "rpcenv/endpoints/endpoint_table.h"
@@ -16,42 +16,30 @@ struct Asks {
   void add(const Asks& others) {
     count += others.count;
     // Names break a tie, since the routes come in the order of their addresses in memory.
-    if (first_route &&
-        std::tie(others.first_began, others.first_route->lane) >= std::tie(first_began, first_route->lane))
-      return;
-    first_began = others.first_began;
-    first_route = others.first_route;
+    if (oldest && std::tie(others.began, others.oldest->lane) >= std::tie(began, oldest->lane)) return;
+    began = others.began;
+    oldest = others.oldest;
   }
 
   std::size_t count = 0;
-  TimePoint first_began = never;
-  RoutePtr first_route = {};
+  TimePoint began = never;
+  RoutePtr oldest = {};
 };
 
 struct PendingAsks {
-  std::size_t total = 0;  // Look-ups, and sends and replies that wait for room, count too.
+  std::size_t total = 0;  // Look-ups, and sends that wait for room, count too.
   std::unordered_map<PeerId, Asks> by_peer;
 };
 
 PendingAsks find_pending_asks(const Caller& caller) {
   PendingAsks pending;
   std::unordered_map<const Route*, Asks> by_route;
-  // Replies need the table's lock, so it is taken for a slice at a time, and only to gather runs along one route.
-  std::vector<Asks> runs;
-  const auto gather = [&](const OutgoingCall& call) {
-    if (is_timer(call.kind) || call.procedure) return;
+  caller.for_each([&](const Operation& operation) {
+    if (typeid(operation) != typeid(Call)) return;
     ++pending.total;
-    if (call.kind != CallKind::ask) return;
-    if (runs.empty() || runs.back().first_route != call.route) runs.push_back({0, never, call.route});
-    ++runs.back().count;
-    runs.back().first_began = std::min(runs.back().first_began, call.began);
-  };
-  PendingCalls<OutgoingCall>::Cursor cursor;
-  for (bool has_more = true; has_more; runs.clear()) {
-    has_more = caller.pending().visit_some(cursor, slice_size, gather);
-    for (const Asks& run : runs) by_route[run.first_route.get()].add(run);
-    if (has_more) std::this_thread::yield();
-  }
+    const Request& request = static_cast<const Call&>(operation).request();
+    if (request.kind == Request::Kind::ask) by_route[request.ref.get()].add({1, *request.began, request.ref});
+  });
   for (const auto& [route, asks] : by_route) {
     if (const auto peer = caller.peers().peer_of(*route)) pending.by_peer[peer->id].add(asks);
   }
@@ -73,8 +61,8 @@ std::vector<PeerStats> peer_stats(const Caller& caller, std::unordered_map<PeerI
                      .credit_wait = load.credit_wait,
                      .pending_asks = asks.count,
                      .awaited_replies = load.awaited_replies,
-                     .oldest_ask_age = asks.count == 0 ? Duration::zero() : caller.now() - asks.first_began,
-                     .oldest_ask_endpoint = asks.count == 0 ? "" : asks.first_route->lane,
+                     .oldest_ask_age = asks.count == 0 ? Duration::zero() : caller.now() - asks.began,
+                     .oldest_ask_endpoint = asks.count == 0 ? "" : asks.oldest->lane,
                      .last_heard = session->silence(),
                      .has_missed_ping = session->has_missed_ping()});
   }
@@ -94,9 +82,9 @@ EnvStats take_snapshot(const StatsSources& env) {
           .bytes_sent = env.transport.bytes_sent,
           .bytes_received = env.transport.bytes_received,
           .pending_asks = pending.total,
-          .late_replies = caller.late_replies(),
+          .late_replies = caller.late_replies,
           .dead_letters = env.dead_letters.counts().snapshot(),
-          .failed_asks = caller.failures().snapshot(),
+          .failed_asks = caller.failed_calls.snapshot(),
           .endpoints = env.endpoints.stats(),
           .peers = peer_stats(caller, std::move(pending.by_peer)),
           .disconnects = env.disconnects.counts().snapshot(),

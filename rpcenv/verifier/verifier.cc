@@ -5,7 +5,7 @@
 #include "rpcenv/calls/caller.h"
 #include "rpcenv/calls/internal.capnp.h"
 #include "rpcenv/calls/ref_state.h"
-#include "rpcenv/calls/reserved_names.h"
+#include "rpcenv/calls/verifier_requests.h"
 #include "rpcenv/endpoints/hosted_endpoint.h"
 #include "rpcenv/endpoints/incoming_call.h"
 #include "rpcenv/stats/stats_codec.h"
@@ -127,6 +127,17 @@ class Verifier final : public ThreadSafeRpcEndpoint {
 };
 
 }  // namespace
+
+std::vector<EndpointInfo> decode_endpoints(wire::ListEndpoints::Reply::Reader reply) {
+  std::vector<EndpointInfo> endpoints;
+  for (const auto endpoint : reply.getEndpoints()) {
+    auto& handlers = endpoints.emplace_back(EndpointInfo{endpoint.getName()}).handlers;
+    for (const auto one : endpoint.getHandlers())
+      handlers.push_back(
+          {one.getName(), one.getIsAsk(), one.getType(), std::string(view(one.getMethod())), one.getIsStream()});
+  }
+  return endpoints;
+}
 
 void start_verifier(RpcEnv& env, EndpointTable& endpoints, const StatsSources& stats,
                     std::shared_ptr<MessageLoop> loop) {

@@ -3,6 +3,7 @@
 
 #include <memory>
 
+#include "rpcenv/calls/internal.capnp.h"
 #include "rpcenv/endpoints/endpoint_table.h"
 #include "rpcenv/verifier/snapshot.h"
 
@@ -11,5 +12,7 @@ namespace rpcenv::detail {
 /// Registers it in `endpoints`, on `loop`, where no user's handler may hold it up.
 void start_verifier(RpcEnv& env, EndpointTable& endpoints, const StatsSources& stats,
                     std::shared_ptr<MessageLoop> loop);
+
+std::vector<EndpointInfo> decode_endpoints(wire::ListEndpoints::Reply::Reader reply);
 
 }  // namespace rpcenv::detail

@@ -62,7 +62,7 @@ struct Outside final : TransportListener, PeerTableOwner, Channel {
     if (held > 2 * (window + max_message + message_overhead)) std::abort();
   }
   void on_admitted(CallId /*call*/) override {}
-  std::shared_ptr<Stream> stream_of(CallId call) override {
+  std::shared_ptr<Stream> on_stream_accepted(CallId call) override {
     if (!opened.insert(call).second) return nullptr;
     return streams.emplace_back(std::make_shared<End>(*this));
   }

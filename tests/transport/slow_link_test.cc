@@ -27,7 +27,7 @@ struct End final : TransportListener, PeerTableOwner, Channel {
     for (Arrival& arrival : arrivals) inbox.push_back(std::move(arrival));
   }
   void on_admitted(CallId /*call*/) override {}
-  std::shared_ptr<Stream> stream_of(CallId /*call*/) override { return nullptr; }
+  std::shared_ptr<Stream> on_stream_accepted(CallId /*call*/) override { return nullptr; }
   void on_undelivered(std::string_view /*lane*/, Outgoing message, const RpcError& /*why*/,
                       Reservation /*charge*/) override {
     undelivered.push_back(message.body ? message.body->size() : 0);

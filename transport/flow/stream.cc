@@ -19,11 +19,9 @@ void Stream::attach(Link& link, StreamEndId id) {
 }
 
 bool Stream::detach() {
-  std::unique_lock lock(mutex_);
+  const std::lock_guard lock(mutex_);
   if (is_closed_ || reader.has_heard() || writer.has_heard()) return false;
   leave_link();
-  lock.unlock();
-  on_detached();
   return true;
 }
 

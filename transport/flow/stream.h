@@ -20,10 +20,6 @@ class Stream : public std::enable_shared_from_this<Stream> {
   /// Ends the stream, and its ask, from this end. With no lock held.
   virtual void abort(const RpcError& why) = 0;
 
-  /// The handler's side has accepted it. Under the transport's locks.
-  virtual void on_accepted() {}
-  /// It is to be accepted again, elsewhere. With no lock held.
-  virtual void on_detached() {}
   /// A write waits, and the reader has no room for the other end's next item. Under the transport's locks.
   virtual void on_both_blocked() {}
 

@@ -35,12 +35,11 @@ void StreamTable::on_signal(const frames::Stream& frame) {
     if (!holds) throw RpcError(ErrorCode::bad_message, fmt::format("a stream {} {} bytes", what, frame.bytes));
   };
   const bool accepts = frame.signal == StreamSignal::accept && id.is_asker;
-  const auto stream = accepts ? context_.listener->stream_of(id.call) : find(id);
+  const auto stream = accepts ? context_.listener->on_stream_accepted(id.call) : find(id);
   if (!stream) return;
   switch (frame.signal) {
     case StreamSignal::accept:
-      stream->attach(link_, id);
-      return stream->on_accepted();
+      return stream->attach(link_, id);
     case StreamSignal::credit:
       require(frame.bytes <= max_credit, "is given credit for");
       return stream->writer.add_credit(frame.bytes);

@@ -12,7 +12,7 @@ namespace rpcenv {
 class AnyCallContext;
 
 namespace detail {
-struct CallExtras;
+struct CallContext;
 }
 
 /// How long a call may take, what travels beside its message, and whether it waits for a peer that is not there yet.
@@ -66,9 +66,9 @@ class AskOptions {
   const Headers& headers() const noexcept;
 
  private:
-  friend struct detail::CallExtras;
+  friend struct detail::CallContext;
 
-  std::shared_ptr<const detail::CallExtras> extras_;
+  std::shared_ptr<const detail::CallContext> context_;
   std::optional<std::chrono::nanoseconds> timeout_;
   bool waits_for_peer_ = false;
 };

@@ -16,23 +16,8 @@
 namespace rpcenv {
 
 namespace detail {
-
 class Download;
-
-/// One download, which lasts as long as any copy of this.
-struct DownloadAccess {
-  DownloadAccess() = default;
-  DownloadAccess(std::shared_ptr<Caller> caller, std::string_view uri, const AskOptions& options);
-
-  /// Starts the download if need be, and completes once `read_now` need not wait.
-  void start_wait(CompletionPtr completion) const;
-  /// What follows that wait, with its `error`. It sets `error` if it fails.
-  std::size_t read_now(std::span<std::byte> buffer, std::exception_ptr& error) const noexcept;
-
-  std::shared_ptr<Download> download;
-};
-
-}  // namespace detail
+}
 
 /// The files that an env offers to its peers. Nothing is opened until a peer reads, and only regular files are served.
 /// Any thread may call it. Adding throws `invalid_argument` in client mode, where there is no address for a URI.
@@ -66,7 +51,7 @@ class FileChannel {
   /// Empty: it has the size 0, and reading it throws `invalid_argument`.
   FileChannel() = default;
   /// For the library: `RpcEnv::open_channel` makes one.
-  explicit FileChannel(detail::DownloadAccess access) noexcept : access_(std::move(access)) {}
+  explicit FileChannel(std::shared_ptr<detail::Download> download) noexcept : download_(std::move(download)) {}
   /// Takes over the transfer, and leaves `other` empty.
   FileChannel(FileChannel&& other) noexcept;
   /// Ends its own transfer, and takes over that of `other`.
@@ -86,31 +71,17 @@ class FileChannel {
   /// read at a time. Cancelling it loses no byte.
   template <boost::asio::completion_token_for<void(std::exception_ptr, std::size_t)> Token>
   auto read(std::span<std::byte> buffer, Token&& token) {
-    return detail::initiate<void(std::exception_ptr, std::size_t), Token>(
-        token, [access = access_](detail::CompletionPtr completion) { access.start_wait(std::move(completion)); },
-        [access = access_, buffer](auto handler, std::exception_ptr error, const detail::BodyPtr& /*none*/) {
-          const std::size_t bytes = access.read_now(buffer, error);
-          std::move(handler)(std::move(error), bytes);
-        });
+    return detail::initiate<std::size_t, Token>(token,
+                                                [download = download_, buffer] { return make_read(download, buffer); });
   }
 
  private:
-  detail::DownloadAccess access_;
+  static detail::Async<std::size_t> make_read(std::shared_ptr<detail::Download> download, std::span<std::byte> buffer);
+
+  std::shared_ptr<detail::Download> download_;
 };
 
 namespace detail {
-
-/// Completes with the error and the channel.
-struct WithChannel {
-  template <typename Handler>
-  void operator()(Handler handler, std::exception_ptr error, const BodyPtr& /*none*/) const {
-    access.read_now({}, error);
-    FileChannel channel = error ? FileChannel() : FileChannel(access);
-    std::move(handler)(std::move(error), std::move(channel));
-  }
-
-  DownloadAccess access;
-};
-
-}  // namespace detail
+Async<FileChannel> make_download(Caller& caller, std::string_view uri, const AskOptions& options);
+}
 }  // namespace rpcenv

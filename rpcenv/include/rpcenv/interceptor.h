@@ -16,7 +16,7 @@
 namespace rpcenv {
 
 namespace detail {
-class Interception;
+struct CallContext;
 }
 
 /// How a call has ended. A send ends at its sender once it is queued, and at its receiver with its handler.
@@ -50,7 +50,7 @@ class InterceptedCall {
   Headers headers = {};
 
  private:
-  friend class detail::Interception;
+  friend struct detail::CallContext;
 
   std::vector<std::function<void(const CallOutcome&)>> after_;
 };

@@ -5,7 +5,7 @@
 
 namespace rpcenv {
 namespace detail {
-class Repetition;
+class OperationGroup;
 }
 
 /// Stands for what `RpcEndpoint::every` has started, which goes on if this object is dropped. Any thread may call it.
@@ -20,9 +20,9 @@ class PeriodicTask {
  private:
   friend class RpcEndpoint;
 
-  explicit PeriodicTask(std::weak_ptr<detail::Repetition> repetition) noexcept : repetition_(std::move(repetition)) {}
+  explicit PeriodicTask(std::weak_ptr<detail::OperationGroup> ticks) noexcept : ticks_(std::move(ticks)) {}
 
-  std::weak_ptr<detail::Repetition> repetition_;
+  std::weak_ptr<detail::OperationGroup> ticks_;
 };
 
 }  // namespace rpcenv

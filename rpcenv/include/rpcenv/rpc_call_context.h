@@ -58,7 +58,7 @@ class AnyCallContext {
   /// For `RpcCallContext::reply`.
   void answer(const AnyMessage& reply) const;
   /// For `RpcCallContext::reply` with a token.
-  void start_answer(const AnyMessage& reply, detail::CompletionPtr completion) const;
+  detail::Async<void> make_answer(const AnyMessage& reply) const;
 
  private:
   friend class detail::IncomingCall;
@@ -85,10 +85,8 @@ class RpcCallContext : public AnyCallContext {
   /// the ask with it, if the ask ends first or the token's cancellation slot is used.
   template <boost::asio::completion_token_for<void(std::exception_ptr)> Token>
   auto reply(Message<Reply> message, Token&& token) const {
-    auto start = [context = *this, message = std::move(message)](detail::CompletionPtr completion) {
-      context.start_answer(message, std::move(completion));
-    };
-    return detail::initiate<void(std::exception_ptr), Token>(token, std::move(start), detail::WithNothing());
+    return detail::initiate<void, Token>(
+        token, [context = *this, message = std::move(message)] { return context.make_answer(message); });
   }
 
   /// Only gives a clear compile error for a reply of the wrong type.

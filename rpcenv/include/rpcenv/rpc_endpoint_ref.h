@@ -87,10 +87,9 @@ class RpcEndpointRef {
   /// The wait of `send_sync`, completing with `(std::exception_ptr)`.
   template <boost::asio::completion_token_for<void(std::exception_ptr)> Token>
   auto send(AnyMessage message, const AskOptions& options, Token&& token) const {
-    auto start = [ref = *this, message = std::move(message), options](detail::CompletionPtr completion) {
-      ref.start_send(message, options, std::move(completion));
-    };
-    return detail::initiate<void(std::exception_ptr), Token>(token, std::move(start), detail::WithNothing());
+    return detail::initiate<void, Token>(token, [ref = *this, message = std::move(message), options]() mutable {
+      return ref.make_send(std::move(message), options);
+    });
   }
   /// The send with a token, and the default options.
   template <boost::asio::completion_token_for<void(std::exception_ptr)> Token>
@@ -103,11 +102,10 @@ class RpcEndpointRef {
   template <std::derived_from<AnyMessage> Request, typename Token>
   auto ask(Request request, const AskOptions& options, Token&& token) const {
     using Answer = detail::Answer<Request>;
-    auto start = [ref = *this, request = std::move(request), options](detail::CompletionPtr completion) {
-      ref.start_ask(request, Answer::type_id, options, std::move(completion));
-    };
-    return detail::initiate<void(std::exception_ptr, typename Answer::type), Token>(
-        token, std::move(start), detail::WithReply<typename Answer::type>());
+    return detail::initiate<typename Answer::type, Token>(
+        token, [ref = *this, request = std::move(request), options]() mutable {
+          return ref.make_ask(std::move(request), Answer::type_id, options);
+        });
   }
   /// The ask with a token, and the default options.
   template <std::derived_from<AnyMessage> Request, typename Token>
@@ -119,7 +117,7 @@ class RpcEndpointRef {
   template <std::derived_from<AnyMessage> Request>
   typename detail::Answer<Request>::type ask_sync(const Request& request, const AskOptions& options = {}) const {
     using Answer = detail::Answer<Request>;
-    return typename Answer::type(await_reply(request, Answer::type_id, options));
+    return typename Answer::type(make_ask(request, Answer::type_id, options).wait());
   }
 
   /// Opens a stream, which is an ask with items in either direction, and returns its `RpcStream<T>` without blocking.
@@ -129,8 +127,7 @@ class RpcEndpointRef {
   [[nodiscard]] typename detail::Answer<Request>::Stream open_stream(const Request& request,
                                                                      const AskOptions& options = {}) const {
     using Answer = detail::Answer<Request>;
-    auto [access, cancel_at_end] = start_stream(request, Answer::output_type(), Answer::type_id, options);
-    return {std::move(access), std::move(cancel_at_end)};
+    return typename Answer::Stream(start_stream(request, Answer::output_type(), Answer::type_id, options));
   }
 
   /// Refs are equal when they have the same name, and were made for the same env or the same list of addresses.
@@ -140,14 +137,11 @@ class RpcEndpointRef {
   friend struct detail::RefState;
   friend struct std::hash<RpcEndpointRef>;
 
-  void start_send(const AnyMessage& message, const AskOptions& options, detail::CompletionPtr completion) const;
-  void start_ask(const AnyMessage& request, std::uint64_t reply_type, const AskOptions& options,
-                 detail::CompletionPtr completion) const;
-  detail::BodyPtr await_reply(const AnyMessage& request, std::uint64_t reply_type, const AskOptions& options) const;
-  std::pair<detail::StreamAccess, std::shared_ptr<const void>> start_stream(const AnyMessage& request,
-                                                                            std::uint64_t output_type,
-                                                                            std::uint64_t reply_type,
-                                                                            const AskOptions& options) const;
+  detail::Async<void> make_send(AnyMessage message, const AskOptions& options) const;
+  detail::Async<detail::BodyPtr> make_ask(AnyMessage request, std::uint64_t reply_type,
+                                          const AskOptions& options) const;
+  detail::StreamAccess start_stream(const AnyMessage& request, std::uint64_t output_type, std::uint64_t reply_type,
+                                    const AskOptions& options) const;
 
   std::shared_ptr<const detail::RefState> state_;
 };

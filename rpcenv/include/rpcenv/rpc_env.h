@@ -10,8 +10,8 @@
 #include <utility>
 #include <vector>
 
+#include <rpcenv/ask_outcome.h>
 #include <rpcenv/dead_letter.h>
-#include <rpcenv/detail/operations.h>
 #include <rpcenv/file_server.h>
 #include <rpcenv/rpc_conf.h>
 #include <rpcenv/rpc_endpoint_ref.h>
@@ -21,15 +21,41 @@ namespace rpcenv {
 
 class RpcEndpoint;
 
-namespace detail {
-class EnvCore;
-}
-
 /// What `RpcEnv::ping` has found.
 struct PingResult {
   Peer peer;                            ///< The env that answered.
   std::chrono::nanoseconds round_trip;  ///< Of one question to it, on a connection that was there already.
 };
+
+namespace detail {
+
+class EnvCore;
+
+/// The outcomes of `ask_all`, which convert to those of any reply type.
+struct AskOutcomes {
+  template <typename Reply>
+  explicit operator std::vector<AskOutcome<Reply>>() && {
+    std::vector<AskOutcome<Reply>> typed;
+    typed.reserve(all.size());
+    for (auto& [ref, reply, error] : all)
+      typed.push_back({std::move(ref), Reply(std::move(reply).body()), std::move(error)});
+    return typed;
+  }
+
+  std::vector<AskOutcome<AnyMessage>> all;
+};
+
+template <typename Request>
+using OutcomesOf = std::vector<AskOutcome<typename Answer<Request>::type>>;
+
+Async<AskOutcomes> make_ask_all(Caller& caller, const std::vector<RpcEndpointRef>& refs, const AnyMessage& request,
+                                std::uint64_t reply_type, const AskOptions& options);
+Async<RpcEndpointRef> make_look_up(Caller& caller, const RpcEndpointAddress& target, const AskOptions& options);
+Async<PingResult> make_ping(Caller& caller, const RpcAddress& address, const AskOptions& options);
+Async<void> make_sleep(Caller& caller, const AskOptions& length);
+Async<void> make_stop(EnvCore& core, const RpcEndpointRef& ref);
+
+}  // namespace detail
 
 /// Hosts endpoints, and connects to those of other envs. Any thread may call it, and a process may have many.
 /// Calls with a completion token follow the rules given at `RpcEndpointRef`.
@@ -70,11 +96,8 @@ class RpcEnv {
   /// The same, completing with `(std::exception_ptr, RpcEndpointRef)`. A malformed `url` throws at once.
   template <boost::asio::completion_token_for<void(std::exception_ptr, RpcEndpointRef)> Token>
   auto setup_endpoint_ref(const RpcEndpointAddress& target, const AskOptions& options, Token&& token) {
-    detail::LookUp look_up(caller(), target);
-    auto start = [look_up, options](detail::CompletionPtr completion) {
-      look_up.start(options, std::move(completion));
-    };
-    return detail::initiate_for_result<Token>(token, std::move(start), std::move(look_up));
+    return detail::initiate<RpcEndpointRef, Token>(
+        token, [env = caller(), target, options] { return detail::make_look_up(*env, target, options); });
   }
   /// The look-up with a token, and the default options.
   template <boost::asio::completion_token_for<void(std::exception_ptr, RpcEndpointRef)> Token>
@@ -99,19 +122,16 @@ class RpcEnv {
   /// an `AskOutcome` for each, in their order. An empty ref or message throws `invalid_argument`, and nobody is asked.
   template <std::derived_from<AnyMessage> Request>
   auto ask_all_sync(const std::vector<RpcEndpointRef>& refs, const Request& request, const AskOptions& options = {}) {
-    const detail::AskAllOperation all(caller(), refs, request, detail::Answer<Request>::type_id, options);
-    all.await();
-    return all.take<typename detail::Answer<Request>::type>();
+    return static_cast<detail::OutcomesOf<Request>>(
+        detail::make_ask_all(*caller(), refs, request, detail::Answer<Request>::type_id, options).wait());
   }
   /// The same, completing with `(std::exception_ptr, std::vector<AskOutcome<Reply>>)`. That is an error only if the
   /// whole is cancelled.
   template <std::derived_from<AnyMessage> Request, typename Token>
   auto ask_all(const std::vector<RpcEndpointRef>& refs, const Request& request, const AskOptions& options,
                Token&& token) {
-    const detail::AskAllOperation all(caller(), refs, request, detail::Answer<Request>::type_id, options);
-    return detail::initiate_for_result<Token>(
-        token, [all](detail::CompletionPtr completion) { all.start(std::move(completion)); },
-        [all](const detail::BodyPtr& /*none*/) { return all.take<typename detail::Answer<Request>::type>(); });
+    auto all = detail::make_ask_all(*caller(), refs, request, detail::Answer<Request>::type_id, options);
+    return detail::initiate<detail::OutcomesOf<Request>, Token>(token, [all = std::move(all)] { return all; });
   }
   /// `ask_all` with the default options.
   template <std::derived_from<AnyMessage> Request, typename Token>
@@ -125,10 +145,7 @@ class RpcEnv {
   /// The same, completing with `(std::exception_ptr)` after `on_stop`.
   template <boost::asio::completion_token_for<void(std::exception_ptr)> Token>
   auto stop(const RpcEndpointRef& ref, Token&& token) {
-    auto start = [core = core_, ref](detail::CompletionPtr completion) {
-      start_stop(*core, ref, std::move(completion));
-    };
-    return detail::initiate<void(std::exception_ptr), Token>(token, std::move(start), detail::WithNothing());
+    return detail::initiate<void, Token>(token, [core = core_, ref] { return detail::make_stop(*core, ref); });
   }
 
   /// Closes the connection to `peer`, if there is one, and tells it `reason`. Either side may connect again.
@@ -141,15 +158,13 @@ class RpcEnv {
   /// works for a request is part of that request's work, and goes on.
   template <typename Rep, typename Period, boost::asio::completion_token_for<void(std::exception_ptr)> Token>
   auto sleep(std::chrono::duration<Rep, Period> duration, Token&& token) {
-    auto start = [core = core_, length = AskOptions(duration)](detail::CompletionPtr completion) {
-      start_sleep(*core, length, std::move(completion));
-    };
-    return detail::initiate<void(std::exception_ptr), Token>(token, std::move(start), detail::WithNothing());
+    return detail::initiate<void, Token>(token,
+                                         [env = caller(), duration] { return detail::make_sleep(*env, duration); });
   }
   /// Blocks for `duration` on that clock. Throws `env_stopped` if this env's shutdown cuts it short.
   template <typename Rep, typename Period>
   void sleep_sync(std::chrono::duration<Rep, Period> duration) {
-    await_sleep(duration);
+    detail::make_sleep(*caller(), duration).wait();
   }
 
   /// Begins a clean end, and never blocks. The env takes no new work, finishes what it has accepted, stops its
@@ -181,10 +196,8 @@ class RpcEnv {
   /// The same, completing with `(std::exception_ptr, FileChannel)`. A malformed `uri` throws at once.
   template <boost::asio::completion_token_for<void(std::exception_ptr, FileChannel)> Token>
   auto open_channel(std::string_view uri, const AskOptions& options, Token&& token) {
-    const detail::DownloadAccess download(caller(), uri, options);
-    return detail::initiate<void(std::exception_ptr, FileChannel), Token>(
-        token, [download](detail::CompletionPtr completion) { download.start_wait(std::move(completion)); },
-        detail::WithChannel{download});
+    auto opening = detail::make_download(*caller(), uri, options);
+    return detail::initiate<FileChannel, Token>(token, [opening = std::move(opening)] { return opening; });
   }
   /// `open_channel` with a token, and the default options.
   template <boost::asio::completion_token_for<void(std::exception_ptr, FileChannel)> Token>
@@ -198,11 +211,8 @@ class RpcEnv {
   /// The same, completing with `(std::exception_ptr, PingResult)`.
   template <boost::asio::completion_token_for<void(std::exception_ptr, PingResult)> Token>
   auto ping(const RpcAddress& address, const AskOptions& options, Token&& token) {
-    detail::PingOperation operation(caller(), address);
-    auto start = [operation, options](detail::CompletionPtr completion) {
-      operation.start(options, std::move(completion));
-    };
-    return detail::initiate_for_result<Token>(token, std::move(start), std::move(operation));
+    return detail::initiate<PingResult, Token>(
+        token, [env = caller(), address, options] { return detail::make_ping(*env, address, options); });
   }
   /// `ping` with a token, and the default options.
   template <boost::asio::completion_token_for<void(std::exception_ptr, PingResult)> Token>
@@ -226,9 +236,7 @@ class RpcEnv {
   explicit RpcEnv(std::shared_ptr<detail::EnvCore> core) noexcept : core_(std::move(core)), is_owner_(false) {}
 
   std::shared_ptr<detail::Caller> caller() const;
-  static void start_stop(detail::EnvCore& core, const RpcEndpointRef& ref, detail::CompletionPtr completion);
-  static void start_sleep(detail::EnvCore& core, const AskOptions& length, detail::CompletionPtr completion);
-  void await_sleep(const AskOptions& length);
+
   void shutdown_within(const AskOptions& limit);
   bool await_termination_within(const AskOptions& limit);
 

@@ -61,9 +61,7 @@ class StreamItems {
   template <typename Token>
   auto read(Token&& token) const {
     check_can_read();
-    return detail::initiate_for_result<Token>(
-        token, [access = access_](detail::CompletionPtr completion) { access.start_read(std::move(completion)); },
-        [access = access_](const detail::BodyPtr& /*none*/) { return detail::MessageOf<Read>(access.take()); });
+    return detail::initiate<detail::MessageOf<Read>, Token>(token, [access = access_] { return access.make_read(); });
   }
 
   /// Blocks while the reader is too far behind, and then queues `item`: a `Message<Written>`, a function that fills a
@@ -75,10 +73,8 @@ class StreamItems {
   /// the stream.
   template <typename Token>
   auto write(detail::Item<Written> item, Token&& token) const {
-    auto start = [access = access_, message = std::move(item.message)](detail::CompletionPtr completion) {
-      access.start_write(message, std::move(completion));
-    };
-    return detail::initiate<void(std::exception_ptr), Token>(token, std::move(start), detail::WithNothing());
+    return detail::initiate<void, Token>(
+        token, [access = access_, message = std::move(item.message)] { return access.make_write(message); });
   }
 
   /// Fails the stream at both ends with `cancelled`, and drops the items that are under way.
@@ -109,29 +105,22 @@ class AskerStream : public StreamItems<Output, Input> {
   /// Empty. Using it throws `invalid_argument`.
   AskerStream() = default;
   /// For the library: `RpcEndpointRef::open_stream` makes one.
-  AskerStream(detail::StreamAccess access, std::shared_ptr<const void> cancel_at_end) noexcept
-      : StreamItems<Output, Input>(std::move(access)), cancel_at_end_(std::move(cancel_at_end)) {}
+  explicit AskerStream(detail::StreamAccess access) noexcept : StreamItems<Output, Input>(std::move(access)) {}
 
   /// False if empty.
-  explicit operator bool() const noexcept { return cancel_at_end_ != nullptr; }
+  explicit operator bool() const noexcept { return this->access().end != nullptr; }
 
   /// Lets the handler read the end, after the writes so far. It does not block.
   void end_writes() const { this->access().end_writes(); }
 
   /// Ends the writes, skips the items that have not been read, and blocks for the reply. Throws what an ask can.
-  detail::MessageOf<Reply> finish_sync() const { return detail::MessageOf<Reply>(this->access().finish()); }
+  detail::MessageOf<Reply> finish_sync() const { return detail::MessageOf<Reply>(this->access().make_finish().wait()); }
   /// The same, completing with `(std::exception_ptr, Message<Reply>)`. Cancelling it cancels the stream.
   template <typename Token>
   auto finish(Token&& token) const {
-    return detail::initiate_for_result<Token>(
-        token, [access = this->access()](detail::CompletionPtr done) { access.start_finish(std::move(done)); },
-        [stream = *this](const detail::BodyPtr& /*none*/) {
-          return detail::MessageOf<Reply>(stream.access().reply());
-        });
+    return detail::initiate<detail::MessageOf<Reply>, Token>(
+        token, [access = this->access()] { return access.make_finish(); });
   }
-
- private:
-  std::shared_ptr<const void> cancel_at_end_;
 };
 
 /// The asker's end of a stream that was opened with a `Message<T>`.

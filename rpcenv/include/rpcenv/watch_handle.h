@@ -6,7 +6,7 @@
 namespace rpcenv {
 
 namespace detail {
-class Watch;
+class OperationGroup;
 }
 
 /// Stands for what `RpcEndpoint::watch` has started, which goes on if this object is dropped. Any thread may call it.
@@ -22,9 +22,9 @@ class WatchHandle {
  private:
   friend class RpcEndpoint;
 
-  explicit WatchHandle(std::weak_ptr<detail::Watch> watch) noexcept : watch_(std::move(watch)) {}
+  explicit WatchHandle(std::weak_ptr<detail::OperationGroup> watch) noexcept : watch_(std::move(watch)) {}
 
-  std::weak_ptr<detail::Watch> watch_;
+  std::weak_ptr<detail::OperationGroup> watch_;
 };
 
 }  // namespace rpcenv

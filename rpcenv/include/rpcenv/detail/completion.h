@@ -1,7 +1,6 @@
 // Takes any Asio completion token and erases it at once, so that the rest of an operation is compiled only once.
 #pragma once
 
-#include <atomic>
 #include <cstdint>
 #include <exception>
 #include <memory>
@@ -24,108 +23,88 @@
 namespace rpcenv::detail {
 
 class Caller;
+class Operation;
+using OperationPtr = std::shared_ptr<Operation>;
 
-/// What a cancellation slot calls. The operation fills it in as it starts.
-struct Canceller {
-  void cancel() const;
-
-  std::weak_ptr<Caller> caller;
-  std::atomic<std::uint64_t> call = 0;
-};
-
-/// The handler of one operation.
+/// What runs when an operation has completed.
 class Completion {
  public:
-  /// Where the handler runs.
+  /// Where it runs.
   enum class Place : std::uint8_t {
-    ambient,       ///< In the inbox of the endpoint that began the operation, else on the shared loop.
-    internal,      ///< It only sets a future, so on the env's internal loop.
-    own_executor,  ///< Through `post`.
-    at_once,       ///< It only wakes a blocked caller.
+    inbox,           ///< In the inbox of the endpoint that started the operation, or else on the shared loop.
+    future,          ///< It only sets a future, so on the env's internal loop.
+    own_executor,    ///< Through `post`.
+    any_thread,      ///< It is the library's own next step, and only needs that no lock is held.
+    blocked_thread,  ///< It only wakes a thread, so at once.
   };
 
   explicit Completion(Place where) : place(where) {}
   virtual ~Completion() = default;
 
-  virtual void invoke(std::exception_ptr error, BodyPtr reply) = 0;
-  /// `work` owns this object.
-  virtual void post(Task /*work*/) {}
-  /// Whether `post` goes straight to an endpoint's inbox, through no code of a user's.
+  virtual void invoke(std::exception_ptr error, Operation& operation) = 0;
+  /// `task` owns this object.
+  virtual void post(Task /*task*/) {}  // NOLINT(performance-unnecessary-value-param)
+  /// Whether `post` goes straight to an endpoint's inbox, and so runs no user code.
   virtual bool posts_to_endpoint() const { return false; }
 
   const Place place;
-  std::shared_ptr<Canceller> canceller;
 };
 
 using CompletionPtr = std::unique_ptr<Completion>;
 
-template <typename Token>
-inline constexpr bool is_future_token = false;
-template <typename Allocator>
-inline constexpr bool is_future_token<boost::asio::use_future_t<Allocator>> = true;
+void start(const OperationPtr& operation, CompletionPtr completion);
+/// Starts it, blocks until it has completed, and throws its error.
+void await(Operation& operation);
+void cancel(const std::weak_ptr<Operation>& operation);
 
-/// Completes with just the error.
-struct WithNothing {
-  template <typename Handler>
-  void operator()(Handler handler, std::exception_ptr error, const BodyPtr& /*reply*/) const {
-    std::move(handler)(std::move(error));
-  }
-};
-
-/// Completes with the error and the reply as a `Result`.
+/// An operation that has not started, and the way to get its result once it has succeeded.
 template <typename Result>
-struct WithReply {
-  template <typename Handler>
-  void operator()(Handler handler, std::exception_ptr error, BodyPtr reply) const {
-    std::move(handler)(std::move(error), Result(std::move(reply)));
-  }
-};
-
-/// Completes with the error and what `make(reply)` returns, or else with what that throws.
-template <typename Make>
-struct WithResult {
-  template <typename Handler>
-  void operator()(Handler handler, std::exception_ptr error, BodyPtr reply) const {
-    std::invoke_result_t<const Make&, BodyPtr> result{};
-    try {
-      if (!error) result = make(std::move(reply));
-    } catch (...) {
-      error = std::current_exception();
-    }
-    std::move(handler)(std::move(error), std::move(result));
+struct Async {
+  Result wait() const {
+    await(*operation);
+    return take_result(*operation);
   }
 
-  Make make;
+  OperationPtr operation;
+  Result (*take_result)(Operation&) = [](Operation& /*done*/) {};  ///< It may throw.
 };
 
-template <typename Handler, typename Finish>
+template <typename Result, typename Raw, typename Handler>
 class HandlerCompletion : public Completion {
  public:
-  HandlerCompletion(Place where, Handler handler, Finish finish)
-      : Completion(where), handler_(std::move(handler)), finish_(std::move(finish)) {}
+  HandlerCompletion(Place where, Handler handler, Raw (*take_result)(Operation&))
+      : Completion(where), handler_(std::move(handler)), take_result_(take_result) {}
 
-  void invoke(std::exception_ptr error, BodyPtr reply) final {
-    finish_(std::move(handler_), std::move(error), std::move(reply));
+  void invoke(std::exception_ptr error, Operation& operation) final {
+    if constexpr (std::is_void_v<Result>) {
+      std::move(handler_)(std::move(error));
+    } else {
+      Result result{};
+      try {
+        if (!error) result = static_cast<Result>(take_result_(operation));
+      } catch (...) {
+        error = std::current_exception();
+      }
+      std::move(handler_)(std::move(error), std::move(result));
+    }
   }
 
  protected:
   Handler handler_;
-  [[no_unique_address]] Finish finish_;
+  Raw (*take_result_)(Operation&);
 };
 
-template <typename Handler, typename Finish>
-class ExecutorCompletion final : public HandlerCompletion<Handler, Finish> {
+template <typename Result, typename Raw, typename Handler>
+class ExecutorCompletion final : public HandlerCompletion<Result, Raw, Handler> {
+  using Executor = boost::asio::associated_executor_t<Handler>;
+
  public:
-  ExecutorCompletion(Handler handler, Finish finish)
-      : HandlerCompletion<Handler, Finish>(Completion::Place::own_executor, std::move(handler), std::move(finish)),
-        guard_(boost::asio::get_associated_executor(this->handler_)) {}
+  using HandlerCompletion<Result, Raw, Handler>::HandlerCompletion;
 
-  void post(Task work) override {
-    boost::asio::post(guard_.get_executor(), [work = std::move(work)]() mutable { work(); });
+  void post(Task task) override {
+    boost::asio::post(guard_.get_executor(), [task = std::move(task)]() mutable { task(); });
   }
-
   bool posts_to_endpoint() const override {
-    using Executor = boost::asio::associated_executor_t<Handler>;
     if constexpr (std::is_same_v<Executor, boost::asio::any_io_executor>) {
       return guard_.get_executor().target_type() == typeid(EndpointExecutor);
     }
@@ -133,48 +112,47 @@ class ExecutorCompletion final : public HandlerCompletion<Handler, Finish> {
   }
 
  private:
-  boost::asio::executor_work_guard<boost::asio::associated_executor_t<Handler>> guard_;
+  boost::asio::executor_work_guard<Executor> guard_{boost::asio::get_associated_executor(this->handler_)};
 };
 
-/// What Asio gives a handler that has none. It differs among versions.
-using NoExecutor = boost::asio::associated_executor_t<WithNothing>;
+template <typename Token>
+inline constexpr bool is_future_token = false;
+template <typename Allocator>
+inline constexpr bool is_future_token<boost::asio::use_future_t<Allocator>> = true;
 
-template <bool is_future, typename Handler, typename Finish>
-CompletionPtr make_completion(Handler handler, Finish finish) {
-  auto slot = boost::asio::get_associated_cancellation_slot(handler);
-  CompletionPtr completion;
-  if constexpr (is_future || std::is_same_v<boost::asio::associated_executor_t<Handler>, NoExecutor>) {
-    const auto place = is_future ? Completion::Place::internal : Completion::Place::ambient;
-    completion = std::make_unique<HandlerCompletion<Handler, Finish>>(place, std::move(handler), std::move(finish));
-  } else {
-    completion = std::make_unique<ExecutorCompletion<Handler, Finish>>(std::move(handler), std::move(finish));
-  }
-  if (slot.is_connected()) {
-    completion->canceller = std::make_shared<Canceller>();
-    slot.assign([canceller = completion->canceller](boost::asio::cancellation_type type) {
+/// What Asio gives a handler that has no executor. It differs among versions.
+using NoExecutor = boost::asio::associated_executor_t<void (*)()>;
+
+template <typename Result, bool is_future, typename Raw, typename Handler>
+void start_with_handler(const Async<Raw>& async, Handler handler) {
+  using Place = Completion::Place;
+  if (auto slot = boost::asio::get_associated_cancellation_slot(handler); slot.is_connected()) {
+    slot.assign([operation = std::weak_ptr(async.operation)](boost::asio::cancellation_type type) {
       // The request may have run, which `total` forbids.
       using Type = boost::asio::cancellation_type;
-      if ((type & (Type::terminal | Type::partial)) != Type::none) canceller->cancel();
+      if ((type & (Type::terminal | Type::partial)) != Type::none) detail::cancel(operation);
     });
   }
-  return completion;
+  constexpr bool has_executor = !is_future && !std::is_same_v<boost::asio::associated_executor_t<Handler>, NoExecutor>;
+  using Typed = std::conditional_t<has_executor, ExecutorCompletion<Result, Raw, Handler>,
+                                   HandlerCompletion<Result, Raw, Handler>>;
+  constexpr Place place = has_executor ? Place::own_executor : is_future ? Place::future : Place::inbox;
+  detail::start(async.operation, std::make_unique<Typed>(place, std::move(handler), async.take_result));
 }
 
-/// Calls `start(completion)` when `token` says so.
-template <typename Signature, typename Token, typename Start, typename Finish>
-auto initiate(Token& token, Start start, Finish finish) {
-  return boost::asio::async_initiate<Token, Signature>(
-      [](auto handler, Start begin, Finish end) {
-        std::move(begin)(make_completion<is_future_token<std::decay_t<Token>>>(std::move(handler), std::move(end)));
+template <typename Result>
+struct SignatureOf : std::type_identity<void(std::exception_ptr, Result)> {};
+template <>
+struct SignatureOf<void> : std::type_identity<void(std::exception_ptr)> {};
+
+/// Starts the `Async` that `make()` returns, when `token` says so. Its result is converted to `Result`.
+template <typename Result, typename Token, typename Make>
+auto initiate(Token& token, Make make) {
+  return boost::asio::async_initiate<Token, typename SignatureOf<Result>::type>(
+      [](auto handler, Make given) {
+        start_with_handler<Result, is_future_token<std::decay_t<Token>>>(std::move(given)(), std::move(handler));
       },
-      token, std::move(start), std::move(finish));
-}
-
-/// The same for an operation that completes as `WithResult` does.
-template <typename Token, typename Start, typename Make>
-auto initiate_for_result(Token& token, Start start, Make make) {
-  using Result = std::invoke_result_t<const Make&, BodyPtr>;
-  return initiate<void(std::exception_ptr, Result), Token>(token, std::move(start), WithResult<Make>{std::move(make)});
+      token, std::move(make));
 }
 
 }  // namespace rpcenv::detail

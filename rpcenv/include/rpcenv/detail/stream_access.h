@@ -20,21 +20,16 @@ struct StreamAccess {
   static StreamAccess of(const IncomingCall& call);
 
   BodyPtr read() const;
-  /// Once this has succeeded, `take` gives the item.
-  void start_read(CompletionPtr completion) const;
-  BodyPtr take() const;
+  Async<BodyPtr> make_read() const;
   void write(const AnyMessage& item) const;
-  void start_write(const AnyMessage& item, CompletionPtr completion) const;
+  Async<void> make_write(const AnyMessage& item) const;
   void cancel() const;
 
   // Only at the asker's end.
   void end_writes() const;
-  BodyPtr finish() const;
-  /// Once this has succeeded, `reply` gives the reply.
-  void start_finish(CompletionPtr completion) const;
-  BodyPtr reply() const;
+  Async<BodyPtr> make_finish() const;
 
-  std::shared_ptr<StreamEnd> end;
+  std::shared_ptr<StreamEnd> end;  ///< At the asker's end, dropping the last copy of this pointer cancels the stream.
 };
 
 /// In the place of a message's struct: there are no such messages, or they may have any type.

@@ -1,0 +1,181 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <utility>
+
+#include <boost/intrusive/list.hpp>
+
+#include "dispatcher/inbox.h"
+#include "dispatcher/runtime/progress.h"
+#include "rpcenv/calls/handler_scope.h"
+#include "rpcenv/stats/endpoint_meter.h"
+
+namespace rpcenv::detail {
+
+class Caller;
+class EndpointState;
+
+/// Delays an endpoint's `on_stop` until this object is destroyed. It must not outlive the endpoint.
+class StopDelay {
+ public:
+  StopDelay() = default;
+  /// Takes over one of the delays that `EndpointState::add_delays` has counted.
+  StopDelay(EndpointState& endpoint, bool is_progress) : endpoint_(&endpoint), is_progress_(is_progress) {}
+  StopDelay(StopDelay&& other) noexcept
+      : endpoint_(std::exchange(other.endpoint_, nullptr)), is_progress_(other.is_progress_) {}
+  StopDelay& operator=(StopDelay&& other) noexcept {
+    std::swap(endpoint_, other.endpoint_);
+    std::swap(is_progress_, other.is_progress_);
+    return *this;
+  }
+  ~StopDelay();
+
+  /// Whether its end counts as progress. That is so only for a request from before the stop, since work can make more
+  /// work without end.
+  bool is_progress() const { return is_progress_; }
+
+ private:
+  EndpointState* endpoint_ = nullptr;
+  bool is_progress_ = false;
+};
+
+/// What an endpoint's stop cancels next. Background work is that which serves no request.
+enum class StopStep : std::uint8_t {
+  begun,
+  background_calls,
+  background_coroutines,  ///< This and `all_coroutines` come while no handler of the endpoint runs.
+  all_calls,
+  all_coroutines,
+  blocked_calls,  ///< A shutdown has given up, and also ends the calls that handlers wait for.
+};
+
+/// Work that an endpoint's stop may have to cancel: an operation, a coroutine, an unanswered ask or a stream.
+class EndpointWork : public boost::intrusive::list_base_hook<> {
+ public:
+  /// `self` is this object. It does nothing after `leave`.
+  void join(EndpointState& endpoint, std::weak_ptr<EndpointWork> self, StopDelay delay);
+  /// Any thread may call it, any number of times.
+  void leave() {
+    if (state_.exchange(State::left) == State::joined) unlist();
+  }
+
+ protected:
+  EndpointWork() = default;
+  ~EndpointWork() {
+    if (state_.load() == State::joined) unlist();
+  }
+
+ private:
+  friend class EndpointState;
+  enum class State : std::uint8_t { fresh, joined, left };
+
+  /// It runs with no lock held.
+  virtual void on_stop_step(StopStep step) = 0;
+  void unlist();
+
+  std::atomic<State> state_ = State::fresh;
+  std::shared_ptr<EndpointState> endpoint_;
+  std::weak_ptr<EndpointWork> self_;
+  StopDelay delay_;
+};
+
+/// The part of an endpoint that operations and streams need: its inbox, its statistics, and the work that its stop
+/// waits for. Any thread may call it, except where it says otherwise.
+class EndpointState : public Recipient, public std::enable_shared_from_this<EndpointState> {
+ public:
+  /// Unique in the process, and never 0.
+  std::uint64_t id() const { return id_; }
+  Inbox& inbox() const { return *inbox_; }
+  EndpointMeter& meter() { return meter_; }
+  /// The caller of its own env.
+  Caller& home() const { return home_; }
+
+  /// Counts requests that have arrived, and returns whether that was before the stop.
+  bool add_delays(std::size_t count) {
+    delays_ += count + version_step;
+    return !is_stopping();
+  }
+  StopDelay delay_stop(bool is_progress = false) {
+    add_delays(1);
+    return {*this, is_progress};
+  }
+  /// From its own inbox: whether the stop has cancelled work of this kind. Later such work does not delay it.
+  bool has_cancelled(bool is_accepted_work) const {
+    return cancelled_ >= (is_accepted_work ? StopStep::all_calls : StopStep::background_calls);
+  }
+
+  bool is_stopping() const { return is_stopping_.load(); }
+  bool has_given_up() const { return has_given_up_.load(); }
+  Progress progress() const { return {done_.load(), delays_.load() & count_mask}; }
+  /// Changes whenever a delay begins or ends.
+  std::uint64_t version() const { return delays_.load(); }
+  /// Once the inbox takes no more requests: closes it when the last delay ends.
+  void close_inbox_when_done();
+  /// Tells all the work that has joined, once this thread holds no lock.
+  void announce(StopStep step);
+
+  /// Before the callback for a reply from `peer` is put in the inbox.
+  virtual void before_reply_from(const Peer& peer) = 0;
+
+ protected:
+  EndpointState(Caller& home, Inbox::Concurrency concurrency, Watchdog& watchdog);
+
+  std::atomic<bool> is_stopping_ = false;
+  std::atomic<bool> has_given_up_ = false;
+  StopStep cancelled_ = StopStep::begun;  // Changes only while no handler runs.
+
+ private:
+  friend class EndpointWork;
+  friend class StopDelay;
+
+  // The parts of `delays_`, from its lowest bits up.
+  static constexpr std::uint64_t count_mask = UINT32_MAX;
+  static constexpr std::uint64_t closing = count_mask + 1;
+  static constexpr std::uint64_t version_step = closing << 1U;
+
+  const std::uint64_t id_;
+  Caller& home_;
+  const std::shared_ptr<Inbox> inbox_;
+  EndpointMeter meter_;
+  alignas(64) std::atomic<std::uint64_t> delays_ = 0;  // Every request writes it, so it lies apart from what they read.
+  std::atomic<std::uint64_t> done_ = 0;
+  std::mutex work_mutex_;
+  boost::intrusive::list<EndpointWork> work_;
+};
+
+inline StopDelay::~StopDelay() {
+  if (endpoint_ == nullptr) return;
+  if (is_progress_ && endpoint_->is_stopping()) ++endpoint_->done_;
+  constexpr std::uint64_t closing = EndpointState::closing;
+  if ((endpoint_->delays_.fetch_sub(1) & (closing | EndpointState::count_mask)) == closing + 1)
+    endpoint_->inbox().close();
+}
+
+/// An inbox message that calls `function` on behalf of `endpoint`, which may be null. Statistics call it `what`.
+/// It keeps its place among the messages of `sender`.
+template <typename Function>
+std::unique_ptr<InboxMessage> make_callback(EndpointState* endpoint, Function function, const char* what = "callback",
+                                            PeerId sender = {}) {
+  struct Callback final : InboxMessage {
+    Callback(EndpointState* whose, Function&& given, const char* called, PeerId from)
+        : owner(whose), name(called), peer(from), call(std::move(given)) {}
+    void run(bool more_waiting) override {
+      const HandlerScope scope(owner, more_waiting);
+      if (owner == nullptr) return call();
+      const EndpointMeter::Activity activity(owner->meter(), name);
+      call();
+    }
+    std::uint64_t sender() const override { return static_cast<std::uint64_t>(peer); }
+
+    EndpointState* owner;
+    const char* name;
+    PeerId peer;
+    Function call;
+  };
+  return std::make_unique<Callback>(endpoint, std::move(function), what, sender);
+}
+
+}  // namespace rpcenv::detail
