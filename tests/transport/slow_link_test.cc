@@ -183,6 +183,13 @@ TEST_F(SlowLink, EverySendThatIsNotWhollyWrittenIsReported) {
   EXPECT_THAT(near->undelivered, testing::UnorderedElementsAre(600'000, 32, 40));
 }
 
+TEST_F(SlowLink, ARouteDoesNotKeepAClosedSessionAlive) {
+  near->send(8);
+  const std::weak_ptr<Session> session = near->session;
+  close(*near);
+  EXPECT_TRUE(session.expired());
+}
+
 TEST_F(SlowLink, AnEndWithManyAsksIsReportedASliceAtATime) {
   for (CallId call = 1; call <= 10 * slice_size; ++call) near->send(8, call);
   close(*near);

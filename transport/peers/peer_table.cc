@@ -63,8 +63,9 @@ bool PeerTable::has_unwritten_requests() const {
 
 std::shared_ptr<Session> PeerTable::attach(std::weak_ptr<Channel> channel, std::optional<RpcAddress> dialled,
                                            std::optional<RpcAddress> socket_address) {
-  auto session = std::make_shared<Session>(context_, *this, ++last_session_, std::move(channel), std::move(dialled),
-                                           std::move(socket_address));
+  // Not make_shared, or each route that has led to the session would keep its memory.
+  std::shared_ptr<Session> session(
+      new Session(context_, *this, ++last_session_, std::move(channel), std::move(dialled), std::move(socket_address)));
   const std::lock_guard lock(mutex_);
   sessions_.emplace(session->number(), session);
   undrained_.emplace(session->number(), session.get());

@@ -33,50 +33,34 @@ class Route {
   /// When a dial for this route found this env itself at `address`. The peer table's mutex guards it.
   mutable std::optional<TimePoint> found_self_at;
 
-  /// Null once any of its epochs has risen.
+  /// Null once that link has gone, or any of the epochs has risen.
   std::shared_ptr<Link> remembered() const {
     const std::lock_guard lock(mutex_);
-    return last_.link && last_.is_current() ? last_.link : nullptr;
+    return sum_of_epochs() == sum_ ? link_.lock() : nullptr;
   }
 
-  /// The same if that is still the first link that it had, which most routes never lose. It takes no lock, and the link
-  /// lasts as long as the route.
-  Link* remembered_first() const {
-    return has_first_.load(std::memory_order_acquire) && first_.is_current() ? first_.link.get() : nullptr;
-  }
-
-  /// While the epochs cannot rise.
-  void remember(std::shared_ptr<Link> link, Epochs epochs) const {
+  /// While the epochs cannot rise. A link to this env itself is owned by its routes, and a session is not.
+  void remember(const std::shared_ptr<Link>& link, bool is_local, Epochs epochs) const {
+    std::shared_ptr<Link> owned = is_local ? link : nullptr;
     const std::lock_guard lock(mutex_);
-    if (!has_first_) {
-      first_.link = link;
-      first_.epochs = epochs;
-    }
-    if (first_.link == link && first_.epochs == epochs) first_.sum = first_.sum_of_epochs();
-    has_first_ = true;
-    last_.link.swap(link);
-    last_.epochs.swap(epochs);
-    last_.sum = last_.sum_of_epochs();
+    link_ = link;
+    local_link_.swap(owned);
+    epochs_.swap(epochs);
+    sum_ = sum_of_epochs();
   }
 
  private:
-  struct Memory {
-    bool is_current() const { return sum_of_epochs() == sum.load(); }
-    std::uint64_t sum_of_epochs() const {
-      std::uint64_t total = 0;
-      for (const auto& epoch : epochs) total += epoch ? epoch->load() : 0;
-      return total;
-    }
-
-    std::shared_ptr<Link> link;
-    Epochs epochs;
-    std::atomic<std::uint64_t> sum = 0;
-  };
+  std::uint64_t sum_of_epochs() const {
+    std::uint64_t total = 0;
+    for (const auto& epoch : epochs_) total += epoch ? epoch->load() : 0;
+    return total;
+  }
 
   mutable std::mutex mutex_;
-  mutable Memory last_;
-  mutable Memory first_;  // Only its sum changes once it is set.
-  mutable std::atomic<bool> has_first_ = false;
+  mutable std::weak_ptr<Link> link_;
+  mutable std::shared_ptr<Link> local_link_;
+  mutable Epochs epochs_;
+  mutable std::uint64_t sum_ = 0;
 };
 
 using RoutePtr = std::shared_ptr<const Route>;

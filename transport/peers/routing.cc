@@ -18,7 +18,6 @@ Offer PeerTable::offer_to_remembered(const Route& route, Outgoing& message, Flus
   const std::size_t limit = context_->options.max_message_size;
   if (message.body->size() > limit) throw too_large("message", message.body->size(), limit, "this env");
   if (phase_ != Phase::running) return Offer::closed;
-  if (Link* const first = route.remembered_first()) return first->offer(route.lane, message, flush);
   const auto link = route.remembered();
   return link ? link->offer(route.lane, message, flush) : Offer::closed;
 }
@@ -57,8 +56,9 @@ void PeerTable::remember(const Route& route, const std::shared_ptr<Link>& link) 
   const auto epoch_of = [this](PeerId peer) {
     return peer == PeerId{} ? nullptr : std::shared_ptr<Epoch>(peer_epochs_.find_or_make(peer));
   };
-  route.remember(link, {route.address ? address_epochs_.find_or_make(*route.address) : nullptr, epoch_of(route.peer),
-                        link->peer().id == route.peer ? nullptr : epoch_of(link->peer().id)});
+  route.remember(link, link->peer() == self_,
+                 {route.address ? address_epochs_.find_or_make(*route.address) : nullptr, epoch_of(route.peer),
+                  link->peer().id == route.peer ? nullptr : epoch_of(link->peer().id)});
 }
 
 void PeerTable::forget_routes(const RpcAddress& address) {
