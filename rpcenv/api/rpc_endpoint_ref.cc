@@ -56,10 +56,11 @@ detail::Async<void> RpcEndpointRef::make_send(AnyMessage message, const AskOptio
   return {make_call(Request{Request::Kind::send, RefState::of(*this), body_to_send(std::move(message)), 0, options})};
 }
 
-detail::Async<BodyPtr> RpcEndpointRef::make_ask(AnyMessage request, std::uint64_t reply_type,
-                                                const AskOptions& options) const {
-  return {make_call(
-              Request{Request::Kind::ask, RefState::of(*this), body_to_send(std::move(request)), reply_type, options}),
+detail::Async<BodyPtr> RpcEndpointRef::make_ask(RpcEndpointRef ref, AnyMessage request, std::uint64_t reply_type,
+                                                const AskOptions& options) {
+  RefState::of(ref);
+  return {make_call(Request{Request::Kind::ask, std::move(ref.state_), body_to_send(std::move(request)), reply_type,
+                            options}),
           [](detail::Operation& done) { return std::move(done.reply); }};
 }
 

@@ -39,8 +39,8 @@ bool is_refused_at_shutdown(const RefState& ref, Kind kind, bool is_accepted_wor
          (kind != Kind::send || caller.peers().peer_of(ref) == caller.peers().self());
 }
 
-bool needs_context(const Caller& caller, const AskOptions& options, const Trace& trace) {
-  return trace || CallContext::of(options) != nullptr || !caller.conf().interceptors.empty();
+bool needs_context(const Caller& caller, const AskOptions& options, bool has_trace) {
+  return has_trace || CallContext::of(options) != nullptr || !caller.conf().interceptors.empty();
 }
 
 // Gives `request` its context, and runs the interceptors. Throws their refusal.
@@ -82,37 +82,38 @@ std::optional<RpcError> check_reply(const Body& reply) try {
   return RpcError(error.code(), fmt::format("its reply cannot be read: {}", error.what()), Ran::yes);
 }
 
-bool try_send(const std::shared_ptr<const RefState>& ref, const BodyPtr& body, const AskOptions& options) {
+bool try_send(const std::shared_ptr<const RefState>& ref, const BodyPtr& body, const AskOptions& options) try {
   Caller& caller = *ref->caller;
-  const RequestContext current = ContextScope::current();
-  std::optional<Request> intercepted;
-  try {
-    caller.state().check_not_inherited();
-    if (caller.state().is_stopping() &&
-        is_refused_at_shutdown(*ref, Kind::send, current.is_accepted_work || is_within_a_call(options)))
-      return caller.peers().refuse(*ref, {.body = body, .headers = encode_headers(options.headers())});
-    if (needs_context(caller, options, current.trace))
-      add_context(intercepted.emplace(Request{Kind::send, ref, body, 0, options}), current.trace);
+  caller.state().check_not_inherited();
+  if (caller.state().is_stopping() &&
+      is_refused_at_shutdown(*ref, Kind::send, ContextScope::current().is_accepted_work || is_within_a_call(options)))
+    return caller.peers().refuse(*ref, {.body = body, .headers = encode_headers(options.headers())});
+  const auto send = [&](BodyPtr headers) {
     const bool has_deadline = options.timeout() || options.waits_for_peer();
-    const bool is_taken = caller.peers().send(
+    const TimePoint deadline =
+        has_deadline ? after(caller.now(), options.timeout().value_or(*caller.conf().ask_timeout)) : never;
+    return caller.peers().send(
         ref,
-        {.body = body,
-         .headers = intercepted ? intercepted->context->encoded_headers : nullptr,
-         .wait_for_peer = options.waits_for_peer(),
-         .deadline =
-             has_deadline ? after(caller.now(), options.timeout().value_or(*caller.conf().ask_timeout)) : never},
+        {.body = body, .headers = std::move(headers), .wait_for_peer = options.waits_for_peer(), .deadline = deadline},
         HandlerScope::take_flush());
-    if (intercepted)
-      intercepted->context->end(is_taken ? std::nullopt
-                                         : std::optional(RpcError(ErrorCode::overloaded, "the outbox is full")));
+  };
+  if (!needs_context(caller, options, ContextScope::has_trace())) return send(nullptr);
+  Request request{Kind::send, ref, body, 0, options};
+  try {
+    add_context(request, ContextScope::current().trace);
+    const bool is_taken = send(request.context->encoded_headers);
+    request.context->end(is_taken ? std::nullopt
+                                  : std::optional(RpcError(ErrorCode::overloaded, "the outbox is full")));
     return is_taken;
   } catch (const RpcError& error) {
-    if (intercepted) intercepted->context->end(error);
-    throw error.within("send to " + describe(*ref));
+    request.context->end(error);
+    throw;
   }
+} catch (const RpcError& error) {
+  throw error.within("send to " + describe(*ref));
 }
 
-Call::Call(Request request) : Operation(*request.ref->caller, request.ref.get()), request_(std::move(request)) {
+Call::Call(Request&& request) : Operation(*request.ref->caller, request.ref.get()), request_(std::move(request)) {
   expects_bytes_ = request_.kind != Kind::send;
   if (request_.kind == Kind::stream && !request_.began) stopped_by_ = HandlerScope::endpoint();
 }
@@ -137,7 +138,7 @@ TimePoint Call::deadline() const {
 TimePoint Call::prepare() {
   if (!request_.began) request_.began = started();
   if (is_within_a_call(request_.options)) context_.is_accepted_work = true;
-  owns_context_ = !request_.context && needs_context(caller(), request_.options, context_.trace);
+  owns_context_ = !request_.context && needs_context(caller(), request_.options, context_.trace != nullptr);
   if (owns_context_) add_context(request_, context_.trace);
   if (const CallContext* context = request_.context.get()) {
     if (context->deadline <= started())
@@ -183,17 +184,17 @@ std::shared_ptr<Stream> Call::on_accepted() {
   return request_.stream.lock();
 }
 
-void Call::on_reply(const Peer& sender, BodyPtr body, Completions::Batch& batch) {
+void Call::on_reply(const Peer& sender, BodyPtr body, OperationPtr self, Completions::Batch& batch) {
   if (Tracer* tracer = caller().warnings().tracer()) tracer->on_reply(sender, request_.ref->lane, body->size());
   if (owner() != nullptr) owner()->before_reply_from(sender);
-  if (is_failure(*body)) return deliver(explain(read_failure(*body)), batch);
+  if (is_failure(*body)) return deliver(explain(read_failure(*body)), std::move(self), batch);
   if (request_.reply_type != 0 && body->type() != request_.reply_type) {
     const std::string text =
         fmt::format("its reply has type @0x{}, not @0x{}", hexadecimal(body->type()), hexadecimal(request_.reply_type));
-    return deliver(explain({ErrorCode::bad_message, text, Ran::yes}), batch);
+    return deliver(explain({ErrorCode::bad_message, text, Ran::yes}), std::move(self), batch);
   }
   reply = std::move(body);
-  deliver(nullptr, batch);
+  deliver(nullptr, std::move(self), batch);
 }
 
 bool Call::is_aborted_at(ShutdownStep step) const {

@@ -39,7 +39,7 @@ struct Request {
 /// An ask, the ask that opens a stream, or a send that waits for room, at the end that makes it.
 class Call : public Operation {
  public:
-  explicit Call(Request request);
+  explicit Call(Request&& request);
 
   const Request& request() const { return request_; }
   std::string describe() const override { return request_.describe(); }
@@ -48,7 +48,7 @@ class Call : public Operation {
   virtual bool awaits_reply() const { return request_.kind != Request::Kind::send; }
 
   /// From the caller, which has taken the call out of its table.
-  void on_reply(const Peer& sender, BodyPtr body, Completions::Batch& batch);
+  void on_reply(const Peer& sender, BodyPtr body, OperationPtr self, Completions::Batch& batch);
   /// The handler has accepted the stream that it opens. Returns that, or null.
   std::shared_ptr<Stream> on_accepted();
 

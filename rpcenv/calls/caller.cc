@@ -102,9 +102,11 @@ void Caller::on_replies(const Peer& sender, std::span<Arrival> replies) {
     while (calls.size() < std::min(replies.size(), calls.capacity()) && &shard_of(replies[calls.size()].call) == &shard)
       calls.push_back(shard.take(replies[calls.size()].call));
     lock.unlock();
-    for (std::size_t i = 0; i < calls.size(); ++i)
-      calls[i] ? static_cast<Call&>(*calls[i]).on_reply(sender, std::move(replies[i].body), batch)
-               : void(++late_replies);
+    for (std::size_t i = 0; i < calls.size(); ++i) {
+      auto* const call = static_cast<Call*>(calls[i].get());
+      call != nullptr ? call->on_reply(sender, std::move(replies[i].body), std::move(calls[i]), batch)
+                      : void(++late_replies);
+    }
     replies = replies.subspan(calls.size());
   }
 }

@@ -61,6 +61,7 @@ class EndpointWork : public boost::intrusive::list_base_hook<> {
   void leave() {
     if (state_.exchange(State::left) == State::joined) unlist();
   }
+  bool has_left() const { return state_.load() == State::left; }
 
  protected:
   EndpointWork() = default;

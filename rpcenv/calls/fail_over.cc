@@ -164,7 +164,7 @@ class FailOver final : public CompositeCall {
 
 }  // namespace
 
-std::shared_ptr<Call> make_call(Request request) {
+std::shared_ptr<Call> make_call(Request&& request) {
   if (!request.ref->targets || request.ref->caller->state().is_inherited())
     return std::allocate_shared<Call>(PoolAllocator<Call>(), std::move(request));
   std::shared_ptr<Targets> targets = request.ref->targets;

@@ -59,6 +59,7 @@ class ContextScope {
   ~ContextScope() { current_ = outer_; }
 
   static RequestContext current() { return current_ == nullptr ? RequestContext() : *current_; }
+  static bool has_trace() { return current_ != nullptr && current_->trace; }
 
  private:
   static inline constinit thread_local const RequestContext* current_ = nullptr;

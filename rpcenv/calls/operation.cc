@@ -178,20 +178,20 @@ bool Operation::break_future(const std::exception_ptr& why) {
 
 void Operation::deliver(std::exception_ptr error) {
   Completions::Batch batch(caller_.completions());
-  deliver(std::move(error), batch);
+  deliver(std::move(error), shared_from_this(), batch);
 }
 
-void Operation::deliver(std::exception_ptr error, Completions::Batch& batch) {
+void Operation::deliver(std::exception_ptr error, OperationPtr self, Completions::Batch& batch) {
   error_ = std::move(error);
   if (place_ == Place::blocked_thread) return completion_->invoke(nullptr, *this);
-  auto run = [self = shared_from_this()] { self->run_completion(self->place_ == Place::any_thread); };
+  auto run = [this, self = std::move(self)] { run_completion(place_ == Place::any_thread); };
   if (place_ == Place::any_thread) return when_unlocked(std::move(run));
   if (place_ != Place::own_executor)
     return batch.add(owner_, place_ == Place::future, id_, make_callback(owner_, std::move(run)));
   batch.flush();
-  auto post = [self = shared_from_this(), run = std::move(run)]() mutable {
-    post_to_own_executor(*self->completion_, std::move(run));
-    self->leave();  // An executor that nobody runs must not delay the endpoint's stop.
+  auto post = [this, run = std::move(run)] {
+    post_to_own_executor(*completion_, run);
+    leave();  // An executor that nobody runs must not delay the endpoint's stop.
   };
   // An inbox gets it at once, so that it keeps its place among the messages of its peer.
   completion_->posts_to_endpoint() ? post() : when_unlocked(std::move(post));

@@ -88,7 +88,7 @@ class Operation : public EndpointWork, public std::enable_shared_from_this<Opera
 
   /// `complete` in two halves. Only the thread that got true from `claim` may call `deliver`.
   bool claim();
-  void deliver(std::exception_ptr error, Completions::Batch& batch);
+  void deliver(std::exception_ptr error, OperationPtr self, Completions::Batch& batch);
   void deliver(std::exception_ptr error);
   /// The endpoint in whose inbox the completion runs, or null.
   EndpointState* owner() const { return owner_; }

@@ -20,15 +20,15 @@ class Ping final : public CompositeCall {
 
  private:
   void send(Flush /*flush*/) override {
-    start_step(std::make_shared<Call>(request_), [this](const std::exception_ptr& error, const BodyPtr& /*echo*/) {
-      error ? end(error) : time_another();
-    });
+    start_step(
+        std::make_shared<Call>(Request(request_)),
+        [this](const std::exception_ptr& error, const BodyPtr& /*echo*/) { error ? end(error) : time_another(); });
   }
 
   void time_another() {
     const std::optional<Peer> peer = caller().peers().peer_of(*request_.ref);
     if (!peer) throw RpcError(ErrorCode::peer_lost, "it answered once, and has gone", Ran::yes).within(describe());
-    start_step(std::make_shared<Call>(request_),
+    start_step(std::make_shared<Call>(Request(request_)),
                [this, peer, began = caller().now()](const std::exception_ptr& error, BodyPtr echo) {
                  result = {*peer, caller().now() - began};
                  end(error, std::move(echo));

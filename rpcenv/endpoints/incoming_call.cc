@@ -25,7 +25,7 @@ class IncomingCall::ReplyWait final : public Operation {
 
  private:
   void begin(Flush /*flush*/) override {
-    if (!call_->begin_answer()) return void(complete());  // As with any later answer, nothing happens.
+    if (!call_->begin_answer(Answer::answering)) return void(complete());  // As with any later answer, nothing happens.
     if (const auto fault = call_->link_->check_size("reply", answer_->size())) return end(*fault, *fault);
     const std::weak_ptr<ReplyWait> weak = std::static_pointer_cast<ReplyWait>(shared_from_this());
     const auto on_room = [weak] {
@@ -64,7 +64,7 @@ class IncomingCall::ReplyWait final : public Operation {
 };
 
 IncomingCall::~IncomingCall() {
-  if (state_ == State::answered) return;
+  if (state_ == Answer::answered) return;
   if (endpoint_->host().state.is_inherited()) {
     metered_.abandon();
     return;
@@ -84,13 +84,13 @@ bool IncomingCall::accept_stream(std::uint64_t input_type, bool is_progress) try
 }
 
 void IncomingCall::outlive_handler() {
-  if (state_ == State::answered) return;
+  if (state_ == Answer::answered) return;
   metered_.open();
-  if (state_ == State::answered) metered_.close();  // The thread that answered may have missed the opening.
+  if (state_ == Answer::answered) metered_.close();  // The thread that answered may have missed the opening.
 }
 
 void IncomingCall::await_answer(bool is_progress) {
-  if (state_ == State::answered || stream_) return;
+  if (has_left() || stream_) return;
   join(*endpoint_, weak_from_this(), endpoint_->delay_stop(is_progress));
   if (endpoint_->is_stopping()) on_stop_step(endpoint_->has_given_up() ? StopStep::all_calls : StopStep::begun);
 }
@@ -100,14 +100,14 @@ void IncomingCall::on_stop_step(StopStep step) {
   if (step == StopStep::all_calls) leave();
 }
 
-bool IncomingCall::begin_answer() {
-  State open = State::open;
-  return state_.compare_exchange_strong(open, State::answering);
+bool IncomingCall::begin_answer(Answer next) {
+  Answer open = Answer::open;
+  return state_.compare_exchange_strong(open, next);
 }
 
 void IncomingCall::answer(BodyPtr reply) {
   endpoint_->host().state.check_not_inherited();
-  if (!begin_answer()) return;
+  if (!begin_answer(Answer::answered)) return;
   if (const auto fault = link_->check_size("reply", reply->size())) reply = encode_failure(*fault);
   send_answer(std::move(reply), mode_.load(std::memory_order_relaxed));
 }
@@ -119,7 +119,7 @@ OperationPtr IncomingCall::answer_when_room(BodyPtr reply) {
 }
 
 void IncomingCall::send_answer(BodyPtr reply, ReplyMode mode) {
-  state_ = State::answered;
+  if (state_ != Answer::answered) state_ = Answer::answered;
   metered_.end(is_failure(*reply));
   if (is_watched_) {
     watch_->timer.abort(Abort::cancelled);
@@ -159,26 +159,26 @@ std::stop_token IncomingCall::cancellation() {
 
 void IncomingCall::cancel() {
   if (stream_) return stream_->abort({ErrorCode::timeout, "its deadline has passed", Ran::yes});
-  if (state_ == State::answered) return;
+  if (state_ == Answer::answered) return;
   watch_->source.request_stop();
   leave();
 }
 
 void IncomingCall::on_cancel(std::function<void()> function) {
-  if (state_ == State::answered) return;
+  if (state_ == Answer::answered) return;
   std::list<StopCallback> added;
   added.emplace_back(cancellation(), [endpoint = endpoint_, function = std::move(function)]() mutable {
     endpoint->post(std::exchange(function, nullptr));
   });
   watch_deadline();
   const std::lock_guard lock(watch_->mutex);
-  if (state_ != State::answered) watch_->callbacks.splice(watch_->callbacks.end(), added);
+  if (state_ != Answer::answered) watch_->callbacks.splice(watch_->callbacks.end(), added);
 }
 
 // The asker cancels at its deadline too, unless it is frozen or cut off.
 void IncomingCall::watch_deadline() {
   cancellation();
-  if (deadline_ == never || state_ == State::answered || watch_->has_timer.exchange(true)) return;
+  if (deadline_ == never || state_ == Answer::answered || watch_->has_timer.exchange(true)) return;
   watch_->timer.start_timer(endpoint_->home(), time_left(), [weak = weak_from_this()] {
     if (const auto call = weak.lock()) call->cancel();
   });

@@ -80,9 +80,9 @@ class IncomingCall final : public EndpointWork, public std::enable_shared_from_t
     std::mutex mutex;
     std::list<StopCallback> callbacks;
   };
-  enum class State : std::uint8_t { open, answering, answered };
+  enum class Answer : std::uint8_t { open, answering, answered };
 
-  bool begin_answer();
+  bool begin_answer(Answer next);
   void send_answer(BodyPtr reply, ReplyMode mode);
   void watch_deadline();
   void cancel();
@@ -96,7 +96,7 @@ class IncomingCall final : public EndpointWork, public std::enable_shared_from_t
   HandlerMeter::Call metered_;
   std::shared_ptr<HandlerEnd> stream_;
   std::atomic<ReplyMode> mode_ = ReplyMode::droppable;
-  std::atomic<State> state_ = State::open;
+  std::atomic<Answer> state_ = Answer::open;
   std::atomic<bool> is_watched_ = false;  // Then `watch_` is set.
   std::once_flag watching_;
   std::unique_ptr<Watch> watch_;

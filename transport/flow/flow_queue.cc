@@ -28,7 +28,9 @@ void FlowQueue::abort_first(Flow& flow) {
 void FlowQueue::fill_batch() {
   for (const std::size_t before = batch.size(); !empty() && (batch.size() == before || has_room());) {
     Flow& flow = turns_.front();
-    for (const std::size_t end = batch.size() + turn_size(); batch.size() < end && flow.prepare();) write_frame(flow);
+    for (const std::size_t end = batch.size() + turn_size(); batch.size() < end && flow.prepare();) {
+      if (!flow.messages.empty()) write_frame(flow);
+    }
     turns_.pop_front();
     flow.on_turn_end();
   }

@@ -31,7 +31,8 @@ class Flow : public boost::intrusive::list_base_hook<boost::intrusive::link_mode
   Flow& operator=(const Flow&) = delete;
   virtual ~Flow() = default;
 
-  /// Is called before each frame, and may change `messages`. False ends the flow's turn.
+  /// Is called before each frame. It may change `messages`, or write a small message itself. False ends the flow's
+  /// turn.
   virtual bool prepare() = 0;
   /// The last frame of the first message is in the batch.
   virtual void on_written() = 0;

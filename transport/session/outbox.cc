@@ -206,7 +206,9 @@ bool Outbox::Lane::prepare() {
   if (waiting.is_short_of_credit()) outbox.ask_for_credit(*this);
   if (!waiting.can_pop() || !outbox.replies_.has_written(waiting.front().after_reply)) return false;
   Outgoing next = waiting.pop();
-  messages.push_back({outbox.begin_request(*this, next), std::move(next.body)});
+  const frames::Request head = outbox.begin_request(*this, next);
+  if (outbox.queue_.fits_at_once(*next.body)) return outbox.queue_.write_whole(head, next.body), true;
+  messages.push_back({head, std::move(next.body)});
   headers = std::move(next.headers);
   return true;
 }

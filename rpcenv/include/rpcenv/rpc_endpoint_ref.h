@@ -104,7 +104,7 @@ class RpcEndpointRef {
     using Answer = detail::Answer<Request>;
     return detail::initiate<typename Answer::type, Token>(
         token, [ref = *this, request = std::move(request), options]() mutable {
-          return ref.make_ask(std::move(request), Answer::type_id, options);
+          return make_ask(std::move(ref), std::move(request), Answer::type_id, options);
         });
   }
   /// The ask with a token, and the default options.
@@ -117,7 +117,7 @@ class RpcEndpointRef {
   template <std::derived_from<AnyMessage> Request>
   typename detail::Answer<Request>::type ask_sync(const Request& request, const AskOptions& options = {}) const {
     using Answer = detail::Answer<Request>;
-    return typename Answer::type(make_ask(request, Answer::type_id, options).wait());
+    return typename Answer::type(make_ask(*this, request, Answer::type_id, options).wait());
   }
 
   /// Opens a stream, which is an ask with items in either direction, and returns its `RpcStream<T>` without blocking.
@@ -138,8 +138,8 @@ class RpcEndpointRef {
   friend struct std::hash<RpcEndpointRef>;
 
   detail::Async<void> make_send(AnyMessage message, const AskOptions& options) const;
-  detail::Async<detail::BodyPtr> make_ask(AnyMessage request, std::uint64_t reply_type,
-                                          const AskOptions& options) const;
+  static detail::Async<detail::BodyPtr> make_ask(RpcEndpointRef ref, AnyMessage request, std::uint64_t reply_type,
+                                                 const AskOptions& options);
   detail::StreamAccess start_stream(const AnyMessage& request, std::uint64_t output_type, std::uint64_t reply_type,
                                     const AskOptions& options) const;
 
