@@ -29,7 +29,7 @@ bool IoRole::attend(Holder holder, const std::atomic<bool>& is_called, Poller& p
   holder_ = holder;
   while (!is_called && !has_promised_) {
     if (!poller.poll([this] { return run(Wait::no); }) && !run(Wait::yes)) return false;
-    catch_up();
+    if (!is_called) catch_up();
   }
   return !has_promised_;
 }
