@@ -26,9 +26,16 @@ public_includes = include_directories('include', '../serialization/include')
 private_includes = include_directories('..')
 public_dependencies = [threads, boost, capnp]
 
-# Inline as if not position-independent; copy small structs by their fields, since a wide load of narrow stores stalls;
-# and let a prefetch claim its line for writing.
-speed_flags = cpp.get_supported_arguments('-fno-semantic-interposition', '-fno-tree-slp-vectorize', '-mprfchw')
+# Inline as if not position-independent, and as freely in a large unit as in a small file. Copy small structs by their
+# fields, since a wide load of narrow stores stalls. Clear memory with memset, which starts faster than `rep stos`.
+# Let a prefetch claim its line for writing.
+speed_flags = cpp.get_supported_arguments(
+  '-fno-semantic-interposition',
+  '--param=inline-unit-growth=200',
+  '-fno-tree-slp-vectorize',
+  '-mstringop-strategy=libcall',
+  '-mprfchw',
+)
 
 rpcenv_library = library(
   'rpcenv',

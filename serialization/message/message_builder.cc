@@ -43,6 +43,9 @@ void detail::rethrow_from_builder() try { throw; } catch (const kj::Exception& e
   throw;
 }
 
+// Not inline, so that the library's own compiler flags choose how to clear the first segment.
+AnyMessageBuilder::AnyMessageBuilder() = default;
+
 kj::ArrayPtr<capnp::word> AnyMessageBuilder::Arena::allocateSegment(unsigned minimum_words) {
   if (allocated_words == 0) {
     allocated_words = first.size() / word_size;

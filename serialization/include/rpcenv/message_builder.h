@@ -24,7 +24,7 @@ namespace detail {
 /// Builds one message whose type is known only at run time. For one thread at a time.
 class AnyMessageBuilder {
  public:
-  AnyMessageBuilder() = default;
+  AnyMessageBuilder();
   AnyMessageBuilder(const AnyMessageBuilder&) = delete;
   AnyMessageBuilder& operator=(const AnyMessageBuilder&) = delete;
 
