@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <memory>
@@ -29,6 +30,7 @@ constexpr std::size_t batch_size = 64;
 [[maybe_unused]] const int first_trim = ::malloc_trim(0);
 #endif
 constexpr std::size_t fetch_ahead = 3;
+constexpr std::size_t most_fetched = 192;  // Larger blocks are seldom freed on another core.
 constexpr std::size_t max_spare_bytes = std::size_t{4} << 20U;
 
 // The sizes that glibc's malloc has anyway: 24, 40, 56 and so on.
@@ -156,7 +158,7 @@ void* allocate_block(std::size_t size) {
     return ::operator new(size_of(size_class));
   Batch& batch = *shelf.in_use;
   const std::size_t index = --batch.count;
-  if (index >= fetch_ahead) prefetch(batch.blocks[index - fetch_ahead], size);
+  if (index >= fetch_ahead) prefetch(batch.blocks[index - fetch_ahead], std::min(size, most_fetched));
   return batch.blocks[index];
 }
 

@@ -22,7 +22,7 @@ class CreditAccount {
   std::uint64_t granted() const { return granted_.load(); }
   std::uint64_t spent() const { return spent_.load(); }
   std::uint64_t credit() const { return granted() - spent(); }
-  std::size_t owed() const { return window_ + extension.size() + consumed_ - granted_.load(std::memory_order_relaxed); }
+  std::size_t owed() const { return window_ + extension.size() - outstanding_; }
 
   /// The sender spends credit. False if it has too little. It needs no lock, but is for one thread at a time.
   [[nodiscard]] bool charge(std::size_t cost) {
@@ -30,11 +30,12 @@ class CreditAccount {
     spent_.store(spent_.load(std::memory_order_relaxed) + cost, std::memory_order_release);
     return true;
   }
-  void consume(std::size_t cost) { consumed_ += cost; }
+  void consume(std::size_t cost) { outstanding_ -= cost; }
   /// Returns what is owed, which the caller must send as credit.
   std::size_t refund() {
     const std::size_t bytes = owed();
     granted_ += bytes;
+    outstanding_ += bytes;
     return bytes;
   }
   /// How small the extension can become by not refunding what is owed.
@@ -45,21 +46,19 @@ class CreditAccount {
   [[nodiscard]] bool take_back(std::size_t bytes) {
     if (bytes > extension.size() || credit() < window_ + bytes) return false;
     granted_ -= bytes;
+    outstanding_ -= bytes;
     extension.resize(extension.size() - bytes);
     return true;
   }
 
- private:
-  // One thread charges and another consumes, so each has its own cache line.
-  const std::size_t window_;
-  std::atomic<std::uint64_t> granted_ = 0;
-  std::atomic<std::uint64_t> spent_ = 0;
-
- public:
   alignas(64) Reservation extension;
 
  private:
-  std::uint64_t consumed_ = 0;
+  const std::size_t window_;
+  std::size_t outstanding_ = 0;  // Granted, and not yet consumed.
+  // The thread that charges uses only these, so they have their own cache line.
+  alignas(64) std::atomic<std::uint64_t> granted_ = 0;
+  std::atomic<std::uint64_t> spent_ = 0;
 };
 
 }  // namespace rpcenv
