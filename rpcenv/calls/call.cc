@@ -115,6 +115,8 @@ bool try_send(const std::shared_ptr<const RefState>& ref, const BodyPtr& body, c
 
 Call::Call(Request&& request) : Operation(*request.ref->caller, request.ref.get()), request_(std::move(request)) {
   expects_bytes_ = request_.kind != Kind::send;
+  has_long_timeout_ = !request_.options.timeout() && CallContext::of(request_.options) == nullptr && !request_.began &&
+                      timeout() >= std::chrono::minutes(1);
   if (request_.kind == Kind::stream && !request_.began) stopped_by_ = HandlerScope::endpoint();
 }
 

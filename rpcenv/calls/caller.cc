@@ -28,9 +28,18 @@ OperationPtr* Caller::Shard::find(CallId id) {
 OperationPtr Caller::Shard::take(CallId id) {
   OperationPtr* const found = find(id);
   if (found == nullptr) return nullptr;
-  if ((*found)->by_deadline_.is_linked()) deadlines.erase(deadlines.iterator_to(**found));
   free_slots.push_back(static_cast<std::uint32_t>(found - slots.data()));
   return std::move(*found);
+}
+
+bool Caller::Shard::is_stale(const Deadline& entry) {
+  const OperationPtr* const found = find(entry.second);
+  return found == nullptr || (*found)->deadline_ != entry.first;
+}
+
+void Caller::Shard::drop_stale_deadlines() {
+  std::erase_if(deadlines, [this](const Deadline& entry) { return is_stale(entry); });
+  std::ranges::make_heap(deadlines, std::greater());
 }
 
 void Caller::add(Operation& operation) {
@@ -54,14 +63,16 @@ void Caller::set_deadline(Operation& operation, TimePoint deadline) {
   Shard& shard = shard_of(operation.id_);
   std::unique_lock lock(shard.mutex);
   if (shard.find(operation.id_) == nullptr) return;
-  if (operation.by_deadline_.is_linked()) shard.deadlines.erase(shard.deadlines.iterator_to(operation));
   operation.deadline_ = deadline;
   schedule_and_unlock(shard, operation, lock);
 }
 
 void Caller::schedule_and_unlock(Shard& shard, Operation& operation, std::unique_lock<std::mutex>& lock) {
   const TimePoint deadline = operation.deadline_;
-  if (deadline != never) shard.deadlines.insert(shard.deadlines.end(), operation);  // Most come in order.
+  if (deadline == never) return;
+  if (shard.deadlines.size() > 4 * (shard.slots.size() - shard.free_slots.size()) + 16) shard.drop_stale_deadlines();
+  shard.deadlines.emplace_back(deadline, operation.id_);
+  std::ranges::push_heap(shard.deadlines, std::greater());
   if (deadline >= shard.alarm) return;
   shard.alarm = deadline;
   lock.unlock();
@@ -139,11 +150,13 @@ void Caller::expire() {
   std::vector<OperationPtr> due;
   for (Shard& shard : shards_) {
     const std::lock_guard lock(shard.mutex);
-    auto next = shard.deadlines.begin();
-    for (; next != shard.deadlines.end() && next->deadline_ <= time && due.size() < slice_size;
-         next = shard.deadlines.erase(next))
-      due.push_back(next->shared_from_this());
-    shard.alarm = next == shard.deadlines.end() ? never : next->deadline_;
+    for (auto& heap = shard.deadlines; !heap.empty() && due.size() < slice_size; heap.pop_back()) {
+      const bool is_stale = shard.is_stale(heap.front());
+      if (!is_stale && heap.front().first > time) break;
+      if (!is_stale) due.push_back(*shard.find(heap.front().second));
+      std::ranges::pop_heap(heap, std::greater());
+    }
+    shard.alarm = shard.deadlines.empty() ? never : shard.deadlines.front().first;
     alarm_->wake_at(shard.alarm);
   }
   for (const OperationPtr& operation : due) operation->abort(Abort::timeout);
@@ -156,6 +169,8 @@ void Caller::shrink() {
     std::erase_if(shard.free_slots, [&](std::uint32_t slot) { return slot >= shard.slots.size(); });
     shard.slots.shrink_to_fit();
     shard.free_slots.shrink_to_fit();
+    shard.drop_stale_deadlines();
+    shard.deadlines.shrink_to_fit();
   }
 }
 

@@ -11,8 +11,6 @@
 #include <utility>
 #include <vector>
 
-#include <boost/intrusive/set.hpp>
-
 #include <rpcenv/rpc_conf.h>
 
 #include "rpcenv/calls/env_state.h"
@@ -74,23 +72,19 @@ class Caller {
   std::atomic<std::uint64_t> late_replies = 0;
 
  private:
-  struct DeadlineOf {
-    using type = TimePoint;
-    TimePoint operator()(const Operation& operation) const { return operation.deadline_; }
-  };
+  using Deadline = std::pair<TimePoint, CallId>;
   // An id is a serial number in its high half, and a slot and a shard in its low half.
   struct alignas(64) Shard {
     OperationPtr* find(CallId id);
     OperationPtr take(CallId id);
+    bool is_stale(const Deadline& entry);
+    void drop_stale_deadlines();
 
     std::mutex mutex;
     std::vector<OperationPtr> slots;
     std::vector<std::uint32_t> free_slots;
-    boost::intrusive::multiset<
-        Operation,
-        boost::intrusive::member_hook<Operation, decltype(Operation::by_deadline_), &Operation::by_deadline_>,
-        boost::intrusive::key_of_value<DeadlineOf>>
-        deadlines;
+    // A heap, earliest first. An entry stays when its operation completes, until most entries are stale.
+    std::vector<Deadline> deadlines;
     std::uint32_t last_serial = 0;
     TimePoint alarm = never;  // The alarm rings by then.
   };

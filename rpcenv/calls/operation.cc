@@ -113,7 +113,7 @@ void Operation::check_may_block() const {
 
 std::optional<RpcError> Operation::set_up(const RequestContext* parent) try {
   context_ = parent != nullptr ? *parent : ContextScope::current();
-  started_ = caller_.now();
+  started_ = has_long_timeout_ ? caller_.runtime().coarse_now() : caller_.now();
   deadline_ = prepare();
   return std::nullopt;
 } catch (const RpcError& refusal) {

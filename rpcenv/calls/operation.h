@@ -10,8 +10,6 @@
 #include <string>
 #include <vector>
 
-#include <boost/intrusive/set_hook.hpp>
-
 #include <rpcenv/detail/completion.h>
 
 #include "rpcenv/calls/completions.h"
@@ -97,6 +95,7 @@ class Operation : public EndpointWork, public std::enable_shared_from_this<Opera
   const Route* const route_;
   RequestContext context_;
   EndpointState* stopped_by_ = nullptr;  ///< An endpoint whose stop aborts it, even if it has no owner.
+  bool has_long_timeout_ = false;        ///< If so, the coarse clock is good enough for `started`.
   bool expects_bytes_ = true;            ///< If so, a blocked caller reads the socket of `route_` itself.
 
  private:
@@ -115,7 +114,6 @@ class Operation : public EndpointWork, public std::enable_shared_from_this<Opera
   CallId id_ = 0;
   TimePoint started_;
   TimePoint deadline_ = never;
-  boost::intrusive::set_member_hook<boost::intrusive::optimize_size<true>> by_deadline_;
   std::atomic<Abort> phase_ = starting;
   bool is_blocking_ = false;
   Completion::Place place_ = {};
