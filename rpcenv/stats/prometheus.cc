@@ -2,12 +2,14 @@
 #include <algorithm>
 #include <charconv>
 #include <functional>
+#include <vector>
 
 #include <boost/algorithm/string/replace.hpp>
 
 #include <rpcenv/stats.h>
 
 #include "dispatcher/runtime/clock.h"
+#include "rpcenv/stats/stats_table.h"
 #include "serialization/base/text.h"
 #include "serialization/frames/failure.h"
 
@@ -31,29 +33,43 @@ std::string label(const std::string& name, std::string_view value) {
   return name + "=\"" + escaped + '"';
 }
 
+// The objects that have a series each, with its labels.
+template <typename T>
+using Series = std::vector<std::pair<std::string, const T*>>;
+
+template <typename T>
+void for_each_metric(auto visit) {
+  const auto visit_row = [&](const auto& row) {
+    if constexpr (requires { row.help; }) visit(row);
+  };
+  std::apply([&](const auto&... rows) { (visit_row(rows), ...); }, detail::statistics<T>);
+}
+
 class Exposition {
  public:
-  explicit Exposition(const EnvStats& stats) : stats_(stats) {}
-
-  /// Begins a family, which is a counter if its name says so.
-  void family(std::string_view name, std::string_view help, std::string_view type = {}) {
+  /// One family, whose samples `get` takes from each of `series`.
+  template <typename T, typename Get>
+  void add(std::string_view name, std::string_view help, const Series<T>& series, Get get) {
     name_ = fmt::format("rpcenv_{}", name);
-    if (type.empty()) type = name.ends_with("_total") ? "counter" : "gauge";
+    const char* type = std::same_as<Get, Histogram T::*> ? "histogram" : name.ends_with("_total") ? "counter" : "gauge";
     text += fmt::format("# HELP {} {}\n# TYPE {} {}\n", name_, help, name_, type);
+    for (const auto& [labels, one] : series) sample(labels, std::invoke(get, *one));
   }
 
+  template <typename T>
+  void add_metrics_of(const Series<T>& series) {
+    for_each_metric<T>([&](const auto& metric) { add(metric.name, metric.help, series, metric.member); });
+  }
+
+  std::string text;
+
+ private:
   void sample(const std::string& labels, auto value, const std::string& suffix = {}) {
     text += name_ + suffix + (labels.empty() ? " " : '{' + labels + "} ") + number(value) + '\n';
   }
 
-  void single(std::string_view name, std::string_view help, auto value) {
-    family(name, help);
-    sample({}, value);
-  }
-
-  void by_reason(std::string_view name, std::string_view help, std::map<ErrorCode, std::uint64_t> counts) {
-    family(name, help);
-    // Each from 0, or its first rise would not show.
+  // Every code is there from 0, or its first rise would not show.
+  void sample(const std::string& /*labels*/, std::map<ErrorCode, std::uint64_t> counts) {
     for (std::size_t number = 0; number < error_code_count; ++number) {
       const auto code = static_cast<ErrorCode>(number);
       sample(label("reason", to_string(code)), counts[code]);
@@ -70,132 +86,60 @@ class Exposition {
     sample(labels, so_far, "_count");
   }
 
-  void by_endpoint(std::string_view name, std::string_view help, auto figure) {
-    family(name, help, type_of<EndpointStats>(figure));
-    for (const EndpointStats& one : stats_.endpoints) sample(label("endpoint", one.name), std::invoke(figure, one));
-  }
-
-  void by_handler(std::string_view name, std::string_view help, auto figure) {
-    family(name, help, type_of<HandlerStats>(figure));
-    for (const EndpointStats& endpoint : stats_.endpoints) {
-      for (const HandlerStats& one : endpoint.handlers) {
-        sample(label("endpoint", endpoint.name) + ',' + label("handler", one.handler.name) + ',' +
-                   label("kind", one.handler.kind()),
-               std::invoke(figure, one));
-      }
-    }
-  }
-
-  void by_figure(std::string_view name, std::string_view help, double EndpointStatus::Figure::*member) {
-    family(name, help);
-    for (const EndpointStats& endpoint : stats_.endpoints) {
-      for (const EndpointStatus::Figure& one : endpoint.status.figures)
-        sample(label("endpoint", endpoint.name) + ',' + label("figure", one.name), one.*member);
-    }
-  }
-
-  /// Counts are added up, and of durations it is the longest.
-  template <typename T>
-  void over_peers(std::string_view name, std::string_view help, T PeerStats::*member) {
-    T all{};
-    for (const PeerStats& one : stats_.peers) all = std::integral<T> ? all + one.*member : std::max(all, one.*member);
-    single(name, help, all);
-  }
-
-  std::string text;
-
- private:
-  template <typename Of, typename Figure>
-  static std::string_view type_of(const Figure& /*figure*/) {
-    return std::same_as<Figure, Histogram Of::*> ? "histogram" : "";
-  }
-
-  const EnvStats& stats_;
   std::string name_;
 };
 
-void add_env(Exposition& out, const EnvStats& stats) {
-  out.family("info", "The env's name and version.");
-  out.sample(label("name", stats.self.name()) + ',' + label("version", stats.self.version()), 1);
-  out.single("uptime_seconds", "Time since the env started.", stats.uptime);
-  out.single("shared_threads", "Threads of the shared loop.", stats.shared_threads);
-  out.single("sent_bytes_total", "Bytes written to peers.", stats.bytes_sent);
-  out.single("received_bytes_total", "Bytes read from peers.", stats.bytes_received);
-  out.single("pending_asks", "Calls that are not decided, with look-ups and watches.", stats.pending_asks);
-  out.single("late_replies_total", "Replies to asks that had been decided.", stats.late_replies);
-  out.single("refused_handshakes_total", "Connections that were turned away in their handshake.",
-             stats.refused_handshakes);
-  out.by_reason("dead_letters_total", "One-way messages that this env dropped.", stats.dead_letters);
-  out.by_reason("failed_asks_total", "Calls made here that failed.", stats.failed_asks);
-  out.by_reason("disconnects_total", "Connections that have ended. Those with peer_lost are losses.",
-                stats.disconnects);
-}
-
 void add_endpoints(Exposition& out, const EnvStats& stats) {
-  using E = EndpointStats;
-  out.by_endpoint("endpoint_stuck", "1 if something has run for longer than its slow handler time.", &E::is_stuck);
-  out.by_endpoint("endpoint_full", "1 if senders wait for room in its inbox.", &E::is_full);
-  out.by_endpoint("endpoint_own_threads", "0 if it runs on the shared loop.", &E::own_threads);
-  out.by_endpoint("endpoint_queued_messages", "Messages in its inbox.", &E::queued_messages);
-  out.by_endpoint("endpoint_queued_bytes", "Bytes in its inbox.", &E::queued_bytes);
-  out.by_endpoint("endpoint_limit_bytes", "What it lends its senders beyond their windows.", &E::byte_limit);
-  out.by_endpoint("endpoint_waiting_senders", "Envs that wait for room in its inbox.", &E::waiting_senders);
-  out.by_endpoint("endpoint_asks_total", "Asks whose turn has come.", &E::asks);
-  out.by_endpoint("endpoint_sends_total", "One-way messages whose turn has come.", &E::sends);
-  out.by_endpoint("endpoint_failures_total", "Errors that reached on_error.", &E::failures);
-  out.by_endpoint("endpoint_running_handlers", "Threads in it.", [](const E& one) { return one.running.size(); });
-  out.by_endpoint("endpoint_queue_seconds", "Time from arrival to the handler, sampled.", &E::queue_time);
-  out.by_endpoint("endpoint_handler_seconds", "Time in the handler, sampled.", &E::handler_time);
-  out.by_endpoint("endpoint_callbacks_total", "Its turns that were no message's.", &E::callbacks);
-  out.by_endpoint("endpoint_callback_seconds", "Time in those, sampled.", &E::callback_time);
-  out.by_endpoint("endpoint_problem", "1 if it has published a problem.",
-                  [](const E& one) { return !one.status.problem.empty(); });
-  out.by_figure("endpoint_figure", "A figure that it has published.", &EndpointStatus::Figure::value);
-  out.by_figure("endpoint_figure_goal", "The value at which that work is complete, or 0.",
-                &EndpointStatus::Figure::goal);
-  out.family("endpoint_oldest_running_seconds", "The age of what has been running longest, if anything runs.");
-  for (const E& one : stats.endpoints) {
-    if (one.running.empty()) continue;
-    out.sample(label("endpoint", one.name) + ',' + label("what", one.running[0].what), one.running[0].age);
+  Series<EndpointStats> endpoints;
+  Series<HandlerStats> handlers;
+  Series<EndpointStatus::Figure> figures;
+  Series<RunningHandler> oldest;
+  for (const EndpointStats& endpoint : stats.endpoints) {
+    const std::string name = endpoints.emplace_back(label("endpoint", endpoint.name), &endpoint).first + ',';
+    for (const HandlerStats& one : endpoint.handlers)
+      handlers.emplace_back(name + label("handler", one.handler.name) + ',' + label("kind", one.handler.kind()), &one);
+    for (const auto& one : endpoint.status.figures) figures.emplace_back(name + label("figure", one.name), &one);
+    if (!endpoint.running.empty())
+      oldest.emplace_back(name + label("what", endpoint.running[0].what), endpoint.running.data());
   }
+  out.add_metrics_of(endpoints);
+  out.add("endpoint_running_handlers", "Threads in it.", endpoints, [](auto& one) { return one.running.size(); });
+  out.add("endpoint_problem", "1 if it has published a problem.", endpoints,
+          [](auto& one) { return !one.status.problem.empty(); });
+  out.add("endpoint_figure", "A figure that it has published.", figures, &EndpointStatus::Figure::value);
+  out.add("endpoint_figure_goal", "The value at which that is complete, or 0.", figures, &EndpointStatus::Figure::goal);
+  out.add("endpoint_oldest_running_seconds", "The age of what has been running longest.", oldest, &RunningHandler::age);
+  out.add_metrics_of(handlers);
+  out.add("handler_oldest_open_seconds", "The age of its oldest open call, or 0.", handlers,
+          [](auto& one) { return one.oldest_open.empty() ? Duration::zero() : one.oldest_open[0].age; });
 }
 
-void add_handlers(Exposition& out) {
-  using H = HandlerStats;
-  out.by_handler("handler_calls_total", "Requests whose turn has come.", &H::calls);
-  out.by_handler("handler_failures_total", "Asks answered with an error, or messages for which it threw.",
-                 &H::failures);
-  out.by_handler("handler_answer_seconds", "Time from the arrival of a request to its end, sampled.", &H::answer_time);
-  out.by_handler("handler_open_calls", "Requests in a coroutine, a kept context or a stream.", &H::open_calls);
-  out.by_handler("handler_oldest_open_seconds", "The age of the oldest of those, or 0.",
-                 [](const H& one) { return one.oldest_open.empty() ? Duration::zero() : one.oldest_open[0].age; });
-}
-
-void add_peers(Exposition& out, const EnvStats& stats) {
-  using P = PeerStats;
-  out.single("peers", "Connected peers.", stats.peers.size());
-  out.single("peers_silent", "Those that have missed a ping.",
-             std::ranges::count(stats.peers, true, &P::has_missed_ping));
-  out.over_peers("peers_longest_silence_seconds", "Time since the last byte from the most silent.", &P::last_heard);
-  out.over_peers("peers_outbox_bytes", "Requests queued for peers.", &P::outbox_bytes);
-  out.over_peers("peers_unsent_reply_bytes", "Replies queued for peers.", &P::unsent_reply_bytes);
-  out.over_peers("peers_endpoints_short_of_credit", "Remote endpoints for which messages wait for credit.",
-                 &P::endpoints_short_of_credit);
-  out.over_peers("peers_pending_asks", "Asks to peers that are not decided.", &P::pending_asks);
-  out.over_peers("peers_oldest_ask_seconds", "The age of the oldest of those.", &P::oldest_ask_age);
-  out.over_peers("peers_longest_round_trip_seconds", "As TCP measures it.", &P::round_trip);
-  out.over_peers("peers_longest_credit_wait_seconds", "The most that one connection has waited for credit in all.",
-                 &P::credit_wait);
+PeerStats combine(const std::vector<PeerStats>& peers) {
+  PeerStats all;
+  for_each_metric<PeerStats>([&](const auto& metric) {
+    auto& value = all.*metric.member;
+    constexpr bool is_count = std::integral<std::remove_reference_t<decltype(value)>>;
+    for (const PeerStats& one : peers)
+      value = is_count ? value + one.*metric.member : std::max(value, one.*metric.member);
+  });
+  return all;
 }
 
 }  // namespace
 
 std::string to_prometheus(const EnvStats& stats) {
-  Exposition out(stats);
-  add_env(out, stats);
+  Exposition out;
+  const Series<EnvStats> env{{"", &stats}};
+  const Series<EnvStats> named{
+      {label("name", stats.self.name()) + ',' + label("version", stats.self.version()), &stats}};
+  out.add("info", "The env's name and version.", named, [](auto& /*all*/) { return 1; });
+  out.add_metrics_of(env);
   add_endpoints(out, stats);
-  add_handlers(out);
-  add_peers(out, stats);
+  out.add("peers", "Connected peers.", env, [](auto& all) { return all.peers.size(); });
+  out.add("peers_silent", "Those that have missed a ping.", env,
+          [](auto& all) { return std::ranges::count(all.peers, true, &PeerStats::has_missed_ping); });
+  const PeerStats all_peers = combine(stats.peers);
+  out.add_metrics_of(Series<PeerStats>{{"", &all_peers}});
   return std::move(out.text);
 }
 

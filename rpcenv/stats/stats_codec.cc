@@ -9,6 +9,7 @@
 #include <rpcenv/message_builder.h>
 
 #include "dispatcher/runtime/clock.h"
+#include "rpcenv/stats/stats_table.h"
 #include "serialization/base/capnp_text.h"
 #include "serialization/base/text.h"
 
@@ -29,39 +30,26 @@ struct ErrorCount {
   std::uint64_t count = 0;
 };
 
-// Each struct's members, in the order of their fields in stats.capnp. The rest of this file goes by these.
 template <typename Value, typename T>
 concept Is = std::same_as<std::remove_const_t<Value>, T>;
 
-auto members(Is<EnvStats> auto& s) {
-  return std::tie(s.self, s.uptime, s.shared_threads, s.io_threads, s.bytes_sent, s.bytes_received, s.pending_asks,
-                  s.late_replies, s.dead_letters, s.failed_asks, s.endpoints, s.peers, s.disconnects,
-                  s.last_disconnects, s.refused_handshakes);
+// A struct's members, in the order of their fields in stats.capnp.
+template <typename T>
+auto members(T& s) {
+  const auto member = [&](auto row) -> auto& {
+    if constexpr (requires { row.member; })
+      return s.*row.member;
+    else
+      return s.*row;
+  };
+  return std::apply([&](auto... rows) { return std::tie(member(rows)...); },
+                    detail::statistics<std::remove_const_t<T>>);
 }
 auto members(Is<PeerText> auto& s) {
   return std::tie(s.id, s.name, s.version, s.address, s.socket_address, s.security, s.subject);
 }
 auto members(Is<ErrorCount> auto& s) { return std::tie(s.reason, s.count); }
-auto members(Is<Histogram> auto& s) { return std::tie(s.bounds, s.counts, s.sum); }
-auto members(Is<RunningHandler> auto& s) { return std::tie(s.what, s.age); }
 auto members(Is<HandlerText> auto& s) { return std::tie(s.name, s.kind, s.type_id, s.method); }
-auto members(Is<OpenCall> auto& s) { return std::tie(s.sender, s.age); }
-auto members(Is<HandlerStats> auto& s) {
-  return std::tie(s.handler, s.calls, s.failures, s.answer_time, s.open_calls, s.oldest_open);
-}
-auto members(Is<EndpointStatus> auto& s) { return std::tie(s.figures, s.columns, s.rows, s.problem); }
-auto members(Is<EndpointStatus::Figure> auto& s) { return std::tie(s.name, s.value, s.goal); }
-auto members(Is<EndpointStats> auto& s) {
-  return std::tie(s.name, s.own_threads, s.is_stuck, s.is_full, s.is_stopping, s.queued_messages, s.queued_bytes,
-                  s.byte_limit, s.lent_bytes, s.waiting_senders, s.asks, s.sends, s.failures, s.queue_time,
-                  s.handler_time, s.running, s.handlers, s.callbacks, s.callback_time, s.status, s.status_age);
-}
-auto members(Is<PeerStats> auto& s) {
-  return std::tie(s.peer, s.round_trip, s.bytes_sent, s.bytes_received, s.outbox_bytes, s.unsent_reply_bytes,
-                  s.endpoints_short_of_credit, s.credit_wait, s.pending_asks, s.awaited_replies, s.oldest_ask_age,
-                  s.oldest_ask_endpoint, s.last_heard, s.has_missed_ping);
-}
-auto members(Is<Disconnect> auto& s) { return std::tie(s.peer, s.age, s.code, s.why); }
 
 PeerText to_text(const Peer& peer) {
   const auto text = [](const std::optional<RpcAddress>& address) { return address ? address->host_port() : ""; };
