@@ -15,7 +15,7 @@
 
 #include "rpcenv/calls/env_state.h"
 #include "rpcenv/calls/operation.h"
-#include "rpcenv/stats/error_counts.h"
+#include "rpcenv/stats/counters.h"
 #include "rpcenv/stats/warnings.h"
 #include "transport/transport.h"
 

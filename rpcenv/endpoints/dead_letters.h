@@ -9,7 +9,7 @@
 
 #include "rpcenv/calls/callback_inbox.h"
 #include "rpcenv/calls/env_state.h"
-#include "rpcenv/stats/error_counts.h"
+#include "rpcenv/stats/counters.h"
 #include "transport/context.h"
 
 namespace rpcenv::detail {

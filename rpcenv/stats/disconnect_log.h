@@ -7,7 +7,7 @@
 #include <rpcenv/stats.h>
 
 #include "dispatcher/runtime/clock.h"
-#include "rpcenv/stats/error_counts.h"
+#include "rpcenv/stats/counters.h"
 
 namespace rpcenv::detail {
 

@@ -10,9 +10,7 @@
 
 #include <rpcenv/stats.h>
 
-#include "rpcenv/stats/histogram.h"
-#include "rpcenv/stats/sampler.h"
-#include "rpcenv/stats/worker_slots.h"
+#include "rpcenv/stats/counters.h"
 
 namespace rpcenv::detail {
 

@@ -16,10 +16,10 @@ library_sources += [
   ),
 ]
 rpcenv_stats = files(
+  'counters.cc',
   'disconnect_log.cc',
   'endpoint_meter.cc',
   'handler_meter.cc',
-  'histogram.cc',
   'prometheus.cc',
   'stats_codec.cc',
   'status_board.cc',

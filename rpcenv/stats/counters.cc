@@ -1,4 +1,4 @@
-#include "rpcenv/stats/histogram.h"
+#include "rpcenv/stats/counters.h"
 
 #include <algorithm>
 #include <numeric>
