@@ -26,7 +26,7 @@ class Dispatcher {
  public:
   using EndpointPtr = std::shared_ptr<Endpoint>;
 
-  /// Lets `loop` run the endpoint's inbox, beginning with OnStart. The name and the number must be free.
+  /// Lets `loop` run the endpoint's inbox, beginning with `on_start`. The name and the number must be free.
   void add(const std::string& name, std::uint64_t registration, const EndpointPtr& endpoint,
            std::shared_ptr<MessageLoop> loop) {
     const std::unique_lock lock(mutex_);
@@ -41,7 +41,7 @@ class Dispatcher {
     if (const auto named = by_name_.extract(name)) named.mapped()->inbox().stop();
   }
 
-  /// From the endpoint's OnStop.
+  /// From the endpoint's `on_stop`.
   void remove(std::uint64_t registration) {
     const std::unique_lock lock(mutex_);
     by_registration_.erase(registration);

@@ -7,27 +7,19 @@
 
 namespace rpcenv {
 
-template <void (Recipient::*step)()>
 class Inbox::Step final : public InboxMessage {
  public:
-  explicit Step(Inbox& inbox) : inbox_(inbox) {}
-
-  void run(bool /*more_waiting*/) override { (*inbox_.recipient_.*step)(); }
+  Step(Inbox& inbox, void (Recipient::*step)()) : inbox_(inbox), step_(step) {}
+  void run(bool /*more_waiting*/) override { (*inbox_.recipient_.*step_)(); }
   bool runs_alone() const override { return true; }
 
  private:
   Inbox& inbox_;
+  void (Recipient::*const step_)();
 };
 
-Inbox::Inbox(Concurrency concurrency)
-    : concurrency_(concurrency),
-      on_start_(std::make_unique<OnStart>(*this)),
-      on_backlog_done_(std::make_unique<OnBacklogDone>(*this)),
-      on_given_up_(std::make_unique<OnGivenUp>(*this)),
-      on_stop_(std::make_unique<OnStop>(*this)) {}
-
 void Inbox::start(std::shared_ptr<MessageLoop> loop, std::shared_ptr<Recipient> recipient) {
-  MessageQueue first(std::move(on_start_));
+  MessageQueue first(std::make_unique<Step>(*this, &Recipient::on_start));
   std::unique_lock lock(mutex_);
   loop_ = std::move(loop);
   recipient_ = std::move(recipient);
@@ -54,12 +46,12 @@ void Inbox::stop() {
   state_ = std::max(state_.load(), State::stopped);
 }
 
-void Inbox::advance(State next, std::unique_ptr<InboxMessage>& marker) {
+void Inbox::advance(State next, void (Recipient::*step)()) noexcept {
   MessageQueue unrun;
   std::unique_lock lock(mutex_);
-  if (!marker || state_ == State::closed) return;
+  if (state_ == State::closed) return;
   state_ = std::max(state_.load(), next);
-  queue_.push(std::move(marker));
+  queue_.push(std::make_unique<Step>(*this, step));
   if (next == State::closed && !loop_) unrun.append(queue_);
   schedule_and_unlock(lock);
 }
@@ -75,7 +67,7 @@ bool Inbox::has_runnable() const {
   return !queue_.empty() && (workers_ == 0 || !runs_alone(queue_.front()) || may_pass_front());
 }
 
-// Before `give_up`, only OnBacklogDone can be waiting for a running handler.
+// Before `give_up`, only `on_backlog_done` can be waiting for a running handler.
 bool Inbox::may_pass_front() const { return may_hold() && queue_.second() != nullptr && !runs_alone(*queue_.second()); }
 
 void Inbox::schedule_and_unlock(std::unique_lock<std::mutex>& lock) {

@@ -21,9 +21,9 @@ class Inbox : public std::enable_shared_from_this<Inbox> {
  public:
   enum class Concurrency : std::uint8_t { serial, concurrent };
 
-  explicit Inbox(Concurrency concurrency);
+  explicit Inbox(Concurrency concurrency) : concurrency_(concurrency) {}
 
-  /// Puts OnStart before whatever was posted so far, and lets `loop` run them.
+  /// Puts `on_start` before whatever was posted so far, and lets `loop` run them.
   void start(std::shared_ptr<MessageLoop> loop, std::shared_ptr<Recipient> recipient);
 
   /// Takes all of `messages`, unless the inbox has been stopped: then it returns false and leaves them.
@@ -34,15 +34,15 @@ class Inbox : public std::enable_shared_from_this<Inbox> {
   /// The held messages of `sender` get another chance.
   void resume(std::uint64_t sender);
 
-  /// Runs OnBacklogDone behind the messages that it has. In a concurrent inbox, later ones pass it while it waits for
-  /// a running handler, since that handler may be waiting for them.
-  void mark_backlog() { advance(State::open, on_backlog_done_); }
+  /// Runs `on_backlog_done` behind the messages that it has. In a concurrent inbox, later ones pass it while it waits
+  /// for a running handler, since that handler may be waiting for them.
+  void mark_backlog() { advance(State::open, &Recipient::on_backlog_done); }
   /// Takes no more messages.
   void stop();
-  /// The same. It also holds none any more, and runs OnGivenUp behind them.
-  void give_up() { advance(State::given_up, on_given_up_); }
-  /// Takes nothing more, and runs OnStop last. An inbox that never started destroys what it holds instead.
-  void close() { advance(State::closed, on_stop_); }
+  /// The same. It also holds none any more, and runs `on_given_up` behind them.
+  void give_up() { advance(State::given_up, &Recipient::on_given_up); }
+  /// Takes nothing more, and runs `on_stop` last. An inbox that never started destroys what it holds instead.
+  void close() { advance(State::closed, &Recipient::on_stop); }
 
   /// One turn of a worker: runs messages until none is left for it, or others have waited long enough for a thread.
   void process(Worker& worker);
@@ -57,15 +57,10 @@ class Inbox : public std::enable_shared_from_this<Inbox> {
   // In this order, though any may be skipped.
   enum class State : std::uint8_t { open, stopped, given_up, closed };
 
-  template <void (Recipient::*step)()>
   class Step;
-  using OnStart = Step<&Recipient::on_start>;
-  using OnBacklogDone = Step<&Recipient::on_backlog_done>;
-  using OnGivenUp = Step<&Recipient::on_given_up>;
-  using OnStop = Step<&Recipient::on_stop>;
 
   bool post_until(State refusing, MessageQueue& messages);
-  void advance(State next, std::unique_ptr<InboxMessage>& marker);
+  void advance(State next, void (Recipient::*step)()) noexcept;
   bool may_hold() const { return state_ < State::given_up; }
   bool runs_alone(const InboxMessage& message) const { return is_serial() || message.runs_alone(); }
   bool has_runnable() const;
@@ -83,10 +78,6 @@ class Inbox : public std::enable_shared_from_this<Inbox> {
   std::shared_ptr<MessageLoop> loop_;
   std::shared_ptr<Recipient> recipient_;  // Held from the start until the last message has run.
 
-  std::unique_ptr<InboxMessage> on_start_;
-  std::unique_ptr<InboxMessage> on_backlog_done_;
-  std::unique_ptr<InboxMessage> on_given_up_;
-  std::unique_ptr<InboxMessage> on_stop_;
   std::atomic<State> state_ = State::open;  // Written under the mutex.
   bool scheduled_ = false;
   bool running_alone_ = false;
