@@ -59,11 +59,6 @@ class Verifier final : public ThreadSafeRpcEndpoint {
         });
   }
 
-  void on_disconnected(const Peer& peer, const RpcError& /*why*/) override {
-    look_ups_.drop_all_of(peer.id);
-    watches_.drop_all_of(peer.id);
-  }
-
   /// An endpoint has been registered, or has stopped.
   void on_change(const RpcEndpointRef& ref) {
     const std::uint64_t registration = RefState::of(ref)->registration;
@@ -87,7 +82,7 @@ class Verifier final : public ThreadSafeRpcEndpoint {
   template <typename Key, typename Request>
   void park(ParkedCalls<Key, Request>& parked, const Key& key, const RpcCallContext<Request>& call) {
     const auto limit = static_cast<std::size_t>(caller_.conf().max_watches);
-    if (parked.add(key, call, call.sender() == env().self() ? SIZE_MAX : limit, caller_.now())) return;
+    if (parked.add(key, call, call.sender() == env().self() ? SIZE_MAX : limit)) return;
     IncomingCall::of(call).fail(
         {ErrorCode::overloaded, fmt::format("this env has {} such calls waiting there (spark.rpc.maxWatches)", limit)});
   }
