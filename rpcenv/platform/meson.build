@@ -1,4 +1,3 @@
 rpcenv_platform = files(
   'platform.cc',
-  'side_thread.cc',
 )

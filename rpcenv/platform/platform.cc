@@ -2,8 +2,14 @@
 
 #include <filesystem>
 #include <fstream>
+#include <mutex>
 
-#include "rpcenv/platform/side_thread.h"
+#include <boost/asio/io_context.hpp>
+#include <boost/asio/post.hpp>
+#include <boost/asio/steady_timer.hpp>
+
+#include "dispatcher/runtime/log.h"
+#include "serialization/base/text.h"
 #include "transport/net/openssl_sharing.h"
 #include "transport/net/socket_network.h"
 
@@ -18,14 +24,30 @@ std::string find_machine() {
   return boot.empty() || error ? "" : boot + ' ' + network.native();
 }
 
-class RealPlatform final : public Platform {
+void run_until_stopped(const std::shared_ptr<boost::asio::io_context>& io) {
+  const auto guard = make_work_guard(*io);
+  while (!io->stopped()) {
+    try {
+      io->run();
+    } catch (...) {
+      log_warning("a callback threw: " + printable(RpcError::from(std::current_exception()).what()));
+    }
+  }
+}
+
+class RealPlatform final : public Platform, public std::enable_shared_from_this<RealPlatform> {
  public:
+  ~RealPlatform() override {
+    if (timers_) timers_->stop();
+  }
   std::shared_ptr<Runtime> runtime() override { return real_runtime(); }
   std::unique_ptr<Network> open_network(const NetworkOptions& options, Network::Warn warn) override {
     return open_socket_network(options, std::move(warn));
   }
-  boost::asio::execution_context& asio_context() override { return side_thread_->context(); }
-  void run_late(Task work) override { side_thread_->post(std::move(work)); }
+  boost::asio::execution_context& asio_context() override { return timers(); }
+  void run_late(Task work) override {
+    post(timers(), [self = shared_from_this(), work = std::move(work)]() mutable { work(); });
+  }
   void before_tls_cleanup(const std::weak_ptr<const std::function<void()>>& end_env) override {
     before_openssl_cleanup(end_env);
   }
@@ -34,7 +56,21 @@ class RealPlatform final : public Platform {
   Tracer* tracer() override { return nullptr; }
 
  private:
-  const std::shared_ptr<SideThread> side_thread_ = std::make_shared<SideThread>();
+  // Its thread starts at first use. It waits for the endpoints' Asio timers and sockets, and runs late callbacks.
+  boost::asio::io_context& timers() try {
+    std::call_once(starting_, [this] {
+      timers_ = std::make_shared<boost::asio::io_context>(1);
+      const boost::asio::steady_timer opens_the_reactor(*timers_);
+      thread_ = runtime()->start_thread("rpcenv-timers", std::bind_front(run_until_stopped, timers_));
+    });
+    return *timers_;
+  } catch (const std::runtime_error& error) {
+    throw RpcError(ErrorCode::io_error, std::string("cannot start the thread for timers: ") + error.what());
+  }
+
+  std::once_flag starting_;
+  std::shared_ptr<boost::asio::io_context> timers_;
+  std::unique_ptr<Thread> thread_;
   const std::string machine_ = find_machine();
 };
 
