@@ -3,7 +3,6 @@
 #include <functional>
 #include <mutex>
 #include <optional>
-#include <utility>
 
 #include "rpcenv/platform/platform.h"
 #include "serialization/base/freed_memory.h"

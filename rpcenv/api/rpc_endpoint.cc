@@ -2,7 +2,6 @@
 
 #include "rpcenv/api/env_core.h"
 #include "rpcenv/calls/handler_scope.h"
-#include "rpcenv/calls/ref_state.h"
 #include "rpcenv/endpoints/hosted_endpoint.h"
 
 namespace rpcenv {

@@ -3,9 +3,6 @@
 #include <mutex>
 
 #include "dispatcher/runtime/log.h"
-#include "rpcenv/calls/endpoint_state.h"
-#include "rpcenv/calls/handler_scope.h"
-#include "serialization/base/mutex.h"
 #include "serialization/base/text.h"
 
 namespace rpcenv::detail {

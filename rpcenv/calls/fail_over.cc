@@ -1,7 +1,6 @@
 #include "rpcenv/calls/fail_over.h"
 
 #include <list>
-#include <optional>
 #include <vector>
 
 #include <boost/algorithm/string/join.hpp>

@@ -1,7 +1,6 @@
 #include "rpcenv/calls/ref_state.h"
 
 #include <algorithm>
-#include <vector>
 
 #include "rpcenv/calls/caller.h"
 #include "serialization/base/capnp_text.h"

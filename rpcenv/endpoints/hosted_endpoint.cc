@@ -6,7 +6,6 @@
 #include <boost/core/demangle.hpp>
 
 #include "rpcenv/calls/caller.h"
-#include "rpcenv/calls/endpoint_state.h"
 #include "rpcenv/calls/verifier_requests.h"
 #include "rpcenv/endpoints/dead_letters.h"
 #include "rpcenv/endpoints/endpoint_table.h"

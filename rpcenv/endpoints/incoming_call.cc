@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include <rpcenv/rpc_call_context.h>
-
 #include "rpcenv/calls/call.h"
 #include "rpcenv/calls/caller.h"
 #include "rpcenv/calls/handler_scope.h"

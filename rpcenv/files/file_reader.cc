@@ -17,7 +17,6 @@
 #include "rpcenv/files/served_files.h"
 #include "rpcenv/streams/handler_end.h"
 #include "serialization/base/text.h"
-#include "transport/flow/budget.h"
 
 namespace rpcenv::detail {
 namespace {

@@ -5,8 +5,6 @@
 #include <cstddef>
 #include <memory>
 
-#include "rpcenv/calls/verifier_requests.h"
-
 namespace rpcenv {
 class RpcEndpoint;
 class RpcEnv;

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <list>
-#include <memory>
 #include <mutex>
 #include <set>
 

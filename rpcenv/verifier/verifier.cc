@@ -3,14 +3,12 @@
 #include <rpcenv/rpc_endpoint.h>
 
 #include "rpcenv/calls/caller.h"
-#include "rpcenv/calls/internal.capnp.h"
 #include "rpcenv/calls/ref_state.h"
 #include "rpcenv/calls/verifier_requests.h"
 #include "rpcenv/endpoints/hosted_endpoint.h"
 #include "rpcenv/endpoints/incoming_call.h"
 #include "rpcenv/stats/stats_codec.h"
 #include "rpcenv/verifier/parked_calls.h"
-#include "rpcenv/verifier/snapshot.h"
 #include "serialization/base/capnp_text.h"
 #include "serialization/base/names.h"
 

@@ -1,8 +1,6 @@
 #pragma once
 
-#include <memory>
 #include <mutex>
-#include <new>
 #include <utility>
 
 namespace rpcenv {

@@ -7,7 +7,6 @@
 
 #include <boost/asio/steady_timer.hpp>
 
-#include "serialization/base/text.h"
 #include "transport/network.h"
 
 namespace rpcenv {

@@ -1,7 +1,5 @@
 #include "transport/net/socket.h"
 
-#include <sys/socket.h>
-
 #include "serialization/base/names.h"
 
 namespace rpcenv {

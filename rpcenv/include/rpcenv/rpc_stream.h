@@ -1,7 +1,6 @@
 #pragma once
 
 #include <concepts>
-#include <exception>
 #include <memory>
 #include <utility>
 

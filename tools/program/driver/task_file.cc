@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include <stdexcept>
-#include <string_view>
 #include <utility>
 
 #include "os/system.h"

@@ -6,7 +6,6 @@
 
 #include <filesystem>
 #include <mutex>
-#include <thread>
 
 #include <boost/asio/ip/host_name.hpp>
 #include <boost/asio/post.hpp>

@@ -6,7 +6,6 @@
 
 #include <array>
 #include <csignal>
-#include <filesystem>
 #include <system_error>
 
 namespace program {
