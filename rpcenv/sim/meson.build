@@ -5,7 +5,6 @@ sim_sources = files(
   'hosts.cc',
   'pipe.cc',
   'scheduler.cc',
-  'seeds.cc',
   'stall_watch.cc',
   'trace.cc',
   'virtual_network.cc',
