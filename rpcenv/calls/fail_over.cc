@@ -108,7 +108,7 @@ class FailOver final : public CompositeCall {
 
   // Only if it still waits for a connection.
   void leave_attempt() {
-    if (attempt_ && caller().peers().withdraw_unconnected(*attempt_->request().ref, attempt_->id()))
+    if (attempt_ && caller().peers().withdraw_unconnected(attempt_->id()))
       attempt_->fail({ErrorCode::unreachable, "another address has answered before it"});
   }
 

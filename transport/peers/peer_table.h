@@ -46,8 +46,8 @@ class PeerTable final : public SessionOwner {
   bool refuse(const Route& route, Outgoing message);
   Withdrawal withdraw(const Route& route, CallId call);
 
-  /// The same, if the request still waits for a connection.
-  std::optional<Withdrawal> withdraw_unconnected(const Route& route, CallId call);
+  /// False, and nothing happens, unless the request still waits for a connection.
+  bool withdraw_unconnected(CallId call);
   /// The link that `route` leads to at present, or null. Its peer may be shutting down.
   std::shared_ptr<Link> link_of(const Route& route);
   /// The peer that new requests along `route` would reach, if that is known.
@@ -108,7 +108,6 @@ class PeerTable final : public SessionOwner {
 
   Offer offer_to_remembered(const Route& route, Outgoing& message, Flush flush);
   bool find_link_and_send(const RoutePtr& route, Outgoing message);
-  std::optional<Withdrawal> withdraw_waiting(const Route& route, CallId call);
   std::shared_ptr<Link> find_link(const Route& route);
   Session* open_session(PeerId peer) const;
   Session* leaving_session(const Route& route) const;

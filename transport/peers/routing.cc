@@ -71,23 +71,22 @@ void PeerTable::forget_routes(PeerId peer) {
 
 PeerTable::Withdrawal PeerTable::withdraw(const Route& route, CallId call) {
   const std::lock_guard lock(mutex_);
-  if (auto withdrawal = withdraw_waiting(route, call)) return *std::move(withdrawal);
+  if (waiting_.withdraw(call)) {
+    auto [stage, failure] = route.address ? dials_.progress(*route.address) : DialSchedule::Progress();
+    continue_drain();
+    return {stage, std::move(failure)};
+  }
   Session* const leaving = leaving_session(route);
   const auto link = leaving != nullptr && leaving->awaits_reply(call) ? leaving->shared_from_this() : find_link(route);
   if (!link) return {Stage::reply, {}};
   return {link->withdraw(route.lane, call), to_string(link->peer())};
 }
 
-std::optional<PeerTable::Withdrawal> PeerTable::withdraw_unconnected(const Route& route, CallId call) {
+bool PeerTable::withdraw_unconnected(CallId call) {
   const std::lock_guard lock(mutex_);
-  return withdraw_waiting(route, call);
-}
-
-std::optional<PeerTable::Withdrawal> PeerTable::withdraw_waiting(const Route& route, CallId call) {
-  if (!waiting_.withdraw(call)) return std::nullopt;
-  auto [stage, failure] = route.address ? dials_.progress(*route.address) : DialSchedule::Progress();
+  const bool was_waiting = waiting_.withdraw(call);
   continue_drain();
-  return Withdrawal{stage, std::move(failure)};
+  return was_waiting;
 }
 
 std::optional<Peer> PeerTable::peer_of(const Route& route) {

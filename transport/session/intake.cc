@@ -151,24 +151,23 @@ void Intake::begin_request(const frames::Request& request, std::size_t body_size
   const auto longest = std::chrono::duration_cast<std::chrono::microseconds>(never - time_);
   const bool has_deadline = request.time_left.count() > 0 && request.time_left < longest;
   arrival.deadline = has_deadline ? time_ + request.time_left : never;
-  begin(lane.assembly, request.type, request.size, true);
+  begin(lane.assembly, request.type, request.size);
   receive_into(lane.assembly, body_size);
 }
 
 void Intake::begin_reply(const frames::Reply& reply, std::size_t body_size) {
   // A small reply passes a large one, so it is whole in its frame, and is assembled apart from those under way.
   const bool whole = body_size == reply.size;
-  const bool wanted = reply.size <= ReplyFlows::small_reply || outbox_.awaits(reply.call);
   if (!whole) last_fragmented_reply_ = reply.call;
-  if (!whole && !outbox_.awaits(reply.call)) {
+  if ((!whole || reply.size > ReplyFlows::small_reply) && !outbox_.awaits(reply.call)) {
     check_size(reply.size, {});
-    arrivals_.emplace_back();  // It counts as late, and its fragments are skipped.
+    arrivals_.emplace_back();  // It counts as late, and its bytes are skipped.
     return;
   }
   Assembly& assembly = whole ? whole_reply_ : replies_[reply.call];
   check_size(reply.size, assembly);
   assembly.arrival.call = reply.call;
-  begin(assembly, reply.type, reply.size, wanted);
+  begin(assembly, reply.type, reply.size);
   receive_into(assembly, body_size);
 }
 
@@ -177,7 +176,7 @@ void Intake::begin_preface(frames::Preface preface, std::size_t body_size) {
   if (body_size > max_encoded_headers) broken("a request has {} bytes of headers", body_size);
   preface_.emplace(Assembly()).arrival.opens_stream = preface.opens_stream;
   if (body_size == 0) return;
-  begin(*preface_, 0, body_size, true);
+  begin(*preface_, 0, body_size);
   receive_into(*preface_, body_size);
 }
 
@@ -191,7 +190,7 @@ void Intake::begin_item(const frames::Item& item, std::size_t body_size) {
   Assembly& assembly = body_size == item.size ? whole_item_ : items_[item.from];
   assembly.item_from = item.from;
   assembly.is_download = stream->is_download;
-  begin(assembly, item.type, item.size, true);
+  begin(assembly, item.type, item.size);
   if (item.size >= busy_bytes || stream->is_download) note_progress(assembly);
   receive_into(assembly, body_size);
 }
@@ -238,15 +237,11 @@ void Intake::finish(Assembly& assembly) {
   if (!replies_.empty() && !arrival.receipt) replies_.erase(arrival.call);
 }
 
-void Intake::begin(Assembly& assembly, std::uint64_t type, std::size_t size, bool wanted) {
+void Intake::begin(Assembly& assembly, std::uint64_t type, std::size_t size) {
   assembly.missing = size;
   message_bytes_ += size + message_overhead;
   ++progress_;
-  assembly.space = {};
-  if (!wanted) {
-    assembly.arrival.call = 0;
-    return;
-  }
+
   auto body = Body::allocate(type, Body::Origin::network, size);
   assembly.space = body->head();
   assembly.arrival.body = std::move(body);
@@ -254,7 +249,7 @@ void Intake::begin(Assembly& assembly, std::uint64_t type, std::size_t size, boo
 
 void Intake::receive_into(Assembly& assembly, std::size_t bytes) {
   if (bytes > assembly.missing) broken("a message has more bytes than it said");
-  if (!assembly.space.empty()) decoder_.put_body_in(assembly.space.last(assembly.missing).first(bytes));
+  decoder_.put_body_in(assembly.space.last(assembly.missing).first(bytes));
   assembly.missing -= bytes;
   receiving_ = &assembly;
 }

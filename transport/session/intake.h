@@ -61,7 +61,7 @@ class Intake {
   std::optional<std::string> find_stalled_lane(TimePoint time, Duration patience, Output output);
 
  private:
-  // A message whose bytes are still coming. An unwanted reply has no body.
+  // A message whose bytes are still coming.
   struct Assembly {
     Arrival arrival;
     std::span<std::byte> space;
@@ -89,7 +89,7 @@ class Intake {
   void continue_with(Assembly& assembly, std::size_t bytes);
   void note_progress(const Assembly& assembly);
   void finish(Assembly& assembly);
-  void begin(Assembly& assembly, std::uint64_t type, std::size_t size, bool wanted);
+  void begin(Assembly& assembly, std::uint64_t type, std::size_t size);
   void receive_into(Assembly& assembly, std::size_t bytes);
   void check_size(std::size_t size, const Assembly& assembly) const;
   Lane& lane_named(std::string_view name);
