@@ -5,11 +5,6 @@
 #include "rpcenv/calls/caller.h"
 
 namespace rpcenv::detail {
-namespace {
-
-constinit std::atomic<std::uint64_t> last_endpoint_id = 0;
-
-}  // namespace
 
 void EndpointWork::join(EndpointState& endpoint, std::weak_ptr<EndpointWork> self, StopDelay delay) {
   endpoint_ = endpoint.shared_from_this();
@@ -29,8 +24,7 @@ void EndpointWork::unlist() {
 }
 
 EndpointState::EndpointState(Caller& home, Inbox::Concurrency concurrency, Watchdog& watchdog)
-    : id_(++last_endpoint_id),
-      home_(home),
+    : home_(home),
       inbox_(std::make_shared<Inbox>(concurrency)),
       meter_(home.runtime(), watchdog, home.conf().slow_handler_time) {}
 

@@ -18,29 +18,13 @@ namespace rpcenv::detail {
 class Caller;
 class EndpointState;
 
-/// Delays an endpoint's `on_stop` until this object is destroyed. It must not outlive the endpoint.
-class StopDelay {
- public:
-  StopDelay() = default;
-  /// Takes over one of the delays that `EndpointState::add_delays` has counted.
-  StopDelay(EndpointState& endpoint, bool is_progress) : endpoint_(&endpoint), is_progress_(is_progress) {}
-  StopDelay(StopDelay&& other) noexcept
-      : endpoint_(std::exchange(other.endpoint_, nullptr)), is_progress_(other.is_progress_) {}
-  StopDelay& operator=(StopDelay&& other) noexcept {
-    std::swap(endpoint_, other.endpoint_);
-    std::swap(is_progress_, other.is_progress_);
-    return *this;
-  }
-  ~StopDelay();
-
-  /// Whether its end counts as progress. That is so only for a request from before the stop, since work can make more
-  /// work without end.
-  bool is_progress() const { return is_progress_; }
-
- private:
-  EndpointState* endpoint_ = nullptr;
-  bool is_progress_ = false;
+struct EndDelay {
+  void operator()(EndpointState* endpoint) const;
+  /// Only the end of a request from before the stop is progress, since work can make more work without end.
+  bool is_progress = false;
 };
+/// Delays an endpoint's `on_stop` until it is destroyed. It must not outlive the endpoint.
+using StopDelay = std::unique_ptr<EndpointState, EndDelay>;
 
 /// What an endpoint's stop cancels next. Background work is that which serves no request.
 enum class StopStep : std::uint8_t {
@@ -87,21 +71,19 @@ class EndpointWork : public boost::intrusive::list_base_hook<> {
 /// waits for. Any thread may call it, except where it says otherwise.
 class EndpointState : public Recipient, public std::enable_shared_from_this<EndpointState> {
  public:
-  /// Unique in the process, and never 0.
-  std::uint64_t id() const { return id_; }
   Inbox& inbox() const { return *inbox_; }
   EndpointMeter& meter() { return meter_; }
   /// The caller of its own env.
   Caller& home() const { return home_; }
 
-  /// Counts requests that have arrived, and returns whether that was before the stop.
+  /// For requests that have arrived, each of which then needs a `StopDelay`. Returns whether the stop has yet to begin.
   bool add_delays(std::size_t count) {
     delays_ += count + version_step;
     return !is_stopping();
   }
   StopDelay delay_stop(bool is_progress = false) {
     add_delays(1);
-    return {*this, is_progress};
+    return {this, {is_progress}};
   }
   /// From its own inbox: whether the stop has cancelled work of this kind. Later such work does not delay it.
   bool has_cancelled(bool is_accepted_work) const {
@@ -130,14 +112,13 @@ class EndpointState : public Recipient, public std::enable_shared_from_this<Endp
 
  private:
   friend class EndpointWork;
-  friend class StopDelay;
+  friend struct EndDelay;
 
   // The parts of `delays_`, from its lowest bits up.
   static constexpr std::uint64_t count_mask = UINT32_MAX;
   static constexpr std::uint64_t closing = count_mask + 1;
   static constexpr std::uint64_t version_step = closing << 1U;
 
-  const std::uint64_t id_;
   Caller& home_;
   const std::shared_ptr<Inbox> inbox_;
   EndpointMeter meter_;
@@ -147,12 +128,11 @@ class EndpointState : public Recipient, public std::enable_shared_from_this<Endp
   boost::intrusive::list<EndpointWork> work_;
 };
 
-inline StopDelay::~StopDelay() {
-  if (endpoint_ == nullptr) return;
-  if (is_progress_ && endpoint_->is_stopping()) ++endpoint_->done_;
+inline void EndDelay::operator()(EndpointState* endpoint) const {
+  if (is_progress && endpoint->is_stopping()) ++endpoint->done_;
   constexpr std::uint64_t closing = EndpointState::closing;
-  if ((endpoint_->delays_.fetch_sub(1) & (closing | EndpointState::count_mask)) == closing + 1)
-    endpoint_->inbox().close();
+  if ((endpoint->delays_.fetch_sub(1) & (closing | EndpointState::count_mask)) == closing + 1)
+    endpoint->inbox().close();
 }
 
 /// An inbox message that calls `function` on behalf of `endpoint`, which may be null. Statistics call it `what`.

@@ -12,12 +12,12 @@ namespace {
 class RequestMessage final : public InboxMessage {
  public:
   RequestMessage(HostedEndpoint& endpoint, bool is_progress, Arrival&& request, TimePoint arrived)
-      : endpoint_(endpoint), delay_(endpoint, is_progress), request_(std::move(request)), arrived_(arrived) {}
+      : endpoint_(endpoint), delay_(&endpoint, {is_progress}), request_(std::move(request)), arrived_(arrived) {}
 
   void run(bool more_waiting) override {
     const HandlerScope scope(&endpoint_, more_waiting);
     request_.receipt.set_paused(false);
-    endpoint_.handle(request_, arrived_, delay_.is_progress());
+    endpoint_.handle(request_, arrived_, delay_.get_deleter().is_progress);
   }
   std::uint64_t sender() const override { return static_cast<std::uint64_t>(request_.receipt.link().peer().id); }
   bool must_wait(Inbox& inbox) const override {

@@ -17,8 +17,9 @@ void StreamWait::begin(Flush /*flush*/) {
   }
   end->reader.start();
   if (what_ == For::room) return end->writer.write(std::move(item_), size_, id());
-  const EndpointState* const endpoint = HandlerScope::endpoint();
-  end->reader.wait(id(), is_blocking() ? ItemReader::blocked_thread : endpoint == nullptr ? 0 : endpoint->id());
+  // A blocked thread takes its item at once. Any other read is consumed by its endpoint.
+  end->reader.wait(
+      id(), is_blocking() ? ItemReader::blocked_thread : reinterpret_cast<std::uintptr_t>(HandlerScope::endpoint()));
 }
 
 void StreamWait::on_abort(Abort cause) {
