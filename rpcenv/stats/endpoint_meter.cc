@@ -1,6 +1,8 @@
 #include "rpcenv/stats/endpoint_meter.h"
 
 #include <algorithm>
+#include <cmath>
+#include <set>
 
 #include "serialization/base/text.h"
 
@@ -9,6 +11,38 @@ namespace {
 
 // A worker may count a message before whoever queued it does.
 std::uint64_t excess(std::uint64_t queued, std::uint64_t taken) { return std::max(queued, taken) - taken; }
+
+[[noreturn]] void refuse_status(const std::string& why) {
+  throw RpcError(ErrorCode::invalid_argument, "cannot publish the status: " + why);
+}
+
+void check_count(std::size_t count, std::size_t limit, std::string_view what) {
+  if (count > limit) refuse_status(fmt::format("it has {} {}, and the limit is {}", count, what, limit));
+}
+
+void check_text(const std::string& text) {
+  check_count(text.size(), EndpointStatus::max_text_size, "bytes in one text");
+}
+
+void check(const EndpointStatus& status) {
+  check_count(status.figures.size(), EndpointStatus::max_figures, "figures");
+  check_count(status.columns.size(), EndpointStatus::max_columns, "columns");
+  check_count(status.rows.size(), EndpointStatus::max_rows, "rows");
+  check_text(status.problem);
+  std::ranges::for_each(status.columns, check_text);
+  std::set<std::string> names;
+  for (const auto& [name, value, goal] : status.figures) {
+    check_text(name);
+    if (!std::isfinite(value) || !std::isfinite(goal))
+      refuse_status(fmt::format("the figure {} is not finite", quote(name)));
+    if (!names.insert(as_utf8(name)).second) refuse_status(fmt::format("two figures are named {}", quote(name)));
+  }
+  for (const auto& row : status.rows) {
+    if (row.size() != status.columns.size())
+      refuse_status(fmt::format("a row has {} cells for {} columns", row.size(), status.columns.size()));
+    std::ranges::for_each(row, check_text);
+  }
+}
 
 }  // namespace
 
@@ -44,7 +78,7 @@ EndpointMeter::Activity::~Activity() {
 }
 
 void EndpointMeter::start(std::size_t workers) {
-  const std::lock_guard lock(handlers_mutex_);
+  const std::lock_guard lock(mutex_);
   slots_ = std::vector<Slot>(workers);
   for (HandlerMeter& handler : handlers_) handler.start(workers);
 }
@@ -53,16 +87,23 @@ void EndpointMeter::add_handler(HandlerInfo info, const std::function<void(Handl
   std::list<HandlerMeter> added;
   added.emplace_back(runtime_, std::move(info)).start(slots_.size());
   install(added.back());
-  const std::lock_guard lock(handlers_mutex_);
+  const std::lock_guard lock(mutex_);
   handlers_.splice(handlers_.end(), added);
 }
 
 std::vector<HandlerInfo> EndpointMeter::handlers() const {
-  const std::lock_guard lock(handlers_mutex_);
+  const std::lock_guard lock(mutex_);
   std::vector<HandlerInfo> all;
   all.reserve(handlers_.size());
   for (const HandlerMeter& handler : handlers_) all.push_back(handler.info());
   return all;
+}
+
+void EndpointMeter::publish(EndpointStatus status) {
+  check(status);
+  const std::lock_guard lock(mutex_);
+  std::swap(status_, status);
+  published_ = runtime_.now();
 }
 
 void EndpointMeter::on_queued(std::size_t messages, std::size_t bytes, TimePoint time) {
@@ -86,8 +127,9 @@ EndpointStats EndpointMeter::stats() const {
   }
   std::ranges::sort(stats.running, std::greater(), &RunningHandler::age);
   stats.is_stuck = !stats.running.empty() && stats.running.front().age >= slow_time_.load();
-  board_.fill(stats, runtime_.now());
-  const std::lock_guard lock(handlers_mutex_);
+  const std::lock_guard lock(mutex_);
+  stats.status = status_;
+  if (published_ != never) stats.status_age = runtime_.now() - published_;
   stats.handlers.reserve(handlers_.size());
   for (const HandlerMeter& handler : handlers_) stats.handlers.push_back(handler.stats());
   return stats;

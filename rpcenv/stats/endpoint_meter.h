@@ -9,7 +9,6 @@
 #include <vector>
 
 #include "rpcenv/stats/handler_meter.h"
-#include "rpcenv/stats/status_board.h"
 #include "rpcenv/stats/watchdog.h"
 
 namespace rpcenv::detail {
@@ -67,7 +66,8 @@ class EndpointMeter {
   /// Gives `install` a meter for the handler, which lasts as long as this one unless `install` throws.
   void add_handler(HandlerInfo info, const std::function<void(HandlerMeter&)>& install);
   std::vector<HandlerInfo> handlers() const;
-  void publish(EndpointStatus status) { board_.publish(std::move(status), runtime_.now()); }
+  /// Throws `invalid_argument` if `status` breaks one of its rules, and then keeps the last.
+  void publish(EndpointStatus status);
   /// Zero means that nothing is slow.
   void set_slow_time(Duration time) { slow_time_ = time > Duration::zero() ? time : Duration::max(); }
   void on_queued(std::size_t messages, std::size_t bytes, TimePoint time);
@@ -98,9 +98,10 @@ class EndpointMeter {
   HistogramCounter handler_time_;
   HistogramCounter callback_time_;
   Mark mark_;  // The watchdog's.
-  StatusBoard board_;
-  mutable std::mutex handlers_mutex_;
+  mutable std::mutex mutex_;
   std::list<HandlerMeter> handlers_;
+  EndpointStatus status_;
+  TimePoint published_ = never;
 };
 
 }  // namespace rpcenv::detail

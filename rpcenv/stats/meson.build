@@ -17,12 +17,10 @@ library_sources += [
 ]
 rpcenv_stats = files(
   'counters.cc',
-  'disconnect_log.cc',
   'endpoint_meter.cc',
   'handler_meter.cc',
   'prometheus.cc',
   'stats_codec.cc',
-  'status_board.cc',
   'status_server.cc',
   'warnings.cc',
 )

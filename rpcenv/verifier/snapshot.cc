@@ -87,7 +87,7 @@ EnvStats take_snapshot(const StatsSources& env) {
           .failed_asks = caller.failed_calls.snapshot(),
           .endpoints = env.endpoints.stats(),
           .peers = peer_stats(caller, std::move(pending.by_peer)),
-          .disconnects = env.disconnects.counts().snapshot(),
+          .disconnects = env.disconnects.counts.snapshot(),
           .last_disconnects = env.disconnects.latest(caller.now()),
           .refused_handshakes = env.transport.refused_handshakes};
 }
