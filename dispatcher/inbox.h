@@ -6,9 +6,9 @@
 #include <memory>
 #include <mutex>
 
-#include "dispatcher/held_messages.h"
 #include "dispatcher/inbox_message.h"
-#include "dispatcher/runtime/promptness.h"
+#include "dispatcher/paused_messages.h"
+#include "dispatcher/runtime/speed_record.h"
 
 namespace rpcenv {
 

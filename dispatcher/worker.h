@@ -4,9 +4,9 @@
 #include <cstddef>
 #include <memory>
 
-#include "dispatcher/runtime/io_role.h"
+#include "dispatcher/runtime/io_loop.h"
 #include "dispatcher/runtime/poller.h"
-#include "dispatcher/runtime/promptness.h"
+#include "dispatcher/runtime/speed_record.h"
 
 namespace rpcenv {
 

@@ -19,7 +19,7 @@ suites = {
     'serialization/frames_test.cc',
     'serialization/message_test.cc',
   ),
-  'dispatcher': files('dispatcher/idle_workers_test.cc', 'dispatcher/inbox_test.cc', 'dispatcher/poller_test.cc', 'dispatcher/role_test.cc'),
+  'dispatcher': files('dispatcher/idle_workers_test.cc', 'dispatcher/inbox_test.cc', 'dispatcher/poller_test.cc', 'dispatcher/io_loop_test.cc'),
   'transport': files(
     'transport/listening_test.cc',
     'transport/resolving_test.cc',

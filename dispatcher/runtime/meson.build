@@ -1,7 +1,7 @@
 dispatcher_runtime = files(
-  'io_role.cc',
+  'io_loop.cc',
   'log.cc',
   'poller.cc',
-  'promptness.cc',
   'runtime.cc',
+  'speed_record.cc',
 )

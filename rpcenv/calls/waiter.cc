@@ -4,7 +4,7 @@
 
 #include "dispatcher/message_loop.h"
 #include "dispatcher/runtime/poller.h"
-#include "dispatcher/runtime/promptness.h"
+#include "dispatcher/runtime/speed_record.h"
 #include "rpcenv/calls/handler_scope.h"
 
 namespace rpcenv::detail {

@@ -8,7 +8,7 @@
 
 #include <rpcenv/detail/completion.h>
 
-#include "dispatcher/runtime/io_role.h"
+#include "dispatcher/runtime/io_loop.h"
 #include "dispatcher/runtime/runtime.h"
 #include "transport/network.h"
 

@@ -9,7 +9,7 @@
 
 #include "dispatcher/inbox.h"
 #include "dispatcher/message_loops.h"
-#include "dispatcher/runtime/promptness.h"
+#include "dispatcher/runtime/speed_record.h"
 #include "tests/support/probe.h"
 #include "transport/net/io_context.h"
 #include "transport/net/io_threads.h"

@@ -6,7 +6,7 @@
 #include <boost/asio/post.hpp>
 #include <kj/io.h>
 
-#include "dispatcher/runtime/io_role.h"
+#include "dispatcher/runtime/io_loop.h"
 
 namespace rpcenv {
 

@@ -13,10 +13,10 @@
 
 #include "dispatcher/runtime/progress.h"
 #include "serialization/base/mutex.h"
+#include "transport/peers/dial_queue.h"
 #include "transport/peers/dial_schedule.h"
 #include "transport/peers/local_link.h"
 #include "transport/peers/route.h"
-#include "transport/peers/waiting_room.h"
 #include "transport/session/session.h"
 
 namespace rpcenv {

@@ -1,7 +1,7 @@
 transport_session = files(
+  'frame_receiver.cc',
   'hello.cc',
-  'intake.cc',
-  'leftovers.cc',
   'outbox.cc',
   'session.cc',
+  'unfinished_calls.cc',
 )

@@ -16,7 +16,7 @@
 #include "transport/context.h"
 #include "transport/flow/outbox_lane.h"
 #include "transport/flow/reply_flows.h"
-#include "transport/session/leftovers.h"
+#include "transport/session/unfinished_calls.h"
 
 namespace rpcenv {
 

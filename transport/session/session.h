@@ -7,7 +7,7 @@
 
 #include "transport/channel.h"
 #include "transport/context.h"
-#include "transport/session/intake.h"
+#include "transport/session/frame_receiver.h"
 #include "transport/session/outbox.h"
 
 namespace rpcenv {

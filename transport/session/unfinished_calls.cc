@@ -1,4 +1,4 @@
-#include "transport/session/leftovers.h"
+#include "transport/session/unfinished_calls.h"
 
 #include <array>
 

@@ -3,8 +3,8 @@
 
 #include <gtest/gtest.h>
 
-#include "dispatcher/runtime/promptness.h"
-#include "dispatcher/runtime/role_state.h"
+#include "dispatcher/runtime/io_loop_state.h"
+#include "dispatcher/runtime/speed_record.h"
 #include "tests/support/interleavings.h"
 
 namespace rpcenv {

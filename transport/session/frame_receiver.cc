@@ -1,4 +1,4 @@
-#include "transport/session/intake.h"
+#include "transport/session/frame_receiver.h"
 
 #include <algorithm>
 #include <utility>

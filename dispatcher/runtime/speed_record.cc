@@ -1,11 +1,11 @@
-#include "dispatcher/runtime/promptness.h"
+#include "dispatcher/runtime/speed_record.h"
 
 #include <sys/resource.h>
 
 #include <algorithm>
 #include <utility>
 
-#include "dispatcher/runtime/role_state.h"
+#include "dispatcher/runtime/io_loop_state.h"
 
 namespace rpcenv {
 namespace {

@@ -1,4 +1,4 @@
-#include "dispatcher/runtime/io_role.h"
+#include "dispatcher/runtime/io_loop.h"
 
 #include <utility>
 

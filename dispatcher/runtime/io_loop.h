@@ -6,7 +6,7 @@
 #include <memory>
 #include <mutex>
 
-#include "dispatcher/runtime/role_state.h"
+#include "dispatcher/runtime/io_loop_state.h"
 
 namespace rpcenv {
 

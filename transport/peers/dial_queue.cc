@@ -1,4 +1,4 @@
-#include "transport/peers/waiting_room.h"
+#include "transport/peers/dial_queue.h"
 
 #include <algorithm>
 #include <utility>
