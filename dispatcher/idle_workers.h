@@ -20,10 +20,10 @@ struct IdleWorkers {
   /// Of `queued` inboxes, how many no reader has been called for. Any worker may take one of those.
   std::size_t unclaimed(std::size_t queued) const { return queued > called ? queued - called : 0; }
 
-  /// For the last of `queued` inboxes. A reader leaves its role for a slow one only if nobody else can take it.
-  Taker choose(std::size_t queued, bool is_reader, bool is_prompt) {
+  /// For the last of `queued` inboxes. A reader leaves its I/O loop for a slow one only if nobody else can take it.
+  Taker choose(std::size_t queued, bool is_reader, bool is_fast) {
     const bool has_other = unclaimed(queued) <= polling + sleeping;
-    if (has_other && !(is_reader && is_prompt)) return unclaimed(queued) <= polling ? Taker::poller : Taker::sleeper;
+    if (has_other && !(is_reader && is_fast)) return unclaimed(queued) <= polling ? Taker::poller : Taker::sleeper;
     if (reading == 0) return Taker::nobody;
     --reading;
     ++called;
@@ -34,7 +34,7 @@ struct IdleWorkers {
 
   std::size_t polling = 0;
   std::size_t sleeping = 0;  ///< Also those that have been woken, and have not yet looked.
-  std::size_t reading = 0;   ///< They hold an I/O role.
+  std::size_t reading = 0;   ///< They hold an I/O loop.
   std::size_t called = 0;    ///< Readers that are on their way, each for one inbox.
 };
 

@@ -63,12 +63,14 @@ std::shared_ptr<MessageLoop> Inbox::loop() const {
 
 bool Inbox::has_runnable() const {
   if (!loop_ || running_alone_) return false;
-  if (!resumed_.empty() || (!may_hold() && !held_.empty())) return true;
+  if (!resumed_.empty() || (!may_pause() && !paused_.empty())) return true;
   return !queue_.empty() && (workers_ == 0 || !runs_alone(queue_.front()) || may_pass_front());
 }
 
 // Before `give_up`, only `on_backlog_done` can be waiting for a running handler.
-bool Inbox::may_pass_front() const { return may_hold() && queue_.second() != nullptr && !runs_alone(*queue_.second()); }
+bool Inbox::may_pass_front() const {
+  return may_pause() && queue_.second() != nullptr && !runs_alone(*queue_.second());
+}
 
 void Inbox::schedule_and_unlock(std::unique_lock<std::mutex>& lock) {
   const bool edge = !scheduled_ && has_runnable();
@@ -78,20 +80,20 @@ void Inbox::schedule_and_unlock(std::unique_lock<std::mutex>& lock) {
 }
 
 void Inbox::process(Worker& worker) {
-  worker.begin_turn(promptness_);
+  worker.begin_turn(speed_);
   std::shared_ptr<Recipient> finished;
   std::unique_lock lock(mutex_);
   scheduled_ = false;
   for (bool my_turn = true; my_turn && has_runnable();) {
     MessageQueue taken;
-    const bool may_be_held = take(taken);
+    const bool may_be_paused = take(taken);
     if (taken.empty()) continue;
     running_alone_ = runs_alone(taken.front());
     const bool more_behind = !queue_.empty() || !resumed_.empty();
     ++workers_;
     schedule_and_unlock(lock);
 
-    my_turn = run(taken, may_be_held, more_behind, worker);
+    my_turn = run(taken, may_be_paused, more_behind, worker);
 
     lock.lock();
     --workers_;
@@ -106,31 +108,32 @@ void Inbox::process(Worker& worker) {
 
 // Takes what to run next, which may be nothing. Returns whether those messages may yet turn out to be held.
 bool Inbox::take(MessageQueue& taken) {
-  const bool holds = may_hold();
-  if (!holds) resumed_.clear();
-  if (holds ? !resumed_.empty() : !held_.empty()) {
-    if (auto message = holds ? held_.next_of(resumed_, *this) : held_.next_of_any()) taken.push(std::move(message));
+  const bool pauses = may_pause();
+  if (!pauses) resumed_.clear();
+  if (pauses ? !resumed_.empty() : !paused_.empty()) {
+    if (auto message = pauses ? paused_.next_of(resumed_, *this) : paused_.next_of_any())
+      taken.push(std::move(message));
     return false;
   }
   if (!has_runnable()) return false;
   if (is_serial()) {
     taken.append(queue_);
-    return holds;
+    return pauses;
   }
   // A concurrent inbox gives out one message at a time, since any of them may block.
   MessageQueue passed;
   if (workers_ > 0 && queue_.front().runs_alone()) passed.push(queue_.pop());
-  if (auto message = queue_.pop(); !holds || !held_.take_if_held(message, *this)) taken.push(std::move(message));
+  if (auto message = queue_.pop(); !pauses || !paused_.take_if_paused(message, *this)) taken.push(std::move(message));
   queue_.prepend(passed);
   return false;
 }
 
-bool Inbox::run(MessageQueue& taken, bool may_be_held, bool more_behind, Worker& worker) {
+bool Inbox::run(MessageQueue& taken, bool may_be_paused, bool more_behind, Worker& worker) {
   while (!taken.empty()) {
     try {
       auto message = taken.pop();
       taken.look_ahead();
-      if (may_be_held && held_.take_if_held(message, *this)) continue;
+      if (may_be_paused && paused_.take_if_paused(message, *this)) continue;
       if (!loop_->discards() || message->runs_alone()) message->run(more_behind || !taken.empty());
     } catch (...) {
       recipient_->report(std::current_exception());

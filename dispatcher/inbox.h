@@ -49,7 +49,7 @@ class Inbox : public std::enable_shared_from_this<Inbox> {
 
   bool is_open() const { return state_.load() == State::open; }
   bool is_serial() const { return concurrency_ == Concurrency::serial; }
-  const Promptness& promptness() const { return promptness_; }
+  const SpeedRecord& speed() const { return speed_; }
   /// Null until started.
   std::shared_ptr<MessageLoop> loop() const;
 
@@ -61,19 +61,19 @@ class Inbox : public std::enable_shared_from_this<Inbox> {
 
   bool post_until(State refusing, MessageQueue& messages);
   void advance(State next, void (Recipient::*step)()) noexcept;
-  bool may_hold() const { return state_ < State::given_up; }
+  bool may_pause() const { return state_ < State::given_up; }
   bool runs_alone(const InboxMessage& message) const { return is_serial() || message.runs_alone(); }
   bool has_runnable() const;
   bool may_pass_front() const;
   void schedule_and_unlock(std::unique_lock<std::mutex>& lock);
   bool take(MessageQueue& taken);
-  bool run(MessageQueue& taken, bool may_be_held, bool more_behind, Worker& worker);
+  bool run(MessageQueue& taken, bool may_be_paused, bool more_behind, Worker& worker);
 
   const Concurrency concurrency_;
-  Promptness promptness_;
+  SpeedRecord speed_;
   mutable std::mutex mutex_;
   MessageQueue queue_;
-  HeldMessages held_;  // The worker of a serial inbox also uses it without the mutex.
+  PausedMessages paused_;  // The worker of a serial inbox also uses it without the mutex.
   std::list<std::uint64_t> resumed_;
   std::shared_ptr<MessageLoop> loop_;
   std::shared_ptr<Recipient> recipient_;  // Held from the start until the last message has run.

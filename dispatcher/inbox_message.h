@@ -51,7 +51,7 @@ class InboxMessage : public Pooled {
   virtual bool must_wait(Inbox& /*inbox*/) const { return false; }
 
   /// It has been put aside, for its own sake or behind another.
-  virtual void on_held() {}
+  virtual void on_paused() {}
 
   /// It is the next to run: a chance to fetch what it will read.
   virtual void prepare() const {}

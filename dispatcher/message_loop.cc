@@ -14,8 +14,8 @@ thread_local Worker* current_worker = nullptr;
 }  // namespace
 
 MessageLoop::MessageLoop(std::shared_ptr<Runtime> runtime, const std::string& thread_name, std::size_t threads,
-                         Duration poll, Roles roles)
-    : runtime_(std::move(runtime)), thread_count_(threads), takes_roles_(roles == Roles::taken) {
+                         Duration poll, IoLoops io_loops)
+    : runtime_(std::move(runtime)), thread_count_(threads), takes_io_loops_(io_loops == IoLoops::taken) {
   try {
     readers_.reserve(threads);
     workers_.reserve(threads);
@@ -39,28 +39,28 @@ MessageLoop::~MessageLoop() {
 const MessageLoop* MessageLoop::current() { return current_worker == nullptr ? nullptr : &current_worker->loop(); }
 
 void MessageLoop::leave() {
-  if (Worker* const worker = std::exchange(current_worker, nullptr)) worker->forget_role();
+  if (Worker* const worker = std::exchange(current_worker, nullptr)) worker->forget_io_loop();
 }
 
 std::size_t MessageLoop::worker_index() { return current_worker == nullptr ? 0 : current_worker->index(); }
 
 void MessageLoop::schedule(std::shared_ptr<Inbox> inbox) noexcept {
   using Taker = IdleWorkers::Taker;
-  IoRole* const role = takes_roles_ ? IoRole::running() : nullptr;
-  const bool is_prompt = role != nullptr && inbox->promptness().is_prompt(runtime_->now());
+  IoLoop* const io_loop = takes_io_loops_ ? IoLoop::running() : nullptr;
+  const bool is_fast = io_loop != nullptr && inbox->speed().is_fast(runtime_->now());
   std::unique_lock lock(mutex_);
   if (stopped_) return;
   active_.push_back({std::move(inbox), nullptr});
   const bool is_reader = std::ranges::find(readers_, current_worker) != readers_.end();
-  const Taker taker = idle_.choose(active_.size(), is_reader, is_prompt);
+  const Taker taker = idle_.choose(active_.size(), is_reader, is_fast);
   if (taker == Taker::this_reader) {
     call(*current_worker);
   } else if (taker == Taker::other_reader) {
     Worker& reader = *readers_.back();
     call(reader);
     reader.interrupt();
-  } else if (taker != Taker::nobody && is_prompt && role->promise_to(IoRole::Holder::worker)) {
-    active_.back().role = role->shared_from_this();
+  } else if (taker != Taker::nobody && is_fast && io_loop->hand_over_to(IoLoop::Owner::worker)) {
+    active_.back().io_loop = io_loop->shared_from_this();
   }
   count_unclaimed();
   lock.unlock();
@@ -95,9 +95,9 @@ void MessageLoop::work(std::size_t index, Duration poll) {
   Worker worker(*this, index, poll);
   current_worker = &worker;
   for (;;) {
-    auto [inbox, role] = take(worker);
+    auto [inbox, io_loop] = take(worker);
     if (!inbox) break;
-    if (role && current_worker != nullptr) worker.inherit(std::move(role));
+    if (io_loop && current_worker != nullptr) worker.inherit(std::move(io_loop));
     runtime_->before_turn();
     inbox->process(worker);
   }
@@ -108,7 +108,7 @@ void MessageLoop::work(std::size_t index, Duration poll) {
 
 MessageLoop::Queued MessageLoop::take(Worker& worker) {
   std::unique_lock lock(mutex_);
-  while (worker.has_role() && !wants_worker()) read(worker, lock);
+  while (worker.has_io_loop() && !wants_worker()) read(worker, lock);
   // One polling worker is enough.
   if (!wants_worker() && idle_.polling == 0) {
     ++idle_.polling;
@@ -129,19 +129,19 @@ MessageLoop::Queued MessageLoop::take(Worker& worker) {
 
 void MessageLoop::read(Worker& worker, std::unique_lock<std::mutex>& lock) {
   lock.unlock();
-  const bool holds = worker.take_role();
+  const bool holds = worker.take_io_loop();
   lock.lock();
   if (!holds) return;
-  if (wants_worker()) return worker.put_role_down();
+  if (wants_worker()) return worker.release_io_loop();
   readers_.push_back(&worker);
   ++idle_.reading;
   lock.unlock();
-  const bool keeps_role = worker.read();
+  const bool keeps_io_loop = worker.read();
   lock.lock();
   --(worker.take_call() ? idle_.called : idle_.reading);
   std::erase(readers_, &worker);
   count_unclaimed();
-  if (!keeps_role) worker.forget_role();
+  if (!keeps_io_loop) worker.forget_io_loop();
 }
 
 }  // namespace rpcenv

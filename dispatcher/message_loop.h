@@ -15,14 +15,14 @@
 namespace rpcenv {
 
 class Inbox;
-class IoRole;
+class IoLoop;
 class Worker;
 
 /// Threads that take turns on the inboxes that have work. `mutex_` guards the queue of those and the idle counts.
 /// Its owner calls `stop` and `join`. Inboxes may keep the object alive after that.
 class MessageLoop {
  public:
-  enum class Roles : std::uint8_t { never, taken };
+  enum class IoLoops : std::uint8_t { never, taken };
 
   MessageLoop(const MessageLoop&) = delete;
   MessageLoop& operator=(const MessageLoop&) = delete;
@@ -42,8 +42,8 @@ class MessageLoop {
   }
   Runtime& runtime() const { return *runtime_; }
   std::size_t thread_count() const { return thread_count_; }
-  /// Whether an idle worker may hold an `IoRole`, and so read its next message itself.
-  bool takes_roles() const { return takes_roles_; }
+  /// Whether an idle worker may hold an `IoLoop`, and so read its next message itself.
+  bool takes_io_loops() const { return takes_io_loops_; }
   /// From now on its inboxes destroy their messages unrun, as those of a process that has crashed.
   void discard_messages() { discards_ = true; }
   bool discards() const { return discards_.load(std::memory_order_relaxed); }
@@ -61,13 +61,13 @@ class MessageLoop {
  protected:
   /// Throws `io_error` if the system refuses a thread.
   MessageLoop(std::shared_ptr<Runtime> runtime, const std::string& thread_name, std::size_t threads, Duration poll,
-              Roles roles);
+              IoLoops io_loops);
   virtual ~MessageLoop();
 
  private:
   struct Queued {
     std::shared_ptr<Inbox> inbox;
-    std::shared_ptr<IoRole> role;  // Promised to whoever takes the inbox.
+    std::shared_ptr<IoLoop> io_loop;  // Promised to whoever takes the inbox.
   };
 
   bool others_wait() const { return unclaimed_.load(std::memory_order_relaxed) > 0; }
@@ -81,7 +81,7 @@ class MessageLoop {
   const std::shared_ptr<Runtime> runtime_;
   const Duration turn_length_ = runtime_->turn_length();
   const std::size_t thread_count_;
-  const bool takes_roles_;
+  const bool takes_io_loops_;
   std::atomic<bool> discards_ = false;
 
   alignas(64) mutable std::mutex mutex_;
@@ -99,8 +99,8 @@ class MessageLoop {
 class SharedMessageLoop final : public MessageLoop {
  public:
   SharedMessageLoop(std::shared_ptr<Runtime> runtime, const std::string& name, std::size_t threads, Duration poll,
-                    Roles roles)
-      : MessageLoop(std::move(runtime), name, threads, poll, roles) {}
+                    IoLoops io_loops)
+      : MessageLoop(std::move(runtime), name, threads, poll, io_loops) {}
 
   void on_inbox_finished() override {}
 };
@@ -110,7 +110,7 @@ class DedicatedMessageLoop final : public MessageLoop {
  public:
   DedicatedMessageLoop(std::shared_ptr<Runtime> runtime, const std::string& endpoint, std::size_t threads,
                        Duration poll)
-      : MessageLoop(std::move(runtime), endpoint, threads, poll, Roles::never) {}
+      : MessageLoop(std::move(runtime), endpoint, threads, poll, IoLoops::never) {}
 
   void on_inbox_finished() override { stop(); }
 };

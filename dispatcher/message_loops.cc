@@ -8,8 +8,9 @@ MessageLoops::MessageLoops(std::shared_ptr<Runtime> runtime, std::size_t shared_
     : runtime_(std::move(runtime)),
       poll_(poll),
       shared_(std::make_shared<SharedMessageLoop>(runtime_, "rpcenv-shared", shared_threads, poll,
-                                                  MessageLoop::Roles::taken)),
-      internal_(std::make_shared<SharedMessageLoop>(runtime_, "rpcenv-internal", 1, poll, MessageLoop::Roles::never)) {}
+                                                  MessageLoop::IoLoops::taken)),
+      internal_(
+          std::make_shared<SharedMessageLoop>(runtime_, "rpcenv-internal", 1, poll, MessageLoop::IoLoops::never)) {}
 
 std::shared_ptr<MessageLoop> MessageLoops::start_dedicated(const std::string& name, std::size_t threads) {
   const std::lock_guard lock(mutex_);

@@ -11,16 +11,16 @@ namespace rpcenv {
 
 /// The messages of one inbox that have stepped aside so that other senders' can run: a line for each sender.
 /// For one thread at a time.
-class HeldMessages {
+class PausedMessages {
  public:
   bool empty() const { return lines_.empty(); }
 
   /// Takes `message` if it must wait, or if an earlier one of its sender does.
-  bool take_if_held(std::unique_ptr<InboxMessage>& message, Inbox& inbox) {
+  bool take_if_paused(std::unique_ptr<InboxMessage>& message, Inbox& inbox) {
     const bool is_behind = !empty() && lines_.contains(message->sender());
     if (!is_behind && !message->must_wait(inbox)) return false;
     MessageQueue& line = lines_[message->sender()];
-    message->on_held();
+    message->on_paused();
     line.push(std::move(message));
     return true;
   }

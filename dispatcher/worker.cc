@@ -8,7 +8,7 @@
 namespace rpcenv {
 namespace {
 
-// Between messages a worker looks after its role this often. The first replies to a batch of asks then go out, and
+// Between messages a worker looks after its I/O loop this often. The first replies to a batch of asks then go out, and
 // keep the asker busy, while the rest are made.
 constexpr std::chrono::microseconds catch_up_period(22);
 // Reading the clock is a good part of a tiny message's cost, so those are timed in groups.
@@ -17,21 +17,21 @@ constexpr int largest_group = 8;
 
 }  // namespace
 
-void Worker::begin_turn(Promptness& promptness) {
+void Worker::begin_turn(SpeedRecord& speed) {
   turn_began_ = group_began_ = loop_.runtime().now();
-  const bool is_prompt = promptness.is_prompt(turn_began_);
-  if (!is_prompt) hand_role_back();
-  timed_ = loop_.takes_roles() && (role_ || !is_prompt) ? &promptness : nullptr;
+  const bool is_fast = speed.is_fast(turn_began_);
+  if (!is_fast) return_io_loop();
+  timed_ = loop_.takes_io_loops() && (io_loop_ || !is_fast) ? &speed : nullptr;
   group_ = left_in_group_ = 1;
-  if (timed_ != nullptr) Promptness::begin(turn_began_);
+  if (timed_ != nullptr) SpeedRecord::begin(turn_began_);
 }
 
 bool Worker::goes_on() {
   if (timed_ != nullptr && --left_in_group_ == 0) {
     const Duration took = time_group();
     group_ = left_in_group_ = took < tiny_group ? std::min(2 * group_, largest_group) : 1;
-    if (role_) mind_role();
-    Promptness::begin(group_began_);
+    if (io_loop_) poll_io_loop();
+    SpeedRecord::begin(group_began_);
   }
   return !loop_.is_turn_over(turn_began_);
 }
@@ -46,45 +46,45 @@ Duration Worker::time_group() {
   return group_began_ - began;
 }
 
-void Worker::mind_role() {
-  if (!timed_->is_prompt(group_began_)) return hand_role_back();
-  if (group_began_ - role_left_at_ < catch_up_period || !take_role()) return;
-  role_->catch_up();
-  put_role_down();
-  group_began_ = role_left_at_;
+void Worker::poll_io_loop() {
+  if (!timed_->is_fast(group_began_)) return return_io_loop();
+  if (group_began_ - io_loop_left_at_ < catch_up_period || !take_io_loop()) return;
+  io_loop_->catch_up();
+  release_io_loop();
+  group_began_ = io_loop_left_at_;
 }
 
-void Worker::inherit(std::shared_ptr<IoRole> role) {
-  if (role != role_) hand_role_back();
-  set_role(std::move(role));
-  role_left_at_ = loop_.runtime().now();
+void Worker::inherit(std::shared_ptr<IoLoop> io_loop) {
+  if (io_loop != io_loop_) return_io_loop();
+  set_io_loop(std::move(io_loop));
+  io_loop_left_at_ = loop_.runtime().now();
 }
 
-bool Worker::take_role() {
-  if (!role_->take()) forget_role();
-  return has_role();
+bool Worker::take_io_loop() {
+  if (!io_loop_->take()) forget_io_loop();
+  return has_io_loop();
 }
 
 bool Worker::read() {
-  const bool is_still_wanted = role_->attend(IoRole::Holder::worker, is_called_, poller_);
-  put_role_down();
+  const bool is_still_wanted = io_loop_->run_until(IoLoop::Owner::worker, is_called_, poller_);
+  release_io_loop();
   return is_still_wanted;
 }
 
-void Worker::put_role_down() {
-  role_->put_down();
-  role_left_at_ = loop_.runtime().now();
+void Worker::release_io_loop() {
+  io_loop_->release();
+  io_loop_left_at_ = loop_.runtime().now();
 }
 
-void Worker::hand_role_back() {
-  if (!role_) return;
-  role_->rouse();
-  forget_role();
+void Worker::return_io_loop() {
+  if (!io_loop_) return;
+  io_loop_->wake_io_thread();
+  forget_io_loop();
 }
 
-void Worker::set_role(std::shared_ptr<IoRole> role) {
-  role_ = std::move(role);
-  IoRole::expect_back(role_.get());
+void Worker::set_io_loop(std::shared_ptr<IoLoop> io_loop) {
+  io_loop_ = std::move(io_loop);
+  IoLoop::expect_back(io_loop_.get());
 }
 
 }  // namespace rpcenv

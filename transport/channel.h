@@ -18,7 +18,7 @@ class Channel {
   /// Zero if it is not known.
   virtual Duration round_trip() { return {}; }
   /// See `Link`.
-  virtual std::shared_ptr<IoRole> role() { return nullptr; }
+  virtual std::shared_ptr<IoLoop> io_loop() { return nullptr; }
 };
 
 }  // namespace rpcenv

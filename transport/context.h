@@ -45,12 +45,12 @@ struct TransportOptions {
   std::size_t stream_limit = 0;
 };
 
-/// A whole message that came over a link: a request, or a reply if it has no receipt.
+/// A whole message that came over a link: a request, or a reply if it has no credit.
 struct Arrival {
   BodyPtr body;
   CallId call = 0;  ///< 0 for a one-way request, and for a reply that nobody waits for.
   TimePoint deadline = never;
-  Receipt receipt = {};
+  SpentCredit credit = {};
   BodyPtr headers = {};
   bool opens_stream = false;
 };

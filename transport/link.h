@@ -17,7 +17,7 @@
 
 namespace rpcenv {
 
-class IoRole;
+class IoLoop;
 class StreamTable;
 
 /// What a message is charged beyond its bytes, in credit and against every limit.
@@ -83,8 +83,8 @@ class Link : public std::enable_shared_from_this<Link> {
   virtual ~Link() = default;
 
   const Peer& peer() const { return peer_; }
-  /// The role that reads the link's socket. Null if it has no real one.
-  std::shared_ptr<IoRole> role() const { return role_.lock(); }
+  /// The I/O loop that reads the link's socket. Null if it has no real one.
+  std::shared_ptr<IoLoop> io_loop() const { return io_loop_.lock(); }
   /// The error for a "message", "reply" or "item" that is past the size limit of either env.
   std::optional<RpcError> check_size(std::string_view what, std::size_t size) const;
 
@@ -105,7 +105,7 @@ class Link : public std::enable_shared_from_this<Link> {
   void set_reply_backlog(bool has_one) { has_reply_backlog_ = has_one; }
   /// Whether `lane` has replies in that backlog, and so is paused. If it is, `resume` is called when there is room,
   /// with no lock held.
-  virtual bool hold(std::string_view /*lane*/, const std::function<void()>& /*resume*/) { return false; }
+  virtual bool must_pause(std::string_view /*lane*/, const std::function<void()>& /*resume*/) { return false; }
 
   /// This env's ends of the streams over this link.
   virtual StreamTable& streams() = 0;
@@ -115,7 +115,7 @@ class Link : public std::enable_shared_from_this<Link> {
   virtual void send_control(const Frame& frame) = 0;
 
  protected:
-  Link(std::size_t size_limit, std::weak_ptr<IoRole> role) : own_limit_(size_limit), role_(std::move(role)) {}
+  Link(std::size_t size_limit, std::weak_ptr<IoLoop> io_loop) : own_limit_(size_limit), io_loop_(std::move(io_loop)) {}
   /// Before the link is used.
   void set_peer(Peer peer) { peer_ = std::move(peer); }
 
@@ -123,7 +123,7 @@ class Link : public std::enable_shared_from_this<Link> {
 
  private:
   const std::size_t own_limit_;
-  const std::weak_ptr<IoRole> role_;
+  const std::weak_ptr<IoLoop> io_loop_;
   Peer peer_;
   std::atomic<bool> has_reply_backlog_ = false;
 };

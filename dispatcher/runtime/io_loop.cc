@@ -7,61 +7,62 @@
 namespace rpcenv {
 namespace {
 
-// A holder that has work of its own goes on reading for this long, so that other threads get theirs too.
+// A owner that has work of its own goes on reading for this long, so that other threads get theirs too.
 constexpr std::chrono::microseconds longest_catch_up(50);
 
 }  // namespace
 
-bool IoRole::take() {
+bool IoLoop::take() {
   std::unique_lock lock(mutex_);
-  promise_kept_.wait(lock, [this] { return !state_.is_promised(); });
+  handed_over_.wait(lock, [this] { return !state_.is_handing_over(); });
   if (!state_.take()) return false;
-  holder_ = Holder::caller;  // It promises nothing unless it attends.
+  owner_ = Owner::caller;  // It promises nothing unless it attends.
   return true;
 }
 
-void IoRole::rouse() {
+void IoLoop::wake_io_thread() {
   const std::lock_guard lock(mutex_);
-  update(state_.rouse());
+  update(state_.wake_io_thread());
 }
 
-bool IoRole::attend(Holder holder, const std::atomic<bool>& is_called, Poller& poller) {
-  holder_ = holder;
-  while (!is_called && !has_promised_) {
+bool IoLoop::run_until(Owner owner, const std::atomic<bool>& is_called, Poller& poller) {
+  owner_ = owner;
+  while (!is_called && !is_handing_over_) {
     if (!poller.poll([this] { return run(Wait::no); }) && !run(Wait::yes)) return false;
     if (!is_called) catch_up();
   }
-  return !has_promised_;
+  return !is_handing_over_;
 }
 
-void IoRole::catch_up() {
+void IoLoop::catch_up() {
   if (!run(Wait::no)) return;
   for (const TimePoint end = real_now() + longest_catch_up; run(Wait::no) && real_now() < end;) {
   }
 }
 
-bool IoRole::promise_to(Holder heir) {
-  if (heir <= holder_) return false;
+bool IoLoop::hand_over_to(Owner next_owner) {
+  if (next_owner <= owner_) return false;
   const std::lock_guard lock(mutex_);
-  if (!state_.promise()) return false;
-  has_promised_ = true;
+  if (!state_.begin_hand_over()) return false;
+  is_handing_over_ = true;
   return true;
 }
 
-void IoRole::put_down() {
-  const bool had_promised = std::exchange(has_promised_, false);
+void IoLoop::release() {
+  const bool was_handing_over = std::exchange(is_handing_over_, false);
   {
     const std::lock_guard lock(mutex_);
-    update(state_.put_down(real_now()));
+    update(state_.release(real_now()));
   }
-  if (had_promised) promise_kept_.notify_all();
+  if (was_handing_over) handed_over_.notify_all();
 }
 
-void IoRole::stand_by(Duration poll) {
+void IoLoop::run_io_thread(Duration poll) {
   Poller poller(poll);
   const std::atomic<bool> never_called = false;
-  for (attend(Holder::backstop, never_called, poller); has_promised_; attend(Holder::backstop, never_called, poller)) {
-    put_down();
+  for (run_until(Owner::io_thread, never_called, poller); is_handing_over_;
+       run_until(Owner::io_thread, never_called, poller)) {
+    release();
     for (bool holds = false; !holds;) {
       await_alarm();
       const std::lock_guard lock(mutex_);
@@ -70,24 +71,24 @@ void IoRole::stand_by(Duration poll) {
   }
 }
 
-void IoRole::on_posted() {
+void IoLoop::on_posted() {
   const std::lock_guard lock(mutex_);
   update(state_.on_posted(expects_back()));
 }
 
-void IoRole::on_post_run() {
+void IoLoop::on_post_run() {
   const std::lock_guard lock(mutex_);
   state_.on_post_run();
 }
 
-bool IoRole::run(Wait wait) {
+bool IoLoop::run(Wait wait) {
   running_ = this;
   const bool has_run = run_event(wait);
   running_ = nullptr;
   return has_run;
 }
 
-void IoRole::update(RoleState::NewAlarm alarm) {
+void IoLoop::update(IoLoopState::NewAlarm alarm) {
   if (alarm) set_alarm(*alarm);
 }
 

@@ -10,8 +10,8 @@
 namespace rpcenv {
 namespace {
 
-// So one inbox or caller leaves a role lying for long in at most one part in fifty of the time.
-constexpr int bar_per_delay = 50;
+// So one inbox or caller leaves a I/O loop lying for long in at most one part in fifty of the time.
+constexpr int penalty_per_delay = 50;
 // Counting is a system call, so a count serves for this long.
 constexpr std::chrono::microseconds recount_after(200);
 
@@ -27,19 +27,20 @@ bool count_preemptions() {
 
 }  // namespace
 
-void Promptness::begin(TimePoint time) {
+void SpeedRecord::begin(TimePoint time) {
   if (time - counted_at < recount_after) return;
   counted_at = time;
   count_preemptions();
 }
 
-bool Promptness::has_lost_its_core() { return count_preemptions(); }
+bool SpeedRecord::has_lost_its_core() { return count_preemptions(); }
 
-void Promptness::note_long(Duration length, TimePoint ended, bool lost_its_core) {
-  trust_.store(std::max(trust_.load(std::memory_order_relaxed) - enough_trust, 0), std::memory_order_relaxed);
+void SpeedRecord::note_long(Duration length, TimePoint ended, bool lost_its_core) {
+  fast_runs_.store(std::max(fast_runs_.load(std::memory_order_relaxed) - fast_runs_needed, 0),
+                   std::memory_order_relaxed);
   if (lost_its_core) return;
-  const TimePoint until = ended + bar_per_delay * std::min(length, RoleState::patience);
-  if (until > barred_until_.load(std::memory_order_relaxed)) barred_until_.store(until, std::memory_order_relaxed);
+  const TimePoint until = ended + penalty_per_delay * std::min(length, IoLoopState::max_unowned);
+  if (until > slow_until_.load(std::memory_order_relaxed)) slow_until_.store(until, std::memory_order_relaxed);
 }
 
 }  // namespace rpcenv

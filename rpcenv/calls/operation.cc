@@ -94,7 +94,7 @@ void Operation::await() {
   is_blocking_ = true;
   const std::optional<RpcError> refusal = set_up(nullptr);
   const auto link = route_ != nullptr && expects_bytes_ ? route_->remembered() : nullptr;
-  auto completion = std::make_unique<Waiter>(caller_.runtime(), link ? link->role() : nullptr);
+  auto completion = std::make_unique<Waiter>(caller_.runtime(), link ? link->io_loop() : nullptr);
   Waiter& waiter = *completion;
   const Duration ends_within = deadline_ == never ? Duration::max() : deadline_ - started_;
   launch(std::move(completion), expects_bytes_ ? Flush::now : HandlerScope::take_flush(), false, refusal);

@@ -12,65 +12,65 @@ namespace {
 
 // What this thread does between its blocking calls. Plain data, since a global's destructor may make such a call.
 struct CallHistory {
-  Promptness promptness;
-  const IoRole* last_role = nullptr;  // Only to compare.
+  SpeedRecord speed;
+  const IoLoop* last_io_loop = nullptr;  // Only to compare.
   TimePoint last_ended;
 };
 
 constinit thread_local CallHistory history;
 
-bool calls_often_through(const IoRole& role) {
+bool calls_often_through(const IoLoop& io_loop) {
   // A worker goes on with other handlers after its call, so its history says nothing.
   if (MessageLoop::current() != nullptr) return false;
   const TimePoint time = real_now();
-  if (std::exchange(history.last_role, &role) == &role) {
-    history.promptness.note(history.last_ended, time);
+  if (std::exchange(history.last_io_loop, &io_loop) == &io_loop) {
+    history.speed.note(history.last_ended, time);
   } else {
-    history.promptness.note_long(RoleState::patience, time, false);  // It will not come back for the last role.
+    history.speed.note_long(IoLoopState::max_unowned, time, false);  // It will not come back for the last I/O loop.
   }
-  return history.promptness.is_prompt(time);
+  return history.speed.is_fast(time);
 }
 
 }  // namespace
 
-Waiter::Waiter(Runtime& runtime, std::shared_ptr<IoRole> role)
+Waiter::Waiter(Runtime& runtime, std::shared_ptr<IoLoop> io_loop)
     : Completion(Place::blocked_thread),
-      role_(std::move(role)),
-      calls_often_(role_ && calls_often_through(*role_)),
-      holds_role_(role_ && role_->take()),
+      io_loop_(std::move(io_loop)),
+      calls_often_(io_loop_ && calls_often_through(*io_loop_)),
+      owns_io_loop_(io_loop_ && io_loop_->take()),
       completed_(runtime) {
-  if (holds_role_) while_held_.emplace();
+  if (owns_io_loop_) while_owned_.emplace();
 }
 
 void Waiter::wait(Duration poll, const WaitReason& reason) {
   // What a poller learns is about its thread, whichever env that waits for.
   thread_local Poller poller(poll);
   poller.set_limit(poll);
-  if (holds_role_) {
+  if (owns_io_loop_) {
     const HandlerScope no_handler(nullptr, true);
-    role_->attend(IoRole::Holder::caller, is_complete_, poller);
-    while_held_.reset();
-    role_->put_down();
-    if (!calls_often_ && !role_->expects_back()) role_->rouse();
+    io_loop_->run_until(IoLoop::Owner::caller, is_complete_, poller);
+    while_owned_.reset();
+    io_loop_->release();
+    if (!calls_often_ && !io_loop_->expects_back()) io_loop_->wake_io_thread();
   }
   const auto is_complete = [this] { return is_complete_.load(); };
   if (!is_complete() && !poller.poll(is_complete)) {
     std::unique_lock lock(mutex_);
     completed_.wait(lock, is_complete, reason);
   }
-  if (!role_) return;
+  if (!io_loop_) return;
   history.last_ended = real_now();
-  Promptness::begin(history.last_ended);
+  SpeedRecord::begin(history.last_ended);
 }
 
 void Waiter::invoke(std::exception_ptr /*error*/, Operation& /*operation*/) {
-  const bool is_in_role = role_.get() == IoRole::running();
-  if (calls_often_ && is_in_role) role_->promise_to(IoRole::Holder::caller);
+  const bool is_in_io_loop = io_loop_.get() == IoLoop::running();
+  if (calls_often_ && is_in_io_loop) io_loop_->hand_over_to(IoLoop::Owner::caller);
   {
     const std::lock_guard lock(mutex_);
     is_complete_ = true;
   }
-  if (holds_role_ && !is_in_role) role_->interrupt();
+  if (owns_io_loop_ && !is_in_io_loop) io_loop_->interrupt();
   completed_.notify_one();
 }
 

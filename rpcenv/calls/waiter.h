@@ -16,22 +16,22 @@ namespace rpcenv::detail {
 
 /// The completion of a blocking call, with no inbox in between.
 ///
-/// If nobody holds the I/O role that will read the reply, the blocked thread takes it. A thread whose calls follow
-/// each other closely is also handed the role, and leaves it free for its next call.
+/// If nobody holds the I/O loop that will read the reply, the blocked thread takes it. A thread whose calls follow
+/// each other closely is also handed the I/O loop, and leaves it free for its next call.
 class Waiter final : public Completion {
  public:
-  /// Just before the operation begins, on the thread that will wait. `role` may be null.
-  Waiter(Runtime& runtime, std::shared_ptr<IoRole> role);
+  /// Just before the operation begins, on the thread that will wait. `io_loop` may be null.
+  Waiter(Runtime& runtime, std::shared_ptr<IoLoop> io_loop);
 
   /// Once. It polls for at most `poll` before it sleeps.
   void wait(Duration poll, const WaitReason& reason);
   void invoke(std::exception_ptr error, Operation& operation) override;
 
  private:
-  const std::shared_ptr<IoRole> role_;
+  const std::shared_ptr<IoLoop> io_loop_;
   const bool calls_often_;
-  const bool holds_role_;
-  std::optional<IoScope> while_held_;  // Starting the call may run a deleter, which must not block.
+  const bool owns_io_loop_;
+  std::optional<IoScope> while_owned_;  // Starting the call may run a deleter, which must not block.
   std::mutex mutex_;
   Condition completed_;
   std::atomic<bool> is_complete_ = false;

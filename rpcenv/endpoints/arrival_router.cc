@@ -16,24 +16,24 @@ class RequestMessage final : public InboxMessage {
 
   void run(bool more_waiting) override {
     const HandlerScope scope(&endpoint_, more_waiting);
-    request_.receipt.set_paused(false);
+    request_.credit.set_paused(false);
     endpoint_.handle(request_, arrived_, delay_.get_deleter().is_progress);
   }
-  std::uint64_t sender() const override { return static_cast<std::uint64_t>(request_.receipt.link().peer().id); }
+  std::uint64_t sender() const override { return static_cast<std::uint64_t>(request_.credit.link().peer().id); }
   bool must_wait(Inbox& inbox) const override {
-    Link& link = request_.receipt.link();
-    if (request_.call == 0 || !link.has_reply_backlog() || request_.receipt.lane() == verifier_name) return false;
-    return link.hold(request_.receipt.lane(), [weak = inbox.weak_from_this(), peer = sender()] {
+    Link& link = request_.credit.link();
+    if (request_.call == 0 || !link.has_reply_backlog() || request_.credit.lane() == verifier_name) return false;
+    return link.must_pause(request_.credit.lane(), [weak = inbox.weak_from_this(), peer = sender()] {
       if (const auto held = weak.lock()) held->resume(peer);
     });
   }
-  void on_held() override { request_.receipt.set_paused(true); }
+  void on_paused() override { request_.credit.set_paused(true); }
   void prepare() const override { prefetch(request_.body.get(), 128); }
   Arrival take() { return std::move(request_); }
 
  private:
   HostedEndpoint& endpoint_;
-  StopDelay delay_;  // It ends after the receipt, whose refund may bring the next request.
+  StopDelay delay_;  // It ends after the credit, whose refund may bring the next request.
   Arrival request_;
   TimePoint arrived_;
 };
@@ -41,7 +41,7 @@ class RequestMessage final : public InboxMessage {
 }  // namespace
 
 void ArrivalRouter::on_arrivals(Link& link, std::span<Arrival> arrivals) {
-  const auto lane_of = [](const Arrival& arrival) { return arrival.receipt ? &arrival.receipt.lane() : nullptr; };
+  const auto lane_of = [](const Arrival& arrival) { return arrival.credit ? &arrival.credit.lane() : nullptr; };
   while (!arrivals.empty()) {
     const std::string* lane = lane_of(arrivals.front());
     const auto end = std::ranges::find_if(arrivals, [&](const Arrival& next) { return lane_of(next) != lane; });
@@ -53,8 +53,8 @@ void ArrivalRouter::on_arrivals(Link& link, std::span<Arrival> arrivals) {
 
 // They are for one endpoint.
 void ArrivalRouter::on_requests(const Peer& sender, std::span<Arrival> requests) {
-  const std::string& name = requests.front().receipt.lane();
-  const auto endpoint = dispatcher_.find(name, requests.front().receipt.recipient());
+  const std::string& name = requests.front().credit.lane();
+  const auto endpoint = dispatcher_.find(name, requests.front().credit.recipient());
   const bool is_stopping = caller_.state().is_stopping();
   if (!endpoint) {
     const RpcError why = is_stopping ? shutting_down(sender)
@@ -79,8 +79,8 @@ void ArrivalRouter::post(HostedEndpoint& endpoint, const Peer& sender, std::span
   MessageQueue messages;
   std::size_t bytes = 0;
   for (Arrival& request : requests) {
-    bytes += request.receipt.cost();
-    request.receipt.mark_queued();
+    bytes += request.credit.cost();
+    request.credit.mark_queued();
     messages.push(std::make_unique<RequestMessage>(endpoint, is_progress, std::move(request), time));
   }
   endpoint.meter().on_queued(requests.size(), bytes, time);

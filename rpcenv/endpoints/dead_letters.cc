@@ -22,7 +22,7 @@ void DeadLetters::set_callback(Callback callback) {
 }
 
 void DeadLetters::add(std::string_view endpoint, BodyPtr message, const BodyPtr& headers, const RpcError& reason,
-                      Receipt receipt, Reservation charge) {
+                      SpentCredit credit, Reservation charge) {
   counts_.add(reason.code());
   std::unique_lock lock(mutex_);
   auto callback = callback_;
@@ -31,7 +31,7 @@ void DeadLetters::add(std::string_view endpoint, BodyPtr message, const BodyPtr&
   if (callback) {
     if (Tracer* tracer = warnings_.tracer()) tracer->on_note(text());
     DeadLetter letter{std::string(endpoint), AnyMessage(std::move(message)), reason};
-    return inbox_.post([callback = std::move(callback), letter = std::move(letter), headers, kept = std::move(receipt),
+    return inbox_.post([callback = std::move(callback), letter = std::move(letter), headers, kept = std::move(credit),
                         charge = std::move(charge)]() mutable {
       charge = {};  // The callback may send the message again.
       letter.headers = headers_if_sound(headers);
@@ -44,11 +44,11 @@ void DeadLetters::add(std::string_view endpoint, BodyPtr message, const BodyPtr&
 }
 
 void DeadLetters::refuse(Arrival request, const RpcError& why) {
-  const std::string name = request.receipt.lane();
+  const std::string name = request.credit.lane();
   if (request.call != 0)
     return void(
-        request.receipt.link().reply(name, request.call, encode_failure(why), Flush::posted, ReplyMode::droppable));
-  add(name, std::move(request.body), request.headers, why, std::move(request.receipt));
+        request.credit.link().reply(name, request.call, encode_failure(why), Flush::posted, ReplyMode::droppable));
+  add(name, std::move(request.body), request.headers, why, std::move(request.credit));
 }
 
 void DeadLetters::close() {

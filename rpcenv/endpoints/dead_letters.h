@@ -24,9 +24,9 @@ class DeadLetters {
       : state_(state), warnings_(warnings), inbox_(Inbox::Concurrency::serial, std::move(loop), warnings) {}
 
   void set_callback(Callback callback);
-  /// `receipt` and `charge` are kept while the letter waits for the callback, so that a slow one slows the sender.
+  /// `credit` and `charge` are kept while the letter waits for the callback, so that a slow one slows the sender.
   void add(std::string_view endpoint, BodyPtr message, const BodyPtr& headers, const RpcError& reason,
-           Receipt receipt = {}, Reservation charge = {});
+           SpentCredit credit = {}, Reservation charge = {});
   /// Makes a letter of a one-way message that has arrived, or fails an ask.
   void refuse(Arrival request, const RpcError& why);
   const ErrorCounts& counts() const { return counts_; }

@@ -42,10 +42,10 @@ InterceptedCall describe_request(const Arrival& request, const Handler* handler,
   using Kind = InterceptedCall::Kind;
   InterceptedCall call;
   call.kind = request.opens_stream ? Kind::stream : request.call == 0 ? Kind::send : Kind::ask;
-  call.endpoint = request.receipt.lane();
+  call.endpoint = request.credit.lane();
   if (handler != nullptr) call.handler = handler->meter->info().name;
   call.message = AnyMessage(request.body);
-  call.sender = request.receipt.link().peer();
+  call.sender = request.credit.link().peer();
   call.headers = std::move(headers);
   return call;
 }
@@ -124,7 +124,7 @@ void HostedEndpoint::on_registered(std::shared_ptr<RpcEndpoint> endpoint, const 
   const std::lock_guard lock(mutex_);
   name_ = self.name();
   owner_ = owner;
-  asks_are_held_ = name_ != verifier_name;
+  pauses_asks_ = name_ != verifier_name;
   self_ = self;
   budget_ = name->on_registered(home().conf().max_inbox_size);
   name_budget_ = std::move(name);
@@ -225,11 +225,11 @@ RpcError HostedEndpoint::no_handler(const Arrival& request) {
   const HandlerKind kind = kind_of(request);
   const bool is_for_stream =
       kind == HandlerKind::ask && handlers_of(HandlerKind::stream).find(*request.body) != nullptr;
-  return {ErrorCode::no_handler,
-          fmt::format("{} has no handler for {} of {}, which {} sent{}", quote(name_),
-                      kinds.at(static_cast<std::size_t>(kind)), HandlerTable::describe(*request.body),
-                      to_string(request.receipt.link().peer()),
-                      is_for_stream ? "; it takes that through open_stream" : "")};
+  return {
+      ErrorCode::no_handler,
+      fmt::format("{} has no handler for {} of {}, which {} sent{}", quote(name_),
+                  kinds.at(static_cast<std::size_t>(kind)), HandlerTable::describe(*request.body),
+                  to_string(request.credit.link().peer()), is_for_stream ? "; it takes that through open_stream" : "")};
 }
 
 // Returns the request's handler, or else refuses it. It makes `context` if the request needs one.
@@ -247,7 +247,7 @@ Handler* HostedEndpoint::admit(Arrival& request, TimePoint arrived, std::shared_
     handler = handlers_of(kind_of(request)).find(*request.body);
     if (request.headers) headers = decode_headers(*request.headers);
   } catch (...) {
-    const std::string sender = to_string(request.receipt.link().peer());
+    const std::string sender = to_string(request.credit.link().peer());
     return refuse({ErrorCode::bad_message, fmt::format("{} cannot read a message from {}: {}", quote(name_), sender,
                                                        RpcError::from(std::current_exception()).what())},
                   true);
@@ -265,14 +265,14 @@ Handler* HostedEndpoint::admit(Arrival& request, TimePoint arrived, std::shared_
 
 // An ask that is held for its asker's unread replies cannot be held any longer once the stop has given up.
 std::optional<RpcError> HostedEndpoint::refusal_while_stopping(const Arrival& request) {
-  Link& link = request.receipt.link();
+  Link& link = request.credit.link();
   if (host_->state.phase() == EnvState::Phase::out_of_time) return shutting_down(link.peer());
-  if (!has_given_up() || request.call == 0 || !asks_are_held_ || !link.hold(name_, [] {})) return std::nullopt;
+  if (!has_given_up() || request.call == 0 || !pauses_asks_ || !link.must_pause(name_, [] {})) return std::nullopt;
   return RpcError(ErrorCode::endpoint_stopped, "the endpoint stopped while the asker's earlier replies were unread");
 }
 
 void HostedEndpoint::handle(Arrival& request, TimePoint arrived, bool is_progress) noexcept {
-  const EndpointMeter::Activity activity(meter(), request.call != 0, request.receipt.cost(), arrived);
+  const EndpointMeter::Activity activity(meter(), request.call != 0, request.credit.cost(), arrived);
   if (start_failure_) return host_->dead_letters.refuse(std::move(request), *start_failure_);
   if (is_stopping()) {
     call_on_stopping();
@@ -283,7 +283,7 @@ void HostedEndpoint::handle(Arrival& request, TimePoint arrived, bool is_progres
   if (handler == nullptr) return;
   const std::string& handler_name = handler->meter->info().name;
   activity.rename(handler_name.c_str());
-  Link& link = request.receipt.link();
+  Link& link = request.credit.link();
   const HandlerMeter::Turn turn = handler->meter->begin_turn(arrived, activity.began());
   const Handling handling{request.call == 0 ? nullptr
                                             : std::allocate_shared<IncomingCall>(PoolAllocator<IncomingCall>(), share(),
@@ -299,7 +299,7 @@ void HostedEndpoint::handle(Arrival& request, TimePoint arrived, bool is_progres
     tracer->on_request({link.peer(), name_, handler_name, call != nullptr, request.body->size()});
   }
   // The hold on a peer's asks, and the number of threads, bound the replies that handlers make before they return.
-  if (call && asks_are_held_) call->set_mode(ReplyMode::assured);
+  if (call && pauses_asks_) call->set_mode(ReplyMode::assured);
   const ContextScope scope({context ? context->trace : nullptr, true});
   run(*handler, request, handling, turn);
   if (!call) return;
@@ -308,7 +308,7 @@ void HostedEndpoint::handle(Arrival& request, TimePoint arrived, bool is_progres
 }
 
 void HostedEndpoint::run(Handler& handler, Arrival& request, const Handling& handling, const HandlerMeter::Turn& turn) {
-  const Peer& sender = request.receipt.link().peer();
+  const Peer& sender = request.credit.link().peer();
   const bool is_one_way = request.call == 0;
   std::exception_ptr thrown;
   try {
@@ -319,7 +319,7 @@ void HostedEndpoint::run(Handler& handler, Arrival& request, const Handling& han
       running->handling = handling;
       if (is_one_way) running->one_way.emplace(turn, sender).open();
       // A stream may last for days, so a small request does not count against the inbox meanwhile.
-      if (!request.opens_stream || request.receipt.cost() > stream_window) running->request = std::move(request);
+      if (!request.opens_stream || request.credit.cost() > stream_window) running->request = std::move(request);
       return run_coroutine(std::move(coroutine), running);
     }
   } catch (...) {

@@ -142,7 +142,7 @@ class HostedEndpoint final : public EndpointState {
   // These change only before registration, or in a message that runs alone.
   std::string name_;
   Owner owner_ = Owner::user;
-  bool asks_are_held_ = false;            // While their asker has too many replies unread.
+  bool pauses_asks_ = false;              // While their asker has too many replies unread.
   std::array<HandlerTable, 3> handlers_;  // By kind.
   std::shared_ptr<RpcEndpoint> endpoint_;
   std::optional<RpcError> start_failure_;

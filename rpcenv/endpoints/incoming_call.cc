@@ -30,7 +30,7 @@ class IncomingCall::ReplyWait final : public Operation {
       if (const auto wait = weak.lock()) wait->send();
     };
     // A stream's reply follows its items, which have waited for room.
-    if (call_->stream_ || !call_->link_->hold(call_->endpoint_->name(), on_room)) return send();
+    if (call_->stream_ || !call_->link_->must_pause(call_->endpoint_->name(), on_room)) return send();
     on_cancel_.emplace(call_->cancellation(), [weak] {
       const RpcError why(ErrorCode::cancelled, "the asker no longer waits for it");
       if (const auto wait = weak.lock()) wait->end(why, why);

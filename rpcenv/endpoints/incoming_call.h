@@ -29,7 +29,7 @@ class IncomingCall final : public EndpointWork, public std::enable_shared_from_t
   IncomingCall(std::shared_ptr<HostedEndpoint> endpoint, const Arrival& request, std::shared_ptr<CallContext> context,
                const HandlerMeter::Turn& turn)
       : endpoint_(std::move(endpoint)),
-        link_(request.receipt.link().shared_from_this()),
+        link_(request.credit.link().shared_from_this()),
         id_(request.call),
         deadline_(request.deadline),
         context_(std::move(context)),

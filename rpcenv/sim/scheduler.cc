@@ -18,7 +18,7 @@ constexpr std::uint64_t most_tasks_at_once = 1'000'000;
 
 thread_local VirtualThread* this_thread = nullptr;
 
-constexpr std::string_view stranger =
+constexpr std::string_view foreign_thread =
     "a thread that the cluster did not start has called it or one of its envs; in a simulation, use an isolated "
     "endpoint or `executor()` in place of a thread of your own";
 
@@ -41,7 +41,7 @@ std::shared_ptr<std::atomic<std::uint64_t>> Scheduler::progress_of_this_thread()
 VirtualThread* Scheduler::caller() {
   if (this_thread != nullptr && (this_thread == holder_ || is_abandoned_)) return this_thread;
   if (std::this_thread::get_id() == test_id_) return &test_;
-  if (!failure_) failure_ = stranger;
+  if (!failure_) failure_ = foreign_thread;
   return nullptr;
 }
 
@@ -90,12 +90,12 @@ std::shared_ptr<VirtualThread> Scheduler::start_thread(Process* process, const s
 
 void Scheduler::work(const std::shared_ptr<VirtualThread>& self, std::function<void()> body) {
   this_thread = self.get();
-  await_baton(*self);
+  await_turn(*self);
   std::exchange(body, nullptr)();
   self->has_ended = true;
   wake(self.get(), Runtime::Wake::all);
   Lock lock(mutex_);
-  pass_baton(lock, *self);
+  switch_thread(lock, *self);
 }
 
 void Scheduler::join(const VirtualThread& thread) {
@@ -113,7 +113,7 @@ void Scheduler::join(const VirtualThread& thread) {
 void Scheduler::wait(const void* signal, TimePoint limit, const WaitReason& reason) {
   Lock lock(mutex_);
   VirtualThread* const self = caller();
-  if (self == nullptr) throw Error(std::string(stranger));
+  if (self == nullptr) throw Error(std::string(foreign_thread));
   if (is_closed_) throw Error("the cluster has ended, so nothing can answer a blocking call");
   const bool is_test = self == &test_;
   if (is_test) throw_if_failed(lock);
@@ -143,7 +143,7 @@ bool Scheduler::block(Lock& lock, VirtualThread& self, const void* signal, const
   self.signal = signal;
   self.reason = &reason;
   blocked_[signal].push_back(&self);
-  pass_baton(lock, self);
+  switch_thread(lock, self);
   self.reason = nullptr;
   const bool was_woken = self.signal == nullptr;
   if (!was_woken) unblock(self);
@@ -171,10 +171,10 @@ void Scheduler::wake(const void* signal, Runtime::Wake whom) {
 void Scheduler::yield() {
   Lock lock(mutex_);
   due_.push_back({this_thread->process, this_thread});
-  pass_baton(lock, *this_thread);
+  switch_thread(lock, *this_thread);
 }
 
-void Scheduler::pass_baton(Lock& lock, VirtualThread& self) {
+void Scheduler::switch_thread(Lock& lock, VirtualThread& self) {
   VirtualThread* next = nullptr;
   while (next == nullptr && !is_abandoned_) next = is_stepping_ || failure_ ? &test_ : run_next(lock);
   if (next == &self || (is_abandoned_ && &self == &test_)) return;
@@ -188,11 +188,11 @@ void Scheduler::pass_baton(Lock& lock, VirtualThread& self) {
   lock.unlock();
   if (next != nullptr) ::sem_post(&next->baton);
   if (ends) return;
-  await_baton(self);
+  await_turn(self);
   lock.lock();
 }
 
-void Scheduler::await_baton(VirtualThread& self) {
+void Scheduler::await_turn(VirtualThread& self) {
   TEMP_FAILURE_RETRY(::sem_wait(&self.baton));
   // So that not even the destructors of its thread-local variables run beside this thread.
   if (const auto ended = std::exchange(just_ended_, nullptr)) ended->real.join();
@@ -244,7 +244,7 @@ bool Scheduler::move_clock(TimePoint end) {
 void Scheduler::run_until(TimePoint end) {
   Lock lock(mutex_);
   wakes_test_at_ = end;
-  pass_baton(lock, test_);
+  switch_thread(lock, test_);
   wakes_test_at_ = never;
   throw_if_failed(lock);
 }
@@ -258,7 +258,7 @@ bool Scheduler::step(TimePoint end) {
     holder_ = thread;
     lock.unlock();
     ::sem_post(&thread->baton);
-    await_baton(test_);
+    await_turn(test_);
     lock.lock();
     is_stepping_ = false;
   }

@@ -125,8 +125,8 @@ class Scheduler {
   void work(const std::shared_ptr<VirtualThread>& self, std::function<void()> body);
   bool block(Lock& lock, VirtualThread& self, const void* signal, const WaitReason& reason);
   void unblock(VirtualThread& thread);
-  void pass_baton(Lock& lock, VirtualThread& self);
-  void await_baton(VirtualThread& self);
+  void switch_thread(Lock& lock, VirtualThread& self);
+  void await_turn(VirtualThread& self);
   VirtualThread* run_next(Lock& lock);
   bool move_clock(TimePoint end);
   void throw_if_failed(Lock& lock);

@@ -55,7 +55,7 @@ struct Outside final : TransportListener, PeerTableOwner, Channel {
     for (Arrival& arrival : arrivals) {
       if (arrival.opens_stream && !link.streams().find({arrival.call, false}))
         streams.emplace_back(std::make_shared<End>(*this))->attach(link, {arrival.call, false});
-      if (arrival.receipt) inbox.push_back(std::move(arrival));
+      if (arrival.credit) inbox.push_back(std::move(arrival));
     }
     std::size_t held = 0;
     for (const Arrival& request : inbox) held += request.body->size();

@@ -35,7 +35,7 @@ struct HookedExecutor {
   const std::function<void()>* hook;
 };
 
-// Statistics take the locks of the peer table and of each outbox, and a disconnect also takes those of the intake.
+// Statistics take the locks of the peer table and of each outbox, and a disconnect also takes those of the receiver.
 TEST(Asio, NoExecutorOrDeleterRunsUnderALock) {
   Pair pair;
   Queue<std::size_t> peers;

@@ -18,18 +18,18 @@ namespace test {
 namespace {
 
 using rpcenv::Duration;
-using rpcenv::Promptness;
+using rpcenv::SpeedRecord;
 
-// The worst case for others: even a handler that blocks counts as quick, so only the backstop helps them.
+// The worst case for others: even a handler that blocks counts as quick, so only the I/O thread helps them.
 class AllIsQuick {
  public:
   AllIsQuick() = default;
   AllIsQuick(const AllIsQuick&) = delete;
   AllIsQuick& operator=(const AllIsQuick&) = delete;
-  ~AllIsQuick() { Promptness::brief = before_; }
+  ~AllIsQuick() { SpeedRecord::brief = before_; }
 
  private:
-  const Duration before_ = Promptness::brief.exchange(1h);
+  const Duration before_ = SpeedRecord::brief.exchange(1h);
 };
 
 struct Action final : rpcenv::InboxMessage {
@@ -43,7 +43,7 @@ struct Nobody final : rpcenv::Recipient {
   void report(const std::exception_ptr& /*thrown*/) noexcept override {}
 };
 
-// One I/O role, and one inbox that its events post to.
+// One I/O loop, and one inbox that its events post to.
 class Reading : public testing::Test {
  protected:
   Reading() { inbox->start(loops.shared(), std::make_shared<Nobody>()); }
@@ -88,9 +88,9 @@ TEST_F(Reading, EventsGoOnWhileThatWorkerBlocks) {
   gate.open();
 }
 
-TEST_F(Reading, AnInboxThatIsSlowIsReadForByTheBackstop) {
+TEST_F(Reading, AnInboxThatIsSlowIsReadForByTheIoThread) {
   ASSERT_TRUE(eventually([&] { return one_thread_reads_and_runs(); }));
-  Promptness::brief = 100us;
+  SpeedRecord::brief = 100us;
   for (int i = 0; i < 3; ++i) one_thread_reads_and_runs(2ms);
   for (int i = 0; i < 10; ++i) EXPECT_FALSE(one_thread_reads_and_runs(2ms));
 }
@@ -116,7 +116,7 @@ struct Witness {
 
 class RegularCaller : public testing::Test {
  protected:
-  // Afterwards this thread has left the client's role lying.
+  // Afterwards this thread has left the client's I/O loop lying.
   bool reads_for_itself() {
     for (int i = 0; i < 20; ++i) ask_text(ref, "echo");
     return eventually([&] {
@@ -171,7 +171,7 @@ struct Mix {
 
 class HandOver : public testing::TestWithParam<Mix> {};
 
-INSTANTIATE_TEST_SUITE_P(Roles, HandOver,
+INSTANTIATE_TEST_SUITE_P(IoLoops, HandOver,
                          testing::Values(Mix{1, 1, false, false, true}, Mix{1, 3, true, false, true},
                                          Mix{3, 2, false, true, true}, Mix{2, 4, true, true, false}));
 

@@ -101,7 +101,7 @@ void LaneAccount::count_paused(std::uint64_t position, int change) {
 bool LaneAccount::is_paused() {
   if (is_paused_by_link_ || paused_messages_ > 0) return true;
   if (!link_.has_reply_backlog()) return false;
-  is_paused_by_link_ = link_.hold(lane(), [weak = self] {
+  is_paused_by_link_ = link_.must_pause(lane(), [weak = self] {
     const auto account = weak.lock();
     if (!account) return;
     const std::lock_guard lock(account->mutex_);

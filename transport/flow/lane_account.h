@@ -50,7 +50,7 @@ class LaneAccount : public boost::intrusive::list_base_hook<> {
 
  private:
   friend class InboxBudget;
-  friend class Receipt;
+  friend class SpentCredit;
 
   void release(std::size_t cost, std::uint64_t position) noexcept;
   void count_paused(std::uint64_t position, int change);
@@ -77,20 +77,20 @@ class LaneAccount : public boost::intrusive::list_base_hook<> {
 };
 
 /// The credit that one received message has used. Destroying it gives that back to the sender.
-class Receipt {
+class SpentCredit {
  public:
-  Receipt() = default;
-  Receipt(std::shared_ptr<LaneAccount> account, std::size_t cost)
+  SpentCredit() = default;
+  SpentCredit(std::shared_ptr<LaneAccount> account, std::size_t cost)
       : account_(std::move(account)), cost_(static_cast<std::uint32_t>(cost)) {}
-  Receipt(Receipt&&) noexcept = default;
-  Receipt& operator=(Receipt&& other) noexcept {
+  SpentCredit(SpentCredit&&) noexcept = default;
+  SpentCredit& operator=(SpentCredit&& other) noexcept {
     std::swap(account_, other.account_);
     std::swap(cost_, other.cost_);
     std::swap(position_, other.position_);
     std::swap(is_paused_, other.is_paused_);
     return *this;
   }
-  ~Receipt() {
+  ~SpentCredit() {
     if (account_) account_->release(cost_, position_);
   }
 

@@ -117,7 +117,7 @@ bool ReplyFlows::is_paused(const Lane& lane) const {
          (bytes_[large] > limit_ && !lane.large.messages.empty());
 }
 
-bool ReplyFlows::hold(std::string_view lane, const std::function<void()>& resume) {
+bool ReplyFlows::must_pause(std::string_view lane, const std::function<void()>& resume) {
   const auto found = lanes_.find(lane);
   if (found == lanes_.end() || !is_paused(found->second)) return false;
   if (found->second.resumes.empty()) paused_.push_back(&found->second);

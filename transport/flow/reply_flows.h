@@ -35,7 +35,7 @@ class ReplyFlows {
   void add_item(StreamEndId from, BodyPtr item);
   /// False unless the signal has been dealt with here, as one that must follow or abort queued items.
   bool add_signal(const frames::Stream& signal);
-  bool hold(std::string_view lane, const std::function<void()>& resume);
+  bool must_pause(std::string_view lane, const std::function<void()>& resume);
   /// Takes the oldest `resume` of a lane that is no longer paused, or null.
   std::function<void()> take_resume();
 

@@ -151,7 +151,7 @@ void Connection::flush(Flush how) noexcept {
   for (int batches = 1; write_for_sender(batches == most_own_batches);) ++batches;
 }
 
-// Returns whether the sender is to write another batch. Otherwise the role's holder does what remains.
+// Returns whether the sender is to write another batch. Otherwise the I/O loop's owner does what remains.
 bool Connection::write_for_sender(bool is_last) noexcept {
   const std::lock_guard lock(mutex_);
   if (closed_) return false;

@@ -21,7 +21,7 @@ class PeerTable;
 class Session;
 
 /// Moves bytes between one socket and its session, and is the only code that reads or writes a peer's socket.
-/// It runs in one I/O role, except that whoever starts a flush may write itself. `mutex_` guards the writing side and
+/// It runs in one I/O loop, except that whoever starts a flush may write itself. `mutex_` guards the writing side and
 /// the TLS state.
 class Connection final : public Channel, public std::enable_shared_from_this<Connection> {
  public:
@@ -35,7 +35,7 @@ class Connection final : public Channel, public std::enable_shared_from_this<Con
   void abort() noexcept override;
   std::uint64_t bytes_delivered() override;
   Duration round_trip() override;
-  std::shared_ptr<IoRole> role() override { return io_; }
+  std::shared_ptr<IoLoop> io_loop() override { return io_; }
 
  private:
   enum class Wrote : std::uint8_t { batch, everything, the_last, until_blocked, until_failed };

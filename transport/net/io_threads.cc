@@ -67,7 +67,7 @@ IoThreads::IoThreads(const char* name, std::size_t count, Duration poll) {
       const auto io = std::make_shared<IoContext>();
       io->get_executor().on_work_started();
       contexts_.push_back(io);
-      threads_.emplace_back([io, poll] { io->stand_by(poll); });
+      threads_.emplace_back([io, poll] { io->run_io_thread(poll); });
       pthread_setname_np(threads_.back().native_handle(), name);
     }
   } catch (const std::exception& error) {
@@ -80,7 +80,7 @@ void IoThreads::join() {
   // In order, since the first hands sockets to the others.
   for (std::size_t i = 0; i < threads_.size(); ++i) {
     contexts_[i]->get_executor().on_work_finished();
-    contexts_[i]->rouse();
+    contexts_[i]->wake_io_thread();
     threads_[i].join();
   }
   threads_.clear();

@@ -34,7 +34,7 @@ class SocketNetwork final : public Network {
     };
     server_->start(serve, [this, &table](const std::string& warning) {
       warn_(warning);
-      return table.evict_stranger();
+      return table.evict_oldest_handshake();
     });
   }
 

@@ -18,7 +18,7 @@ void leave(Lines& lines, const Key& key, Entry& entry) {
 
 }  // namespace
 
-bool WaitingRoom::add(const RoutePtr& route, Outgoing& message) noexcept {
+bool DialQueue::add(const RoutePtr& route, Outgoing& message) noexcept {
   if (message.call == 0) expire_sends_at(message.deadline);
   const std::size_t cost = message.cost();
   Outbox key{route->address, route->address ? PeerId{} : route->peer, route->lane};
@@ -41,7 +41,7 @@ bool WaitingRoom::add(const RoutePtr& route, Outgoing& message) noexcept {
   return true;
 }
 
-bool WaitingRoom::withdraw(CallId call) {
+bool DialQueue::withdraw(CallId call) {
   const auto found = by_call_.find(call);
   if (found == by_call_.end()) return false;
   remove(*found->second);
@@ -49,29 +49,29 @@ bool WaitingRoom::withdraw(CallId call) {
   return true;
 }
 
-void WaitingRoom::advance(const RpcAddress& address) { look_at(first_at(address)); }
+void DialQueue::advance(const RpcAddress& address) { look_at(first_at(address)); }
 
-void WaitingRoom::advance(PeerId peer) { look_at(first_for(peer)); }
+void DialQueue::advance(PeerId peer) { look_at(first_for(peer)); }
 
-void WaitingRoom::look_at(Entry* entry) {
+void DialQueue::look_at(Entry* entry) {
   if (entry != nullptr) freed_.push_back(entry->route);
   work();
 }
 
-void WaitingRoom::mark_evicted(const RpcAddress& address, const Select& select, const RpcError& why) {
+void DialQueue::mark_evicted(const RpcAddress& address, const Select& select, const RpcError& why) {
   if (has(address)) mark_evicted_among(by_address_.at(address), select, why);
 }
 
-void WaitingRoom::evict_all(const Select& select, const RpcError& why) {
+void DialQueue::evict_all(const Select& select, const RpcError& why) {
   mark_evicted_among(entries_, select, why);
   work();
 }
 
-void WaitingRoom::expire_sends_at(TimePoint time) {
+void DialQueue::expire_sends_at(TimePoint time) {
   if (time < next_expiry_) wake_at_(next_expiry_ = time);
 }
 
-void WaitingRoom::expire_sends() {
+void DialQueue::expire_sends() {
   const TimePoint time = context_.now();
   TimePoint next = std::exchange(next_expiry_, never);
   if (next > time) return expire_sends_at(next);
@@ -85,7 +85,7 @@ void WaitingRoom::expire_sends() {
 }
 
 template <typename Entries>
-void WaitingRoom::mark_evicted_among(Entries& entries, const Select& select, const RpcError& why) {
+void DialQueue::mark_evicted_among(Entries& entries, const Select& select, const RpcError& why) {
   const auto eviction = std::make_shared<const RpcError>(why);
   for (Entry& entry : entries) {
     if (entry.eviction || !select(*entry.route, entry.message)) continue;
@@ -95,7 +95,7 @@ void WaitingRoom::mark_evicted_among(Entries& entries, const Select& select, con
 }
 
 // Evictions come first, so no evicted request is ever dispatched.
-void WaitingRoom::work() noexcept {
+void DialQueue::work() noexcept {
   for (std::size_t left = slice_size; has_work(); --left) {
     if (left == 0) return wake_at_(context_.now());
     if (!evicted_.empty()) {
@@ -111,17 +111,17 @@ void WaitingRoom::work() noexcept {
   }
 }
 
-WaitingRoom::Entry* WaitingRoom::first_at(const RpcAddress& address) {
+DialQueue::Entry* DialQueue::first_at(const RpcAddress& address) {
   const auto line = by_address_.find(address);
   return line == by_address_.end() ? nullptr : &line->second.front();
 }
 
-WaitingRoom::Entry* WaitingRoom::first_for(PeerId peer) {
+DialQueue::Entry* DialQueue::first_for(PeerId peer) {
   const auto line = by_peer_.find(peer);
   return line == by_peer_.end() ? nullptr : &line->second.front();
 }
 
-void WaitingRoom::remove(Entry& entry) {
+void DialQueue::remove(Entry& entry) {
   const Route& route = *entry.route;
   if (route.address) leave(by_address_, *route.address, entry);
   if (route.peer != PeerId{}) leave(by_peer_, route.peer, entry);
@@ -132,7 +132,7 @@ void WaitingRoom::remove(Entry& entry) {
   entries_.erase(entry.position);
 }
 
-void WaitingRoom::dispatch_if_first(Entry* entry) {
+void DialQueue::dispatch_if_first(Entry* entry) {
   if (entry == nullptr) return;
   const Route& route = *entry->route;
   if (route.address && first_at(*route.address) != entry) return;

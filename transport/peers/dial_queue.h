@@ -20,17 +20,17 @@ namespace rpcenv {
 /// leave only from the front of both, so that no request passes one that may be for the same peer.
 ///
 /// No call deals with more than a slice of them. For one thread at a time.
-class WaitingRoom {
+class DialQueue {
  public:
   /// Is given a request that is first in its lines, and returns whether it has dealt with it.
   using Dispatch = std::function<bool(const Route&, Outgoing&)>;
   using Select = std::function<bool(const Route&, const Outgoing&)>;
 
   /// `wake_at` must see that `expire_sends` and `work` are called at that time.
-  WaitingRoom(TransportContext& context, Dispatch dispatch, std::function<void(TimePoint)> wake_at)
+  DialQueue(TransportContext& context, Dispatch dispatch, std::function<void(TimePoint)> wake_at)
       : context_(context), dispatch_(std::move(dispatch)), wake_at_(std::move(wake_at)) {}
-  WaitingRoom(const WaitingRoom&) = delete;
-  WaitingRoom& operator=(const WaitingRoom&) = delete;
+  DialQueue(const DialQueue&) = delete;
+  DialQueue& operator=(const DialQueue&) = delete;
 
   bool empty() const { return entries_.empty(); }
   bool has(const RpcAddress& address) const { return by_address_.contains(address); }

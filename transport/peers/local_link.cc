@@ -86,7 +86,7 @@ void LocalLink::hand_over(Outgoing message) {
   const std::size_t cost = message.cost();
   std::ignore = account_.charge(cost);
   Arrival arrival{.body = std::move(message.body),
-                  .receipt = Receipt({shared_from_this(), &account_}, cost),
+                  .credit = SpentCredit({shared_from_this(), &account_}, cost),
                   .headers = std::move(message.headers),
                   .opens_stream = message.opens_stream};
   if (message.kind == Outgoing::Kind::ask) {

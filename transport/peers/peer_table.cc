@@ -69,23 +69,23 @@ std::shared_ptr<Session> PeerTable::attach(std::weak_ptr<Channel> channel, std::
   const std::lock_guard lock(mutex_);
   sessions_.emplace(session->number(), session);
   undrained_.emplace(session->number(), session.get());
-  session->dialled() ? dials_.reached(*session->dialled(), Stage::handshake) : strangers_.push_back(session.get());
-  if (const std::size_t limit = context_->options.max_handshakes; strangers_.size() > limit) {
+  session->dialled() ? dials_.reached(*session->dialled(), Stage::handshake) : handshaking_.push_back(session.get());
+  if (const std::size_t limit = context_->options.max_handshakes; handshaking_.size() > limit) {
     end_session(
-        *strangers_.front(), std::nullopt,
+        *handshaking_.front(), std::nullopt,
         {ErrorCode::overloaded,
          fmt::format(
              "closed the connection from {}, the oldest of over {} in their handshake (spark.rpc.io.maxHandshakes)",
-             strangers_.front()->describe(), limit)});
+             handshaking_.front()->describe(), limit)});
   }
   continue_drain();
   return session;
 }
 
-bool PeerTable::evict_stranger() {
+bool PeerTable::evict_oldest_handshake() {
   const std::lock_guard lock(mutex_);
-  const auto oldest = std::ranges::find_if_not(strangers_, &Session::has_peer);
-  if (oldest == strangers_.end()) return false;
+  const auto oldest = std::ranges::find_if_not(handshaking_, &Session::has_peer);
+  if (oldest == handshaking_.end()) return false;
   end_session(
       **oldest, std::nullopt,
       {ErrorCode::overloaded, fmt::format("closed the silent connection from {} to make room", (*oldest)->describe())});
@@ -108,20 +108,20 @@ void PeerTable::tick() {
   waiting_.expire_sends();
   for (const RpcAddress& address : dials_.take_due()) waiting_.advance(address);
   waiting_.work();
-  if (!leftovers_.empty()) {
-    Leftovers first = std::move(leftovers_.front());
-    leftovers_.pop_front();
+  if (!unfinished_.empty()) {
+    UnfinishedCalls first = std::move(unfinished_.front());
+    unfinished_.pop_front();
     report(std::move(first));
   }
   continue_drain();
 }
 
-void PeerTable::report(Leftovers leftovers) {
+void PeerTable::report(UnfinishedCalls unfinished) {
   do {
-    leftovers.report_slice(*context_);
-  } while (phase_ == Phase::aborted && !leftovers.empty());
-  if (!leftovers.empty()) leftovers_.push_back(std::move(leftovers));
-  if (!leftovers_.empty()) owner_.wake_at(context_->now());
+    unfinished.report_slice(*context_);
+  } while (phase_ == Phase::aborted && !unfinished.empty());
+  if (!unfinished.empty()) unfinished_.push_back(std::move(unfinished));
+  if (!unfinished_.empty()) owner_.wake_at(context_->now());
 }
 
 void PeerTable::on_hello(Session& session, Peer peer) {
@@ -223,7 +223,7 @@ void PeerTable::open(Session& session, std::uint64_t number) {
   entry.number = number;
   entry.joining.remove(&session);
   if (!entry.joining.empty()) send_join(entry);
-  strangers_.remove(&session);
+  handshaking_.remove(&session);
   lost_.erase(id);
   disconnected_.erase(id);
   if (const auto& address = session.dialled()) dials_.succeeded(*address);
@@ -251,12 +251,12 @@ void PeerTable::on_leaving(Session& session) {
   report(session.end_requests());
 }
 
-void PeerTable::end(Session& session, const std::optional<frames::Close>& farewell, const RpcError& why) {
+void PeerTable::end(Session& session, const std::optional<frames::Close>& close_frame, const RpcError& why) {
   const std::lock_guard lock(mutex_);
-  end_session(session, farewell, why);
+  end_session(session, close_frame, why);
 }
 
-void PeerTable::on_closed(Session& session, Leftovers unwritten) {
+void PeerTable::on_closed(Session& session, UnfinishedCalls unwritten) {
   const std::lock_guard lock(mutex_);
   report(std::move(unwritten));
   undrained_.erase(session.number());
@@ -264,17 +264,17 @@ void PeerTable::on_closed(Session& session, Leftovers unwritten) {
   continue_drain();
 }
 
-void PeerTable::end_session(Session& session, const std::optional<frames::Close>& farewell, const RpcError& why,
+void PeerTable::end_session(Session& session, const std::optional<frames::Close>& close_frame, const RpcError& why,
                             Blame blame) {
   if (session.has_ended()) return;
   const bool was_open = session.is_open();
   const bool has_entry = session.has_peer() && session.peer().id != self_.id;
-  report(session.end(farewell, why));
+  report(session.end(close_frame, why));
   if (has_entry) leave_entry(session, why);
   if (was_open) return;
 
   if (const auto& address = session.dialled(); !address) {
-    strangers_.remove(&session);
+    handshaking_.remove(&session);
     // A port scan or a health check is no news.
     const bool is_news = why.code() != ErrorCode::unreachable && why.code() != ErrorCode::peer_stopped;
     if (!is_news || phase_ != Phase::running) return;
@@ -361,7 +361,7 @@ void PeerTable::abort(const RpcError& why) {
   phase_ = Phase::aborted;
   waiting_.evict_all([](const Route& /*route*/, const Outgoing& /*message*/) { return true; }, why);
   while (waiting_.has_work()) waiting_.work();
-  for (Leftovers& leftovers : std::exchange(leftovers_, {})) report(std::move(leftovers));
+  for (UnfinishedCalls& unfinished : std::exchange(unfinished_, {})) report(std::move(unfinished));
   for (const auto& [number, session] : sessions_) {
     end_session(*session, shutting_down, why);
     session->abort();

@@ -78,15 +78,15 @@ class PeerTable final : public SessionOwner {
   void on_dial_failed(const RpcAddress& address, const RpcError& why);
   void tick();
   /// Frees a descriptor by closing the oldest connection that has not said who it is. False if there is none.
-  bool evict_stranger();
+  bool evict_oldest_handshake();
 
   void on_hello(Session& session, Peer peer) override;
   void on_join(Session& session, const frames::Join& join) override;
   void on_use(Session& session) override;
   void on_duplicate(Session& session) override;
   void on_leaving(Session& session) override;
-  void end(Session& session, const std::optional<frames::Close>& farewell, const RpcError& why) override;
-  void on_closed(Session& session, Leftovers unwritten) override;
+  void end(Session& session, const std::optional<frames::Close>& close_frame, const RpcError& why) override;
+  void on_closed(Session& session, UnfinishedCalls unwritten) override;
 
  private:
   // The routes that lead to a peer keep this, so its id stays with its certificate while any of them could be misled.
@@ -122,11 +122,11 @@ class PeerTable final : public SessionOwner {
   bool refuse_impostor(Session& session, const Peer& peer);
   void send_disconnect_notice(Session& session);
   void open(Session& session, std::uint64_t number);
-  void end_session(Session& session, const std::optional<frames::Close>& farewell, const RpcError& why,
+  void end_session(Session& session, const std::optional<frames::Close>& close_frame, const RpcError& why,
                    Blame blame = Blame::dial);
   void leave_entry(Session& session, const RpcError& why);
   void advance_waiting(PeerId peer);
-  void report(Leftovers leftovers);
+  void report(UnfinishedCalls unfinished);
   void continue_drain();
 
   const std::shared_ptr<TransportContext> context_;
@@ -142,7 +142,7 @@ class PeerTable final : public SessionOwner {
   std::atomic<std::uint64_t> last_session_ = 0;
   std::map<std::uint64_t, std::shared_ptr<Session>> sessions_;  // By number, until their sockets close.
   std::map<std::uint64_t, Session*> undrained_;                 // Not yet told to drain, or to end.
-  std::list<Session*> strangers_;                               // Accepted and not yet open, oldest first.
+  std::list<Session*> handshaking_;                             // Accepted and not yet open, oldest first.
   std::unordered_map<PeerId, Entry> peers_;
   std::unordered_map<RpcAddress, PeerId> dialled_;
   std::unordered_set<PeerId> lost_;
@@ -150,8 +150,8 @@ class PeerTable final : public SessionOwner {
   std::uint64_t last_join_ = 0;
   const std::shared_ptr<Budget> peer_limit_ = std::make_shared<Budget>(context_->options.max_peers);
   DialSchedule dials_;
-  WaitingRoom waiting_;
-  std::list<Leftovers> leftovers_;  // Those that one slice was not enough for.
+  DialQueue waiting_;
+  std::list<UnfinishedCalls> unfinished_;  // Those that one slice was not enough for.
 };
 
 }  // namespace rpcenv

@@ -26,14 +26,14 @@ struct KeptAccount {
 
 }  // namespace
 
-void Intake::open(std::shared_ptr<Reservation> peer_slot) {
+void FrameReceiver::open(std::shared_ptr<Reservation> peer_slot) {
   const std::lock_guard lock(mutex_);
   if (state_ != State::greeting) return;
   state_ = State::open;
   peer_slot_ = std::move(peer_slot);
 }
 
-void Intake::close() {
+void FrameReceiver::close() {
   const std::lock_guard lock(mutex_);
   state_ = State::closed;
   for (auto& [name, lane] : lanes_) lane.account->close();
@@ -48,7 +48,7 @@ void Intake::close() {
   peer_slot_ = nullptr;
 }
 
-std::optional<Frame> Intake::read(ByteView& input, std::size_t already_placed, TimePoint time) {
+std::optional<Frame> FrameReceiver::read(ByteView& input, std::size_t already_placed, TimePoint time) {
   const std::lock_guard lock(mutex_);
   if (state_ == State::closed) return std::nullopt;
   time_ = time;
@@ -66,7 +66,7 @@ std::optional<Frame> Intake::read(ByteView& input, std::size_t already_placed, T
   }
 }
 
-std::optional<Frame> Intake::read_frames(ByteView& input) {
+std::optional<Frame> FrameReceiver::read_frames(ByteView& input) {
   for (Frame frame;;) {
     if (in_body_) {
       if (!decoder_.read_body(input)) return std::nullopt;
@@ -81,7 +81,7 @@ std::optional<Frame> Intake::read_frames(ByteView& input) {
   }
 }
 
-bool Intake::handle(const Frame& frame) {
+bool FrameReceiver::handle(const Frame& frame) {
   bool handled = true;
   std::visit(Overloaded{
                  [&](const frames::Request& request) { begin_request(request, frame.body_size); },
@@ -128,14 +128,14 @@ bool Intake::handle(const Frame& frame) {
   return handled;
 }
 
-void Intake::check_size(std::size_t size, const Assembly& assembly) const {
+void FrameReceiver::check_size(std::size_t size, const Assembly& assembly) const {
   if (assembly.missing > 0) broken("a message begins inside another");
   if (size == 0 || size % 8 != 0) broken("a message has {} bytes, which is no whole number of words", size);
   const std::size_t limit = context_.options.max_message_size;
   if (size > limit) broken("{}", too_large("message", size, limit, "the receiver").what());
 }
 
-void Intake::begin_request(const frames::Request& request, std::size_t body_size) {
+void FrameReceiver::begin_request(const frames::Request& request, std::size_t body_size) {
   Lane& lane = lane_named(request.lane);
   check_size(request.size, lane.assembly);
   Arrival& arrival = lane.assembly.arrival;
@@ -146,7 +146,7 @@ void Intake::begin_request(const frames::Request& request, std::size_t body_size
   if (!lane.account->charge(cost)) broken("it has no credit for {} bytes to {}", request.size, quote(request.lane));
   lane.stalled_since = never;
 
-  arrival.receipt = Receipt(lane.account, cost);
+  arrival.credit = SpentCredit(lane.account, cost);
   arrival.call = request.call;
   const auto longest = std::chrono::duration_cast<std::chrono::microseconds>(never - time_);
   const bool has_deadline = request.time_left.count() > 0 && request.time_left < longest;
@@ -155,7 +155,7 @@ void Intake::begin_request(const frames::Request& request, std::size_t body_size
   receive_into(lane.assembly, body_size);
 }
 
-void Intake::begin_reply(const frames::Reply& reply, std::size_t body_size) {
+void FrameReceiver::begin_reply(const frames::Reply& reply, std::size_t body_size) {
   // A small reply passes a large one, so it is whole in its frame, and is assembled apart from those under way.
   const bool whole = body_size == reply.size;
   if (!whole) last_fragmented_reply_ = reply.call;
@@ -171,7 +171,7 @@ void Intake::begin_reply(const frames::Reply& reply, std::size_t body_size) {
   receive_into(assembly, body_size);
 }
 
-void Intake::begin_preface(frames::Preface preface, std::size_t body_size) {
+void FrameReceiver::begin_preface(frames::Preface preface, std::size_t body_size) {
   if (preface_) broken("a request has two prefaces");
   if (body_size > max_encoded_headers) broken("a request has {} bytes of headers", body_size);
   preface_.emplace(Assembly()).arrival.opens_stream = preface.opens_stream;
@@ -180,7 +180,7 @@ void Intake::begin_preface(frames::Preface preface, std::size_t body_size) {
   receive_into(*preface_, body_size);
 }
 
-void Intake::begin_item(const frames::Item& item, std::size_t body_size) {
+void FrameReceiver::begin_item(const frames::Item& item, std::size_t body_size) {
   check_size(item.size, whole_item_);
   if (items_.contains(item.from)) broken("an item begins inside another");
   Stream* const stream = item_run_.select(item.from);
@@ -195,7 +195,7 @@ void Intake::begin_item(const frames::Item& item, std::size_t body_size) {
   receive_into(assembly, body_size);
 }
 
-void Intake::on_signal(const frames::Stream& signal, std::size_t body_size) {
+void FrameReceiver::on_signal(const frames::Stream& signal, std::size_t body_size) {
   const auto half_sent = items_.find(signal.from);
   if (signal.signal == StreamSignal::more) {
     last_transfer_ = time_;
@@ -211,33 +211,33 @@ void Intake::on_signal(const frames::Stream& signal, std::size_t body_size) {
   }
 }
 
-void Intake::continue_reply(CallId call, std::size_t bytes) {
+void FrameReceiver::continue_reply(CallId call, std::size_t bytes) {
   last_transfer_ = time_;
   if (const auto found = replies_.find(call); found != replies_.end()) continue_with(found->second, bytes);
 }
 
-void Intake::continue_with(Assembly& assembly, std::size_t bytes) {
+void FrameReceiver::continue_with(Assembly& assembly, std::size_t bytes) {
   if (assembly.missing == 0) broken("a fragment belongs to no message");
   note_progress(assembly);
   receive_into(assembly, bytes);
 }
 
-void Intake::note_progress(const Assembly& assembly) {
+void FrameReceiver::note_progress(const Assembly& assembly) {
   last_transfer_ = time_;
   if (assembly.is_download) streams_.download_progress = time_;
 }
 
-void Intake::finish(Assembly& assembly) {
+void FrameReceiver::finish(Assembly& assembly) {
   if (preface_ && &assembly == &*preface_) return;
   if (const auto from = assembly.item_from) {
     item_run_.add(*from, std::move(assembly.arrival.body));
     return void(items_.erase(*from));
   }
   const Arrival& arrival = arrivals_.emplace_back(std::move(assembly.arrival));
-  if (!replies_.empty() && !arrival.receipt) replies_.erase(arrival.call);
+  if (!replies_.empty() && !arrival.credit) replies_.erase(arrival.call);
 }
 
-void Intake::begin(Assembly& assembly, std::uint64_t type, std::size_t size) {
+void FrameReceiver::begin(Assembly& assembly, std::uint64_t type, std::size_t size) {
   assembly.missing = size;
   message_bytes_ += size + message_overhead;
   ++progress_;
@@ -247,14 +247,14 @@ void Intake::begin(Assembly& assembly, std::uint64_t type, std::size_t size) {
   assembly.arrival.body = std::move(body);
 }
 
-void Intake::receive_into(Assembly& assembly, std::size_t bytes) {
+void FrameReceiver::receive_into(Assembly& assembly, std::size_t bytes) {
   if (bytes > assembly.missing) broken("a message has more bytes than it said");
   decoder_.put_body_in(assembly.space.last(assembly.missing).first(bytes));
   assembly.missing -= bytes;
   receiving_ = &assembly;
 }
 
-Intake::Lane& Intake::lane_named(std::string_view name) {
+FrameReceiver::Lane& FrameReceiver::lane_named(std::string_view name) {
   if (last_lane_ != nullptr && last_lane_->account->lane() == name) return *last_lane_;
   auto found = lanes_.find(name);
   if (found == lanes_.end()) {
@@ -273,12 +273,12 @@ Intake::Lane& Intake::lane_named(std::string_view name) {
   return *last_lane_;
 }
 
-void Intake::note_arrivals() {
+void FrameReceiver::note_arrivals() {
   outbox_.note(std::span(arrivals_).subspan(noted_));
   noted_ = arrivals_.size();
 }
 
-void Intake::deliver() {
+void FrameReceiver::deliver() {
   item_run_.flush();
   if (arrivals_.empty()) return;
   note_arrivals();
@@ -287,13 +287,13 @@ void Intake::deliver() {
   noted_ = 0;
 }
 
-BodySpace Intake::body_space() const {
+BodySpace FrameReceiver::body_space() const {
   const std::lock_guard lock(mutex_);
   if (receiving_ == nullptr) return {};
   return {decoder_.body_space(), receiving_->arrival.body};
 }
 
-void Intake::settle() {
+void FrameReceiver::settle() {
   const std::lock_guard lock(mutex_);
   settle_lanes();
   std::erase_if(replies_,
@@ -305,24 +305,24 @@ void Intake::settle() {
   item_run_.shrink();
 }
 
-void Intake::report_moving_inboxes() {
+void FrameReceiver::report_moving_inboxes() {
   const std::lock_guard lock(mutex_);
   for (const auto& [name, lane] : lanes_) {
     if (lane.account->waits_for_moving_inbox()) link_.send_control({frames::Credit{name, 0}});
   }
 }
 
-std::uint64_t Intake::progress() const {
+std::uint64_t FrameReceiver::progress() const {
   const std::lock_guard lock(mutex_);
   return progress_;
 }
 
-void Intake::settle_lanes() {
+void FrameReceiver::settle_lanes() {
   last_lane_ = nullptr;
   std::erase_if(lanes_, [](const auto& entry) { return entry.second.account->settle(); });
 }
 
-std::optional<std::string> Intake::find_stalled_lane(TimePoint time, Duration patience, Output output) {
+std::optional<std::string> FrameReceiver::find_stalled_lane(TimePoint time, Duration patience, Output output) {
   const std::lock_guard lock(mutex_);
   if (message_bytes_ >= busy_bytes) {
     message_bytes_ = 0;

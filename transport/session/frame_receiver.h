@@ -27,9 +27,9 @@ struct BodySpace {
 /// Turns what one connection reads into whole messages and items, and holds its peer to the rules of credit.
 /// One thread reads, and any may call `open` and `close`. Messages are delivered under `mutex_`, so none follows
 /// `close`.
-class Intake {
+class FrameReceiver {
  public:
-  Intake(TransportContext& context, Link& link, Outbox& outbox, StreamTable& streams)
+  FrameReceiver(TransportContext& context, Link& link, Outbox& outbox, StreamTable& streams)
       : context_(context), link_(link), outbox_(outbox), streams_(streams), item_run_(streams) {}
 
   /// Lets messages through. Each keeps `peer_slot` until it has been handled, which may be long after the peer has

@@ -31,7 +31,7 @@ class Outbox::Change {
 
   ~Change() {
     const bool has_work =
-        !outbox_.queue_.batch.empty() || !outbox_.queue_.empty() || !outbox_.cancels_.empty() || outbox_.farewell_;
+        !outbox_.queue_.batch.empty() || !outbox_.queue_.empty() || !outbox_.cancels_.empty() || outbox_.close_frame_;
     const bool starts_flush = has_work && !std::exchange(outbox_.flushing_, true);
     outbox_.mutex_.unlock();
     if (const auto channel = starts_flush ? outbox_.channel_.lock() : nullptr) channel->flush(flush_);
@@ -110,9 +110,9 @@ BodyPtr Outbox::reply(std::string_view name, CallId call, BodyPtr body, Flush fl
   return closed_ ? nullptr : replies_.add_reply(name, call, std::move(body), mode);
 }
 
-bool Outbox::hold(std::string_view name, const std::function<void()>& resume) {
+bool Outbox::must_pause(std::string_view name, const std::function<void()>& resume) {
   const std::lock_guard lock(mutex_);
-  return replies_.hold(name, resume);
+  return replies_.must_pause(name, resume);
 }
 
 void Outbox::watch(CallId call, CancelWatcher watcher) {
@@ -154,7 +154,7 @@ void Outbox::note(std::span<Arrival> arrivals) {
   const std::lock_guard lock(mutex_);
   for (Arrival& arrival : arrivals) {
     if (arrival.call == 0) continue;
-    if (arrival.receipt) {
+    if (arrival.credit) {
       open_calls_.open(arrival.call);
     } else if (awaited_.erase(arrival.call) == 0) {
       arrival.call = 0;
@@ -250,9 +250,9 @@ bool Outbox::take(WriteBatch& batch) {
   queue_.fill_batch();
   resume_paused();
   const auto is_empty = [](const auto& entry) { return entry.second.waiting.empty(); };
-  if (farewell_ && queue_.empty() && std::ranges::all_of(lanes_, is_empty)) {
-    write_control({frames::Close{farewell_->reason, farewell_->text}});
-    farewell_.reset();
+  if (close_frame_ && queue_.empty() && std::ranges::all_of(lanes_, is_empty)) {
+    write_control({frames::Close{close_frame_->reason, close_frame_->text}});
+    close_frame_.reset();
     cancels_.clear();
     closed_ = has_finished_ = true;
   }
@@ -316,7 +316,7 @@ std::uint64_t Outbox::progress(std::uint64_t delivered) const {
   return std::min(delivered, messages_end_) + credits_received_;
 }
 
-bool Outbox::return_idle_loans() {
+bool Outbox::return_unused_credit() {
   const Change change(*this);
   if (closed_) return false;
   std::erase_if(extended_, [this](Lane* lane) {
@@ -341,50 +341,50 @@ void Outbox::shrink() {
   if (awaited_.empty()) awaited_.rehash(0);
 }
 
-void Outbox::end_requests(Leftovers& leftovers) {
+void Outbox::end_requests(UnfinishedCalls& unfinished) {
   const Change change(*this);
   if (closed_ || !std::exchange(takes_requests_, false)) return;
-  for (auto& [name, lane] : lanes_) give_up_requests(lane, leftovers);
+  for (auto& [name, lane] : lanes_) give_up_requests(lane, unfinished);
   write_control({frames::LastRequest{}});
 }
 
-void Outbox::give_up_requests(Lane& lane, Leftovers& leftovers) {
-  if (!lane.messages.empty()) leftovers.add(lane.name, lane.take_current());
-  leftovers.add(lane.name, lane.waiting.clear());
+void Outbox::give_up_requests(Lane& lane, UnfinishedCalls& unfinished) {
+  if (!lane.messages.empty()) unfinished.add(lane.name, lane.take_current());
+  unfinished.add(lane.name, lane.waiting.clear());
   set_lacks_credit(lane, false);
 }
 
-void Outbox::drain(const frames::Close& farewell) {
+void Outbox::drain(const frames::Close& close_frame) {
   const Change change(*this);
-  if (!closed_) farewell_ = {farewell.reason, std::string(farewell.text)};
+  if (!closed_) close_frame_ = {close_frame.reason, std::string(close_frame.text)};
 }
 
-void Outbox::close(const std::optional<frames::Close>& farewell, Leftovers& leftovers) {
+void Outbox::close(const std::optional<frames::Close>& close_frame, UnfinishedCalls& unfinished) {
   const Change change(*this);
   closed_ = true;
-  farewell_.reset();
-  if (farewell && !has_finished_) farewell_ = {farewell->reason, std::string(farewell->text)};
-  has_finished_ = !farewell_;
+  close_frame_.reset();
+  if (close_frame && !has_finished_) close_frame_ = {close_frame->reason, std::string(close_frame->text)};
+  has_finished_ = !close_frame_;
   last_lane_ = nullptr;
   extended_.clear();
   cancels_.clear();
-  open_calls_.on_link_end(leftovers.why());
-  replies_.close(farewell_.has_value());
+  open_calls_.on_link_end(unfinished.why());
+  replies_.close(close_frame_.has_value());
   resume_paused();
-  for (auto& [name, lane] : lanes_) give_up_requests(lane, leftovers);
+  for (auto& [name, lane] : lanes_) give_up_requests(lane, unfinished);
   lanes_.clear();
-  for (const CallId call : std::exchange(awaited_, {})) leftovers.add_unanswered(call);
+  for (const CallId call : std::exchange(awaited_, {})) unfinished.add_unanswered(call);
 }
 
-void Outbox::on_closed(WriteBatch& batch, std::uint64_t written, Leftovers& leftovers) {
+void Outbox::on_closed(WriteBatch& batch, std::uint64_t written, UnfinishedCalls& unfinished) {
   const std::lock_guard lock(mutex_);
   batch.rewind();
   const std::uint64_t start = bytes_taken_ - batch.size();
-  leftovers.add_sends_in(batch, written - std::min(written, start), start == 0);
+  unfinished.add_sends_in(batch, written - std::min(written, start), start == 0);
   for (Finishing& send : std::exchange(finishing_, {})) {
-    if (send.end > written) leftovers.add(send.lane, std::move(send.send));
+    if (send.end > written) unfinished.add(send.lane, std::move(send.send));
   }
-  leftovers.add_sends_in(queue_.batch, 0, bytes_taken_ == 0);
+  unfinished.add_sends_in(queue_.batch, 0, bytes_taken_ == 0);
   batch = {};
   queue_.batch = {};
 }

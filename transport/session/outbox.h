@@ -45,7 +45,7 @@ class Outbox {
   Offer offer(std::string_view name, Outgoing& message, Flush flush) noexcept;
   Stage withdraw(std::string_view name, CallId call) noexcept;
   BodyPtr reply(std::string_view name, CallId call, BodyPtr body, Flush flush, ReplyMode mode) noexcept;
-  bool hold(std::string_view name, const std::function<void()>& resume);
+  bool must_pause(std::string_view name, const std::function<void()>& resume);
   void watch(CallId call, CancelWatcher watcher);
   void send_item(StreamEndId from, BodyPtr item, Flush flush) noexcept;
   void send_control(const Frame& frame) noexcept;
@@ -72,19 +72,19 @@ class Outbox {
   std::uint64_t progress(std::uint64_t delivered) const;
 
   /// Returns to the peer the loans that have lain unused since the last call. True if some are still held.
-  bool return_idle_loans();
+  bool return_unused_credit();
   /// Gives back the memory that an idle connection does not need.
   void shrink();
 
-  /// Takes no more requests, and tells the peer so. Those that are not yet whole in a batch go to `leftovers`.
-  void end_requests(Leftovers& leftovers);
-  /// Ends with `farewell` once all that is queued has been written.
-  void drain(const frames::Close& farewell);
-  /// Ends now or, if there is a `farewell`, with the small replies and then that. Whatever else is unsent or unanswered
-  /// goes to `leftovers`.
-  void close(const std::optional<frames::Close>& farewell, Leftovers& leftovers);
+  /// Takes no more requests, and tells the peer so. Those that are not yet whole in a batch go to `unfinished`.
+  void end_requests(UnfinishedCalls& unfinished);
+  /// Ends with `close_frame` once all that is queued has been written.
+  void drain(const frames::Close& close_frame);
+  /// Ends now or, if there is a `close_frame`, with the small replies and then that. Whatever else is unsent or
+  /// unanswered goes to `unfinished`.
+  void close(const std::optional<frames::Close>& close_frame, UnfinishedCalls& unfinished);
   /// The socket has closed, after `written` bytes in all. `batch` is the last that it took.
-  void on_closed(WriteBatch& batch, std::uint64_t written, Leftovers& leftovers);
+  void on_closed(WriteBatch& batch, std::uint64_t written, UnfinishedCalls& unfinished);
   /// Whether nothing more will be added to the next batch.
   bool has_finished() const { return has_finished_.load(); }
 
@@ -122,7 +122,7 @@ class Outbox {
   frames::Request begin_request(const Lane& lane, const Outgoing& message);
   void resume_paused();
   void write_control(const Frame& frame);
-  void give_up_requests(Lane& lane, Leftovers& leftovers);
+  void give_up_requests(Lane& lane, UnfinishedCalls& unfinished);
 
   TransportContext& context_;
   Link& link_;
@@ -137,11 +137,11 @@ class Outbox {
   std::uint64_t credits_received_ = 0;
   std::size_t batched_control_bytes_ = 0;
 
-  struct Farewell {
+  struct CloseFrame {
     CloseReason reason;
     std::string text;
   };
-  std::optional<Farewell> farewell_;
+  std::optional<CloseFrame> close_frame_;
   std::atomic<bool> closed_ = false;  // It takes nothing more.
   std::atomic<bool> has_finished_ = false;
   bool takes_requests_ = true;

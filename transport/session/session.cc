@@ -13,7 +13,7 @@ using namespace std::chrono_literals;
 
 constexpr std::size_t max_handshake_bytes = 4 * max_frame_size;
 // How long a lane keeps a loan that it does not use, so that large asks made one at a time do not each pay for a Want.
-constexpr Duration loan_linger = 20ms;
+constexpr Duration unused_credit_timeout = 20ms;
 
 constexpr Duration min_ping_interval = 10ms;
 // A slow endpoint may give credit less often than a peer that shuts down waits for it. This often the peer is told that
@@ -25,7 +25,7 @@ constexpr Duration inbox_report_interval = 500ms;
 Session::Session(std::shared_ptr<TransportContext> context, SessionOwner& owner, std::uint64_t number,
                  std::weak_ptr<Channel> channel, std::optional<RpcAddress> dialled,
                  std::optional<RpcAddress> socket_address)
-    : Link(context->options.max_message_size, channel.lock()->role()),
+    : Link(context->options.max_message_size, channel.lock()->io_loop()),
       context_(std::move(context)),
       owner_(owner),
       number_(number),
@@ -33,7 +33,7 @@ Session::Session(std::shared_ptr<TransportContext> context, SessionOwner& owner,
       dialled_(std::move(dialled)),
       streams_(*context_, *this),
       outbox_(*context_, *this, channel_, make_hello(context_->options)),
-      intake_(*context_, *this, outbox_, streams_),
+      receiver_(*context_, *this, outbox_, streams_),
       facts_{.socket_address = std::move(socket_address)},
       handshake_deadline_(after(context_->now(), context_->options.connection_timeout)) {}
 
@@ -69,7 +69,7 @@ void Session::receive(ByteView input, std::size_t already_placed) {
   bytes_received_ += input.size() + already_placed;
   context_->bytes_received += input.size() + already_placed;
   try {
-    while (const auto frame = intake_.read(input, std::exchange(already_placed, 0), time)) handle(*frame);
+    while (const auto frame = receiver_.read(input, std::exchange(already_placed, 0), time)) handle(*frame);
     if (state_ < State::open && bytes_received_ > max_handshake_bytes) {
       throw RpcError(ErrorCode::bad_message, fmt::format("its handshake has over {} bytes", max_handshake_bytes));
     }
@@ -77,7 +77,7 @@ void Session::receive(ByteView input, std::size_t already_placed) {
   } catch (const RpcError& fault) {
     fault.code() == ErrorCode::io_error ? lose(fault.what()) : fail(fault);
   }
-  if (intake_.take_got_credit()) next_loan_return_ = std::min(next_loan_return_, time + loan_linger);
+  if (receiver_.take_got_credit()) next_credit_return_ = std::min(next_credit_return_, time + unused_credit_timeout);
 }
 
 void Session::handle(const Frame& frame) {
@@ -149,7 +149,7 @@ void Session::on_close(const frames::Close& close) {
 TimePoint Session::next_tick() const {
   if (has_ended()) return never;
   if (next_review_ == never) return handshake_deadline_;
-  return std::min({next_ping_, next_review_, next_loan_return_, next_inbox_report_});
+  return std::min({next_ping_, next_review_, next_credit_return_, next_inbox_report_});
 }
 
 void Session::tick() {
@@ -162,9 +162,10 @@ void Session::tick() {
                        fmt::format("the handshake with {} did not end within {} (spark.rpc.io.connectionTimeout)",
                                    describe(), limit)});
   }
-  if (time >= next_loan_return_) next_loan_return_ = outbox_.return_idle_loans() ? time + loan_linger : never;
+  if (time >= next_credit_return_)
+    next_credit_return_ = outbox_.return_unused_credit() ? time + unused_credit_timeout : never;
   if (time >= next_inbox_report_) {
-    intake_.report_moving_inboxes();
+    receiver_.report_moving_inboxes();
     next_inbox_report_ = time + inbox_report_interval;
   }
   if (time >= std::min(next_ping_, next_review_)) keep_alive(time);
@@ -181,7 +182,7 @@ void Session::keep_alive(TimePoint time) {
   if (const auto fault = find_fault(time)) {
     return lose(fmt::format("{} for {} (spark.rpc.livenessTimeout)", *fault, rpcenv::describe(timeout)));
   }
-  intake_.settle();
+  receiver_.settle();
   streams_.return_idle_credit();
   outbox_.shrink();
 
@@ -201,13 +202,13 @@ std::optional<std::string> Session::find_fault(TimePoint time) {
   if (time - silent_since_ >= timeout) return "it was silent";
 
   const auto channel = channel_.lock();
-  const Intake::Output output{outbox_.bytes_batched(), channel ? channel->bytes_delivered() : 0};
+  const FrameReceiver::Output output{outbox_.bytes_batched(), channel ? channel->bytes_delivered() : 0};
   if (output.delivered > delivered_ || output.delivered >= output.batched) undelivered_since_ = never;
   delivered_ = std::max(delivered_, output.delivered);
   if (output.delivered < output.batched) undelivered_since_ = std::min(undelivered_since_, time);
   if (undelivered_since_ != never && time - undelivered_since_ >= timeout) return "it took no byte";
 
-  const auto lane = intake_.find_stalled_lane(time, timeout, output);
+  const auto lane = receiver_.find_stalled_lane(time, timeout, output);
   return lane ? std::optional(fmt::format("it held credit for {} unused", quote(*lane))) : std::nullopt;
 }
 
@@ -231,7 +232,7 @@ void Session::on_closed(const RpcError& why, WriteBatch& batch, std::uint64_t wr
                {why.code() == ErrorCode::refused ? ErrorCode::refused : ErrorCode::unreachable,
                 fmt::format("the handshake with {} failed: {}", describe(), why.what())});
   }
-  Leftovers unwritten(peer().id, *why_ended_);
+  UnfinishedCalls unwritten(peer().id, *why_ended_);
   outbox_.on_closed(batch, written, unwritten);
   owner_.on_closed(*this, std::move(unwritten));
   note_freed(std::size_t{16} << 10U);  // About what a connection takes, with its buffers.
@@ -249,7 +250,7 @@ RpcError Session::end_of_predecessor() const {
 }
 
 void Session::open() {
-  intake_.open(std::move(peer_slot_));
+  receiver_.open(std::move(peer_slot_));
   state_ = State::open;
 }
 
@@ -259,9 +260,9 @@ void Session::say_leaving() {
   send_control({frames::Leaving{}});
 }
 
-Leftovers Session::end_requests() {
+UnfinishedCalls Session::end_requests() {
   is_peer_leaving_ = true;
-  Leftovers unsent(peer().id, {ErrorCode::peer_stopped, fmt::format("{} is shutting down", describe())});
+  UnfinishedCalls unsent(peer().id, {ErrorCode::peer_stopped, fmt::format("{} is shutting down", describe())});
   outbox_.end_requests(unsent);
   return unsent;
 }
@@ -273,15 +274,15 @@ std::uint64_t Session::output_progress() const {
 
 void Session::drain() { outbox_.drain({CloseReason::shutdown, {}}); }
 
-Leftovers Session::end(const std::optional<frames::Close>& farewell, const RpcError& why) {
+UnfinishedCalls Session::end(const std::optional<frames::Close>& close_frame, const RpcError& why) {
   why_ended_ = why;
   state_ = State::ended;
   peer_slot_ = nullptr;
-  intake_.close();
-  Leftovers leftovers(peer().id, why);
-  outbox_.close(farewell, leftovers);
-  if (!farewell) abort();
-  return leftovers;
+  receiver_.close();
+  UnfinishedCalls unfinished(peer().id, why);
+  outbox_.close(close_frame, unfinished);
+  if (!close_frame) abort();
+  return unfinished;
 }
 
 void Session::abort() {

@@ -25,9 +25,9 @@ class SessionOwner {
   /// The peer is shutting down, and wants no more requests.
   virtual void on_leaving(Session& session) = 0;
   /// The session must end, unless it has already. See `Session::end`.
-  virtual void end(Session& session, const std::optional<frames::Close>& farewell, const RpcError& why) = 0;
+  virtual void end(Session& session, const std::optional<frames::Close>& close_frame, const RpcError& why) = 0;
   /// Its socket has closed, with these messages unwritten.
-  virtual void on_closed(Session& session, Leftovers unwritten) = 0;
+  virtual void on_closed(Session& session, UnfinishedCalls unwritten) = 0;
 
  protected:
   ~SessionOwner() = default;
@@ -46,7 +46,7 @@ class Session final : public Link {
   void secured(Security security, std::string subject);
   /// `already_placed` bytes were read into `body_space`, and `input` after them.
   void receive(ByteView input, std::size_t already_placed = 0);
-  BodySpace body_space() const { return intake_.body_space(); }
+  BodySpace body_space() const { return receiver_.body_space(); }
   /// From the thread that flushes. See `Outbox::take`.
   bool take(WriteBatch& batch) { return outbox_.take(batch); }
   /// Once this is true and `take` gives nothing, half-close and read to the end.
@@ -86,16 +86,16 @@ class Session final : public Link {
   /// Whether the peer has been told, and has not yet answered that its last request is sent.
   bool awaits_last_request() const { return awaits_last_request_ && !has_ended(); }
   /// Answers the same news from the peer. Returns the requests that will not be sent.
-  [[nodiscard]] Leftovers end_requests();
+  [[nodiscard]] UnfinishedCalls end_requests();
   bool is_peer_leaving() const { return is_peer_leaving_; }
   /// Whether it has written this ask, and the reply has not come.
   bool awaits_reply(CallId call) const { return outbox_.awaits(call); }
   /// These rise while messages move, and not with pings.
   std::uint64_t output_progress() const;
-  std::uint64_t input_progress() const { return intake_.progress(); }
+  std::uint64_t input_progress() const { return receiver_.progress(); }
   void drain();
-  /// With a farewell the channel flushes it, and without one it closes at once.
-  [[nodiscard]] Leftovers end(const std::optional<frames::Close>& farewell, const RpcError& why);
+  /// With a close_frame the channel flushes it, and without one it closes at once.
+  [[nodiscard]] UnfinishedCalls end(const std::optional<frames::Close>& close_frame, const RpcError& why);
   void abort();
 
   Offer offer(std::string_view lane, Outgoing& message, Flush flush) override;
@@ -105,7 +105,9 @@ class Session final : public Link {
   }
   bool is_cancelled(CallId call) const override { return outbox_.is_cancelled(call); }
   void watch(CallId call, CancelWatcher watcher) override { outbox_.watch(call, std::move(watcher)); }
-  bool hold(std::string_view lane, const std::function<void()>& resume) override { return outbox_.hold(lane, resume); }
+  bool must_pause(std::string_view lane, const std::function<void()>& resume) override {
+    return outbox_.must_pause(lane, resume);
+  }
   StreamTable& streams() override { return streams_; }
   void send_item(StreamEndId from, BodyPtr item, Flush flush) override {
     outbox_.send_item(from, std::move(item), flush);
@@ -130,7 +132,7 @@ class Session final : public Link {
   const std::optional<RpcAddress> dialled_;
   StreamTable streams_;
   Outbox outbox_;
-  Intake intake_;
+  FrameReceiver receiver_;
   std::atomic<State> state_ = State::greeting;
   std::optional<RpcError> why_ended_;  // Set before the state says so.
   std::atomic<bool> awaits_last_request_ = false;
@@ -150,7 +152,7 @@ class Session final : public Link {
   TimePoint silent_since_;  // Later than that, after a pause of this process.
   TimePoint next_ping_ = never;
   TimePoint next_review_ = never;
-  TimePoint next_loan_return_ = never;
+  TimePoint next_credit_return_ = never;
   TimePoint next_inbox_report_ = never;
   std::uint64_t delivered_ = 0;          // At the last review.
   TimePoint undelivered_since_ = never;  // Since when more has waited, and that has not risen.

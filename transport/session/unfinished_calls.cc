@@ -6,20 +6,20 @@
 
 namespace rpcenv {
 
-OutboxLane::Queue& Leftovers::queue_for(std::string_view lane) {
+OutboxLane::Queue& UnfinishedCalls::queue_for(std::string_view lane) {
   if (lanes_.empty() || lanes_.back().name != lane) lanes_.push_back({std::string(lane), {}});
   return lanes_.back().messages;
 }
 
-void Leftovers::add(std::string_view lane, Outgoing message) { queue_for(lane).push_back(std::move(message)); }
+void UnfinishedCalls::add(std::string_view lane, Outgoing message) { queue_for(lane).push_back(std::move(message)); }
 
-void Leftovers::add(std::string_view lane, OutboxLane::Queue messages) {
+void UnfinishedCalls::add(std::string_view lane, OutboxLane::Queue messages) {
   if (messages.empty()) return;
   OutboxLane::Queue& queue = queue_for(lane);
   queue.splice(queue.end(), messages);
 }
 
-void Leftovers::add_sends_in(WriteBatch& batch, std::size_t written, bool opens_stream) {
+void UnfinishedCalls::add_sends_in(WriteBatch& batch, std::size_t written, bool opens_stream) {
   batch.rewind();
   if (written >= batch.size()) return;
   std::vector<std::byte> bytes;
@@ -47,7 +47,7 @@ void Leftovers::add_sends_in(WriteBatch& batch, std::size_t written, bool opens_
   }
 }
 
-void Leftovers::report_slice(TransportContext& context) {
+void UnfinishedCalls::report_slice(TransportContext& context) {
   std::size_t left = slice_size;
   for (; left > 0 && !lanes_.empty(); --left) {
     Lane& lane = lanes_.front();

@@ -12,9 +12,9 @@
 namespace rpcenv {
 
 /// What a connection has left unsent or unanswered at its end. For one thread at a time.
-class Leftovers {
+class UnfinishedCalls {
  public:
-  Leftovers(PeerId peer, RpcError why) : peer_(peer), why_(std::move(why)) {}
+  UnfinishedCalls(PeerId peer, RpcError why) : peer_(peer), why_(std::move(why)) {}
 
   void add(std::string_view lane, Outgoing message);
   void add(std::string_view lane, OutboxLane::Queue messages);
