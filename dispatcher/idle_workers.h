@@ -6,21 +6,21 @@
 
 namespace rpcenv {
 
-/// What the idle workers of a loop are doing, and so which of them an inbox is for. It has no thread or lock, so that a
-/// test can try every order of their steps. The loop changes the counts under its lock.
+/// Counts the idle workers of a loop, and chooses which of them takes an inbox. It has no thread or lock, so that a
+/// test can try every order of steps. The loop changes the counts under its lock.
 struct IdleWorkers {
   enum class Taker : std::uint8_t {
-    this_reader,   ///< The calling thread, which is now called.
-    other_reader,  ///< One that is now called, and must be interrupted.
+    this_reader,   ///< The calling thread, which owns an I/O loop.
+    other_reader,  ///< Another worker that owns an I/O loop. It must be interrupted.
     poller,
     sleeper,  ///< It must be woken.
     nobody,   ///< The inbox waits until a turn ends.
   };
 
-  /// Of `queued` inboxes, how many no reader has been called for. Any worker may take one of those.
+  /// How many of the `queued` inboxes are not assigned to a reader. Any worker may take one of those.
   std::size_t unclaimed(std::size_t queued) const { return queued > called ? queued - called : 0; }
 
-  /// For the last of `queued` inboxes. A reader leaves its I/O loop for a slow one only if nobody else can take it.
+  /// Chooses for the newest inbox. A reader leaves its I/O loop for a slow inbox only if no other worker is free.
   Taker choose(std::size_t queued, bool is_reader, bool is_fast) {
     const bool has_other = unclaimed(queued) <= polling + sleeping;
     if (has_other && !(is_reader && is_fast)) return unclaimed(queued) <= polling ? Taker::poller : Taker::sleeper;
@@ -33,9 +33,9 @@ struct IdleWorkers {
   auto operator<=>(const IdleWorkers&) const = default;  // NOLINT(modernize-use-nullptr): it misreads this.
 
   std::size_t polling = 0;
-  std::size_t sleeping = 0;  ///< Also those that have been woken, and have not yet looked.
-  std::size_t reading = 0;   ///< They hold an I/O loop.
-  std::size_t called = 0;    ///< Readers that are on their way, each for one inbox.
+  std::size_t sleeping = 0;  ///< Includes workers that were woken and have not run yet.
+  std::size_t reading = 0;   ///< Workers that own an I/O loop.
+  std::size_t called = 0;    ///< Readers that have been assigned an inbox.
 };
 
 }  // namespace rpcenv

@@ -106,7 +106,7 @@ void Inbox::process(Worker& worker) {
   if (finished) loop_->on_inbox_finished();
 }
 
-// Takes what to run next, which may be nothing. Returns whether those messages may yet turn out to be held.
+// Takes the messages to run next, if any. Returns whether they may still have to be paused.
 bool Inbox::take(MessageQueue& taken) {
   const bool pauses = may_pause();
   if (!pauses) resumed_.clear();

@@ -31,7 +31,7 @@ class Inbox : public std::enable_shared_from_this<Inbox> {
   /// Takes the recipient's own work, such as its callbacks, even after a stop. False once the inbox is closed.
   [[nodiscard]] bool post_work(MessageQueue& work) { return post_until(State::closed, work); }
 
-  /// The held messages of `sender` get another chance.
+  /// Retries the paused messages of `sender`.
   void resume(std::uint64_t sender);
 
   /// Runs `on_backlog_done` behind the messages that it has. In a concurrent inbox, later ones pass it while it waits
@@ -39,9 +39,9 @@ class Inbox : public std::enable_shared_from_this<Inbox> {
   void mark_backlog() { advance(State::open, &Recipient::on_backlog_done); }
   /// Takes no more messages.
   void stop();
-  /// The same. It also holds none any more, and runs `on_given_up` behind them.
+  /// The same. It also runs all paused messages, and then `on_given_up`.
   void give_up() { advance(State::given_up, &Recipient::on_given_up); }
-  /// Takes nothing more, and runs `on_stop` last. An inbox that never started destroys what it holds instead.
+  /// Accepts nothing more, and runs `on_stop` last. An inbox that never started destroys its messages instead.
   void close() { advance(State::closed, &Recipient::on_stop); }
 
   /// One turn of a worker: runs messages until none is left for it, or others have waited long enough for a thread.

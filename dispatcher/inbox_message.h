@@ -21,7 +21,7 @@ class Recipient {
 
   /// Before any message.
   virtual void on_start() {}
-  /// The messages that were in the inbox at `mark_backlog` have run, except those that are held.
+  /// The messages that were in the inbox at `mark_backlog` have run, except paused ones.
   virtual void on_backlog_done() {}
   /// The messages that were in the inbox at `give_up` have all run.
   virtual void on_given_up() {}
@@ -39,21 +39,21 @@ class InboxMessage : public Pooled {
   InboxMessage& operator=(const InboxMessage&) = delete;
   virtual ~InboxMessage() = default;
 
-  /// `more_waiting` tells whether this thread has another message in sight.
+  /// `more_waiting` tells whether this thread has another message to run next.
   virtual void run(bool more_waiting) = 0;
 
   /// Whether nothing may run beside it, even in a concurrent inbox.
   virtual bool runs_alone() const { return false; }
 
-  /// Who sent it, or 0. It never passes a message of the same sender that is held.
+  /// The sender's id, or 0. A message never overtakes a paused message of the same sender.
   virtual std::uint64_t sender() const { return 0; }
-  /// Asked when its turn comes. If true it is held, until someone calls `inbox.resume(sender())`.
+  /// Called before it runs. If true, the message is paused until `inbox.resume(sender())`.
   virtual bool must_wait(Inbox& /*inbox*/) const { return false; }
 
-  /// It has been put aside, for its own sake or behind another.
+  /// It has been paused, by `must_wait` or behind an earlier message.
   virtual void on_paused() {}
 
-  /// It is the next to run: a chance to fetch what it will read.
+  /// It runs next, so it may prefetch what it will read.
   virtual void prepare() const {}
 
  private:
@@ -89,7 +89,7 @@ class MessageQueue {
     return message;
   }
 
-  /// Another core has likely made them, so the next two are fetched while this one works.
+  /// Prefetches the next two messages, since another core probably wrote them.
   void look_ahead() const {
     if (empty()) return;
     first_->prepare();

@@ -42,7 +42,7 @@ class MessageLoop {
   }
   Runtime& runtime() const { return *runtime_; }
   std::size_t thread_count() const { return thread_count_; }
-  /// Whether an idle worker may hold an `IoLoop`, and so read its next message itself.
+  /// Whether an idle worker may own an `IoLoop`, and so read its next message itself.
   bool takes_io_loops() const { return takes_io_loops_; }
   /// From now on its inboxes destroy their messages unrun, as those of a process that has crashed.
   void discard_messages() { discards_ = true; }
@@ -67,7 +67,7 @@ class MessageLoop {
  private:
   struct Queued {
     std::shared_ptr<Inbox> inbox;
-    std::shared_ptr<IoLoop> io_loop;  // Promised to whoever takes the inbox.
+    std::shared_ptr<IoLoop> io_loop;  // Handed to the worker that takes the inbox.
   };
 
   bool others_wait() const { return unclaimed_.load(std::memory_order_relaxed) > 0; }
@@ -88,8 +88,8 @@ class MessageLoop {
   Condition wake_{*runtime_};
   std::deque<Queued> active_;
   IdleWorkers idle_;
-  std::atomic<std::size_t> unclaimed_ = 0;  // For those who hold no lock.
-  std::vector<Worker*> readers_;            // Those that have not been called.
+  std::atomic<std::size_t> unclaimed_ = 0;  // For reading without the lock.
+  std::vector<Worker*> readers_;            // Those with no inbox assigned.
   std::size_t ended_ = 0;
   bool stopped_ = false;
   std::vector<std::unique_ptr<Thread>> workers_;
@@ -105,7 +105,7 @@ class SharedMessageLoop final : public MessageLoop {
   void on_inbox_finished() override {}
 };
 
-/// The threads of one isolated endpoint. They bear its name, and end with it.
+/// The threads of one isolated endpoint. They have its name, and end with it.
 class DedicatedMessageLoop final : public MessageLoop {
  public:
   DedicatedMessageLoop(std::shared_ptr<Runtime> runtime, const std::string& endpoint, std::size_t threads,

@@ -9,8 +9,8 @@
 
 namespace rpcenv {
 
-/// The messages of one inbox that have stepped aside so that other senders' can run: a line for each sender.
-/// For one thread at a time.
+/// The paused messages of one inbox, in one queue for each sender. Other senders' messages run meanwhile. For one
+/// thread at a time.
 class PausedMessages {
  public:
   bool empty() const { return lines_.empty(); }

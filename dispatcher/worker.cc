@@ -8,8 +8,8 @@
 namespace rpcenv {
 namespace {
 
-// Between messages a worker looks after its I/O loop this often. The first replies to a batch of asks then go out, and
-// keep the asker busy, while the rest are made.
+// Between messages, a worker polls its I/O loop this often. The first replies to a batch of asks then go out, and keep
+// the asker busy, while the rest are made.
 constexpr std::chrono::microseconds catch_up_period(22);
 // Reading the clock is a good part of a tiny message's cost, so those are timed in groups.
 constexpr std::chrono::microseconds tiny_group(5);

@@ -12,9 +12,8 @@ namespace rpcenv {
 
 class MessageLoop;
 
-/// One thread of a loop: the length of its turns, and the I/O loop that it may have inherited. It holds that I/O loop
-/// while it is idle, and leaves it lying while it runs quick messages. Only that thread calls it, unless it says
-/// otherwise.
+/// One thread of a message loop. It limits the length of its turns, and may be handed an I/O loop. It runs that loop
+/// while it is idle, and releases it while it runs fast messages. Only that thread calls it, unless stated otherwise.
 class Worker {
  public:
   Worker(MessageLoop& loop, std::size_t index, Duration poll) : loop_(loop), index_(index), poller_(poll) {}
@@ -26,21 +25,21 @@ class Worker {
   std::size_t index() const { return index_; }
   Poller& poller() { return poller_; }
 
-  /// `speed` is that of the inbox.
+  /// `speed` is the inbox's record.
   void begin_turn(SpeedRecord& speed);
   /// After each message: whether the turn goes on.
   bool goes_on();
   void end_turn();
 
   bool has_io_loop() const { return io_loop_ != nullptr; }
-  /// The owner of `io_loop` has promised it to this worker.
+  /// The owner of `io_loop` is handing it over to this worker.
   void inherit(std::shared_ptr<IoLoop> io_loop);
-  /// Touches nothing of the I/O loop's, so a forked child may call it.
+  /// Does not touch the I/O loop, so a forked child may call it.
   void forget_io_loop() { set_io_loop(nullptr); }
-  /// False, and the I/O loop is forgotten, if another thread holds it.
+  /// If another thread owns the I/O loop, forgets it and returns false.
   bool take_io_loop();
-  /// After `take_io_loop`: runs its events until `call`, or until the I/O loop is wanted elsewhere, and then puts it
-  /// down. Returns whether it is still this worker's.
+  /// After `take_io_loop`: runs the loop until `call` or a hand-over, and then releases it. Returns whether this worker
+  /// may take it again.
   bool read();
   void release_io_loop();
 

@@ -20,7 +20,7 @@ namespace rpcenv {
 
 class Stream;
 
-/// How many messages one event deals with at a time, so that it does not hold an I/O thread for long.
+/// The most messages that one event handles, so that it does not occupy an I/O thread for long.
 inline constexpr std::size_t slice_size = 1024;
 
 struct TransportOptions {
@@ -45,7 +45,7 @@ struct TransportOptions {
   std::size_t stream_limit = 0;
 };
 
-/// A whole message that came over a link: a request, or a reply if it has no credit.
+/// A whole message that came over a link. A request has `credit`, and a reply has none.
 struct Arrival {
   BodyPtr body;
   CallId call = 0;  ///< 0 for a one-way request, and for a reply that nobody waits for.
@@ -71,7 +71,7 @@ class TransportListener {
   virtual std::shared_ptr<Stream> on_stream_accepted(CallId call) = 0;
   virtual void on_connected(const Peer& peer) = 0;
   virtual void on_disconnected(const Peer& peer, const RpcError& why) = 0;
-  /// Trouble that no caller hears of. Strangers can cause it at any rate.
+  /// A problem that no caller is told of. Unauthenticated connections can cause it at any rate.
   virtual void on_warning(const std::string& text) = 0;
 };
 
@@ -95,7 +95,7 @@ class TransportContext {
   const std::function<TimePoint()> now;
   const std::shared_ptr<Budget> unregistered_budget = std::make_shared<Budget>(options.inbox_limit);
   WeakRegistry<std::string, InboxBudget> budgets;
-  alignas(64) std::atomic<std::uint64_t> bytes_sent = 0;  // Apart from what every message reads.
+  alignas(64) std::atomic<std::uint64_t> bytes_sent = 0;  // Kept off the cache lines that every message reads.
   std::atomic<std::uint64_t> bytes_received = 0;
   std::atomic<std::uint64_t> refused_handshakes = 0;
 

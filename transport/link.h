@@ -25,7 +25,7 @@ inline constexpr std::size_t message_overhead = 128;
 
 /// The credit that each direction of a stream starts with.
 inline constexpr std::size_t stream_window = std::size_t{16} << 10U;
-/// More than any env lends, and far from overflow.
+/// More than any env grants, and far from overflow.
 inline constexpr std::uint64_t max_credit = std::uint64_t{1} << 40U;
 
 /// What an item, or a request with `headers`, is charged.
@@ -65,7 +65,7 @@ enum class Offer : std::uint8_t { taken, full, closed };
 /// How a reply is treated on its way out.
 enum class ReplyMode : std::uint8_t {
   droppable,     ///< It becomes `overloaded` if far too many replies wait for its asker.
-  assured,       ///< It never does. For a handler that was let start because there was room.
+  assured,       ///< It is never dropped: its handler started only because there was room.
   after_others,  ///< It follows every small reply that was made before it, whatever the endpoint.
 };
 
@@ -75,7 +75,7 @@ enum class Stage : std::uint8_t { resolve, connect, handshake, outbox, reply };
 /// Is told why nobody waits for an ask any more. It runs with no lock held.
 using CancelWatcher = std::function<void(const RpcError& why)>;
 
-/// The way to one peer, or to this env itself. Any thread may call it.
+/// Carries messages to one peer, or to this env itself. Any thread may call it.
 class Link : public std::enable_shared_from_this<Link> {
  public:
   Link(const Link&) = delete;
@@ -100,7 +100,7 @@ class Link : public std::enable_shared_from_this<Link> {
   /// Calls `watcher` when such an ask is cancelled or the link ends, unless it is answered first. One for each ask.
   virtual void watch(CallId call, CancelWatcher watcher) = 0;
 
-  /// Whether the unsent replies are past their limit. It takes no lock, so check it before `hold`.
+  /// Whether the unsent replies are over their limit. It takes no lock, so check it before `must_pause`.
   bool has_reply_backlog() const { return has_reply_backlog_.load(); }
   void set_reply_backlog(bool has_one) { has_reply_backlog_ = has_one; }
   /// Whether `lane` has replies in that backlog, and so is paused. If it is, `resume` is called when there is room,

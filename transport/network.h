@@ -14,8 +14,8 @@ namespace rpcenv {
 
 class PeerTable;
 
-/// Marks the calling thread as an I/O thread for as long as it lives: one that runs events of sockets and alarms, of
-/// whatever thread it is otherwise. Nothing may block on one.
+/// Marks the calling thread as an I/O thread while it lives. That is any thread that runs the events of sockets and
+/// alarms. Nothing may block on one.
 class IoScope {
  public:
   IoScope() = default;
@@ -32,14 +32,14 @@ class IoScope {
   const bool was_entered_ = std::exchange(is_entered_, true);
 };
 
-/// A timer that rings on an I/O thread, and that any thread may set.
+/// A timer whose callback runs on an I/O thread. Any thread may set it.
 class Alarm {
  public:
   virtual ~Alarm() = default;
 
-  /// Does nothing if it is set for earlier. A ring unsets it.
+  /// Does nothing if it is set for earlier. It is unset when it fires.
   virtual void wake_at(TimePoint time) = 0;
-  /// For good.
+  /// Stops it permanently.
   virtual void stop() = 0;
 };
 

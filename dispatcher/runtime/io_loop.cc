@@ -7,7 +7,7 @@
 namespace rpcenv {
 namespace {
 
-// A owner that has work of its own goes on reading for this long, so that other threads get theirs too.
+// An owner with work of its own reads for at most this long, so that other threads get their messages too.
 constexpr std::chrono::microseconds longest_catch_up(50);
 
 }  // namespace
@@ -16,7 +16,7 @@ bool IoLoop::take() {
   std::unique_lock lock(mutex_);
   handed_over_.wait(lock, [this] { return !state_.is_handing_over(); });
   if (!state_.take()) return false;
-  owner_ = Owner::caller;  // It promises nothing unless it attends.
+  owner_ = Owner::caller;  // Only `run_until` can hand the loop over.
   return true;
 }
 

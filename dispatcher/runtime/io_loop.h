@@ -12,15 +12,14 @@ namespace rpcenv {
 
 class Poller;
 
-/// The job of running the events of some sockets and alarms, which one thread has at a time.
+/// The event loop of some sockets and alarms. One thread at a time owns it and runs its events.
 ///
-/// A thread that would sleep until an I/O thread woke it can hold the I/O loop and read for itself, which saves that
-/// wake-up. It puts the I/O loop down before it runs a user's code. A *I/O thread* thread, which runs none, holds the
-/// I/O loop when nobody else wants it, and takes it once it has lain for `IoLoopState::max_unowned`. Any thread may
-/// call it, except where it says otherwise.
+/// A thread that waits for a message can own the loop and read the message itself, which saves a wake-up. It releases
+/// the loop before it runs user code. Each loop also has an I/O thread, which runs no user code. That thread takes the
+/// loop if it has had no owner for `IoLoopState::max_unowned`. Any thread may call it, unless stated otherwise.
 class IoLoop : public std::enable_shared_from_this<IoLoop> {
  public:
-  /// A owner gives way to those later in this list.
+  /// An owner hands the loop over only to a kind that is later in this list.
   enum class Owner : std::uint8_t { io_thread, worker, caller };
 
   IoLoop() = default;
@@ -30,41 +29,40 @@ class IoLoop : public std::enable_shared_from_this<IoLoop> {
 
   /// The I/O loop whose events the calling thread is running, if any.
   static IoLoop* running() { return running_; }
-  /// The calling thread will take `io_loop`, which may be null, as soon as it has a moment.
+  /// Notes that the calling thread will soon take `io_loop`, which may be null.
   static void expect_back(const IoLoop* io_loop) { expected_back_ = io_loop; }
   bool expects_back() const { return expected_back_ == this; }
 
-  /// False if another thread holds it. With no lock held, since it waits for a owner that has promised it.
+  /// False if another thread owns the loop. Call it with no lock held, since it waits for a hand-over in progress.
   [[nodiscard]] bool take();
-  /// The I/O thread is to take it now, if nobody holds it.
+  /// Makes the I/O thread take the loop now, if it has no owner.
   void wake_io_thread();
-  /// Makes the owner look at `is_called` again.
+  /// Makes the owner check `is_called` again.
   virtual void interrupt() noexcept = 0;
 
-  // For the owner.
-  /// Runs events until `is_called`. False if it ends sooner, since the I/O loop is promised or the events have ended.
+  // The next four are for the owner. This runs events until `is_called`. It returns false if it ends sooner, because
+  // the loop is being handed over or has run out of work.
   bool run_until(Owner owner, const std::atomic<bool>& is_called, Poller& poller);
   /// Runs the events that are ready, for a short while at most.
   void catch_up();
-  /// From an event, just before it wakes `next_owner`, who will want the I/O loop. True if the owner will put it down
-  /// for that.
+  /// Call it in an event, just before waking `next_owner`. True if the owner will release the loop for that thread.
   bool hand_over_to(Owner next_owner);
   void release();
 
-  /// The life of the I/O thread, which holds the I/O loop at first. It ends with the events.
+  /// The body of the I/O thread, which is the first owner. It returns when the loop runs out of work.
   void run_io_thread(Duration poll);
 
  protected:
   enum class Wait : std::uint8_t { no, yes };
 
-  /// Call these after posting work that should not wait for the I/O thread's patience, and as that work runs.
+  /// Call these after posting urgent work, and when that work runs. They wake the I/O thread if it is needed.
   void on_posted();
   void on_post_run();
 
  private:
-  /// False if there is none: for now or, with a wait, for good.
+  /// False if no event is ready or, with a wait, if none will ever come.
   virtual bool run_event(Wait wait) noexcept = 0;
-  /// The I/O thread's alarm. Setting it forgets an earlier ring.
+  /// The alarm that wakes the I/O thread. Setting it clears an earlier expiry.
   virtual void set_alarm(TimePoint time) noexcept = 0;
   virtual void await_alarm() noexcept = 0;
 
@@ -77,7 +75,7 @@ class IoLoop : public std::enable_shared_from_this<IoLoop> {
   std::mutex mutex_;
   std::condition_variable handed_over_;
   IoLoopState state_;
-  // The owner's.
+  // Only the owner uses these.
   Owner owner_ = Owner::io_thread;
   bool is_handing_over_ = false;
 };

@@ -6,20 +6,20 @@
 
 namespace rpcenv {
 
-/// The rules by which threads hand an `IoLoop` to each other, with no thread, lock or timer, so that a test can try
-/// every order of their steps. Each call is one step, made under the I/O loop's lock.
+/// The rules by which threads hand an `IoLoop` to each other. It has no thread, lock or timer, so that a test can try
+/// every order of steps. Each call is one step, made under the loop's lock.
 ///
-/// They keep one promise: while nobody holds the I/O loop, the I/O thread's alarm is set or has just rung.
+/// The invariant: while the loop has no owner, the I/O thread's alarm is set or has just expired.
 class IoLoopState {
  public:
-  /// How long the I/O loop lies at most before the I/O thread takes it.
+  /// The I/O thread takes a loop that has had no owner for this long.
   static constexpr Duration max_unowned = std::chrono::milliseconds(1);
   static constexpr TimePoint at_once = TimePoint(Duration(1));
 
-  /// When the I/O thread's alarm is to ring from now on, if that changes.
+  /// The new time for the I/O thread's alarm, if it changes.
   using NewAlarm = std::optional<TimePoint>;
 
-  /// Whether the owner is about to put it down for a thread that it has woken. `take` must wait until it has.
+  /// Whether the owner is about to release the loop for a thread that it has woken. `take` must wait for that.
   bool is_handing_over() const { return is_handing_over_; }
 
   [[nodiscard]] bool take() {
@@ -28,14 +28,14 @@ class IoLoopState {
     return true;
   }
 
-  /// For the owner. False if it has promised already, or has posted work to run.
+  /// For the owner. False if a hand-over has begun already, or posted work is waiting.
   [[nodiscard]] bool begin_hand_over() {
     if (is_handing_over_ || posts_ > 0) return false;
     is_handing_over_ = true;
     return true;
   }
 
-  /// For the owner. Setting an alarm costs as much as a message, so one that is far enough off is left as it is.
+  /// For the owner. Setting an alarm costs as much as a message, so an alarm that is late enough stays unchanged.
   [[nodiscard]] NewAlarm release(TimePoint time) {
     is_owned_ = is_handing_over_ = false;
     if (posts_ > 0) return wake_io_thread();
@@ -43,20 +43,20 @@ class IoLoopState {
     return alarm_ = time + max_unowned;
   }
 
-  /// Has the I/O thread take the I/O loop now, if nobody holds it.
+  /// Makes the I/O thread take the loop now, if it has no owner.
   [[nodiscard]] NewAlarm wake_io_thread() {
     if (is_owned_ || alarm_ == at_once) return std::nullopt;
     return alarm_ = at_once;
   }
 
-  /// Work has been posted for the owner, and may have run already. If its poster is about to take the I/O loop, nobody
-  /// else need be woken.
+  /// Work has been posted to the loop, and may have run already. If the poster is about to take the loop, no other
+  /// thread is woken.
   [[nodiscard]] NewAlarm on_posted(bool poster_comes) {
     return ++posts_ > 0 && !poster_comes ? wake_io_thread() : std::nullopt;
   }
   void on_post_run() { --posts_; }
 
-  /// For the I/O thread, when its alarm has rung. Returns whether it now holds the I/O loop.
+  /// For the I/O thread, when its alarm has expired. Returns whether it now owns the loop.
   [[nodiscard]] bool on_alarm() {
     alarm_.reset();
     return take();

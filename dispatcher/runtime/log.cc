@@ -84,7 +84,7 @@ class LogWriter {
   bool is_running_ = false;
 };
 
-// It is never destroyed, since its thread may outlast `main`. A forked child has no such thread, and starts afresh.
+// It is never destroyed, since its thread may outlive `main`. A forked child has no such thread, and makes a new one.
 LogWriter& writer() {
   static LogWriter* const current = [] {
     pthread_atfork(nullptr, nullptr, [] { new (&writer()) LogWriter; });

@@ -1,4 +1,4 @@
-// Lines for glog, written by a thread that exists only while there are some. Whoever logs may hold a lock or be an I/O
+// Writes log lines to glog on a thread that exists only while lines wait. The caller may hold a lock or be an I/O
 // thread, and a sink or a full pipe may block for ever.
 #pragma once
 

@@ -9,14 +9,14 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// Traffic is dense once this many waits in a row began within so many limits of the one before.
+// Traffic is dense after this many waits in a row, each within a few poll limits of the previous one.
 constexpr int dense_streak = 8;
 constexpr int dense_gap_in_limits = 2;
 
-// A yield this long gave the core to other work for a whole time slice, which a sleeper would have cut short.
+// A yield this long means that other work had the core for a time slice. A sleeping thread would have preempted it.
 constexpr Duration long_yield = 1ms;
-// Long yields may take one part in a hundred of the time, averaged over about a second, and what polling has saved.
-// Without the second part, a virtual machine's pauses would switch polling off.
+// Long yields may take 1% of the time, averaged over about a second, plus the time that polling has saved. Without that
+// allowance, a virtual machine's pauses would switch polling off.
 constexpr int bar_per_long_yield = 100;
 constexpr Duration forgiven = 1s;
 constexpr Duration saved_by_a_poll = 4us;
@@ -40,7 +40,7 @@ bool Poller::resume(TimePoint time) {
   // A pause of the whole process counts as no more than one bad time slice.
   if (away > long_yield)
     barred_until_ = std::max(barred_until_, time - forgiven) + bar_per_long_yield * std::min<Duration>(away, 20ms);
-  // After a poll in vain, traffic has to prove dense again.
+  // After a failed poll, the count of quick waits starts again.
   if (time - began_ >= limit_) quick_waits_ = 0;
   return quick_waits_ > 0;
 }

@@ -4,18 +4,15 @@
 
 namespace rpcenv {
 
-/// Lets one thread look for work for a moment before it sleeps, because a wake-up costs more than a small message.
-/// It does so only while the thread's waits come thick and fast, and while the cores have time to spare.
-///
-/// It lies in the lowest layer because the transport and the dispatcher both wait through it.
+/// Lets one thread poll for work briefly before it sleeps, because a wake-up costs more than a small message. It polls
+/// only while messages arrive close together and the cores are not busy.
 class Poller {
  public:
   /// A `limit` of zero switches polling off.
   explicit Poller(Duration limit) : limit_(limit) {}
   void set_limit(Duration limit) { limit_ = limit; }
 
-  /// The calling thread is in the middle of a large transfer, whose waits are far apart and yet short. Its next wait
-  /// counts as dense traffic.
+  /// Makes the calling thread poll in its next wait. During a large transfer, waits are far apart but short.
   static void expect_more();
 
   /// Call it once before each sleep. Returns whether `ready` became true, so that the sleep is not needed.
@@ -29,8 +26,8 @@ class Poller {
     return true;
   }
 
-  /// The decisions, apart from the clock: whether to poll in a wait that begins at `time`, whether to go on after
-  /// a yield that returned at `time`, and that the poll has spared a sleep.
+  /// The logic, separate from the clock for tests: whether to poll in a wait that begins at `time`, whether to go on
+  /// after a yield that returned at `time`, and that the poll has saved a sleep.
   bool begin(TimePoint time);
   bool resume(TimePoint time);
   void succeed();

@@ -14,8 +14,8 @@ struct Progress {
     return *this;
   }
 
-  std::uint64_t done = 0;  ///< Any change is progress, so it must count only what is finite.
-  std::uint64_t left = 0;  ///< A new low is progress. Work that makes more work without end reaches none.
+  std::uint64_t done = 0;  ///< Any change is progress, so it must count only finite work.
+  std::uint64_t left = 0;  ///< Only a new minimum is progress, so endless new work is not.
 };
 
 /// Tells from samples when work has made no progress for a timeout. For one thread at a time.

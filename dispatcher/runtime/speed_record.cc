@@ -10,9 +10,9 @@
 namespace rpcenv {
 namespace {
 
-// So one inbox or caller leaves a I/O loop lying for long in at most one part in fifty of the time.
+// So one slow inbox or caller delays an I/O loop for at most 2% of the time.
 constexpr int penalty_per_delay = 50;
-// Counting is a system call, so a count serves for this long.
+// Counting is a system call, so a count is reused for this long.
 constexpr std::chrono::microseconds recount_after(200);
 
 constinit thread_local long preemptions = 0;

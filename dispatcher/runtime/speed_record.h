@@ -6,12 +6,12 @@
 
 namespace rpcenv {
 
-/// Whether some code of a user's has been quick of late, so that a thread may leave an `IoLoop` lying to run it.
-/// Any thread may call it. Notes that race may be lost, which costs only speed.
+/// Records whether some user code has recently run fast. If so, a thread may leave its `IoLoop` without an owner while
+/// it runs that code. Any thread may call it. A race may lose a sample, which costs only speed.
 class SpeedRecord {
  public:
-  /// Others wait this long for the I/O loop, at most, behind code that counts as quick. It is a few wake-ups' worth.
-  /// Tests raise it, since nothing is quick under a sanitizer.
+  /// A run of up to this length is fast. It is about the cost of a few wake-ups. Tests raise it, since nothing is fast
+  /// under a sanitizer.
   static inline constinit std::atomic<Duration> brief = Duration(std::chrono::microseconds(100));
 
   bool is_fast(TimePoint time) const {
@@ -21,13 +21,13 @@ class SpeedRecord {
 
   /// The calling thread is about to run the code.
   static void begin(TimePoint time);
-  /// It has done so.
+  /// The calling thread has run the code.
   void note(TimePoint began, TimePoint ended) {
     ended - began > brief.load(std::memory_order_relaxed) ? note_long(ended - began, ended, has_lost_its_core())
                                                           : note_brief();
   }
 
-  /// The decisions, apart from the system. A run in which the thread lost its core says little about the code.
+  /// The logic, separate from the system for tests. A run in which the thread was preempted says little about the code.
   void note_brief() {
     if (const int fast_runs = fast_runs_.load(std::memory_order_relaxed); fast_runs < 2 * fast_runs_needed)
       fast_runs_.store(fast_runs + 1, std::memory_order_relaxed);

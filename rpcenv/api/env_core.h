@@ -66,7 +66,7 @@ class EnvCore : public std::enable_shared_from_this<EnvCore> {
   EnvState state_;
   const RpcConf conf_;
   Warnings warnings_;
-  Warnings slow_warnings_;  // Apart from those that strangers can use up.
+  Warnings slow_warnings_;  // Separate from the warnings that remote connections can use up.
   MessageLoops loops_;
   Dispatcher<HostedEndpoint> dispatcher_;
   DeadLetters dead_letters_;

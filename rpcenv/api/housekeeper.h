@@ -9,14 +9,14 @@
 
 namespace rpcenv::detail {
 
-/// The thread for an env's slow chores: giving back a burst's memory, and shutting down. It starts with the env, so
-/// that a shutdown needs nothing that the system could refuse. Any thread may call it.
+/// The thread for an env's slow tasks: freeing memory after a burst, and shutting down. It starts with the env, so that
+/// a shutdown needs no new thread. Any thread may call it.
 class Housekeeper {
  public:
   struct Chores {
-    /// Once much has been freed, and then little for half a second.
+    /// Runs when much memory has been freed, followed by half a second of quiet.
     std::function<void()> after_burst;
-    /// The last.
+    /// Runs last.
     std::function<void()> shut_down;
   };
 

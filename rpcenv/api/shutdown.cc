@@ -10,8 +10,8 @@
 namespace rpcenv::detail {
 namespace {
 
-// Progress is sampled, so that no message pays for it. Most shutdowns have none to wait for, so the first samples come
-// soon after each other.
+// Progress is sampled, so that it costs messages nothing. Most shutdowns have nothing to wait for, so the first samples
+// are close together.
 constexpr Duration first_sample_gap = std::chrono::microseconds(50);
 constexpr Duration longest_sample_gap = std::chrono::milliseconds(25);
 
@@ -68,7 +68,7 @@ bool Shutdown::finish_accepted_work() {
   return is_done;
 }
 
-// Endpoints stop before connections close, so that their last messages go out, and they take no peer for lost.
+// Endpoints stop before connections close. So their last messages go out, and they see no peer as lost.
 void Shutdown::stop_endpoints() {
   const bool is_finished = finish_accepted_work();
   state_.enter(EnvState::Phase::stopping);
@@ -81,7 +81,7 @@ void Shutdown::stop_endpoints() {
   caller_.abort_at(ShutdownStep::endpoints_stopped);
 }
 
-// Running handlers and `on_stop` cannot be cut short, but the calls that they are blocked in can, again and again.
+// Running handlers and `on_stop` cannot be interrupted. Their blocking calls are failed instead, repeatedly.
 void Shutdown::give_up() {
   for (TimePoint next_round = caller_.now();
        !endpoints_.await_all(std::min(next_round, caller_.now() + longest_sample_gap));) {

@@ -131,7 +131,7 @@ TimePoint Call::time_limit() const {
   return std::min(after(*request_.began, timeout()), request_.context ? request_.context->deadline : never);
 }
 
-// The one that the handler is told.
+// The deadline that the handler is given.
 TimePoint Call::deadline() const {
   if (request_.timeout_bounds == Request::Timeout::whole_call) return time_limit();
   return request_.context ? request_.context->deadline : never;

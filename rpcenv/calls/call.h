@@ -104,7 +104,7 @@ decltype(auto) body_to_send(Message&& message) {
 /// A one-way message that does not wait. False if the outbox is full.
 bool try_send(const std::shared_ptr<const RefState>& ref, const BodyPtr& body, const AskOptions& options);
 
-/// The error for a reply whose bytes are not sound. It takes as long as the reply is large, so not for an I/O thread.
+/// The error for a malformed reply. The check takes time in proportion to the size, so do not run it on an I/O thread.
 std::optional<RpcError> check_reply(const Body& reply);
 
 /// Such as "'scheduler' at 10.0.0.7:7077", and "at 10.0.0.7:7077".

@@ -86,7 +86,7 @@ class Caller {
     // A heap, earliest first. An entry stays when its operation completes, until most entries are stale.
     std::vector<Deadline> deadlines;
     std::uint32_t last_serial = 0;
-    TimePoint alarm = never;  // The alarm rings by then.
+    TimePoint alarm = never;  // The alarm is set for this time or earlier.
   };
 
   Shard& shard_of(CallId id) const { return shards_[id % operation_shards]; }

@@ -20,7 +20,7 @@ class EndpointState;
 
 struct EndDelay {
   void operator()(EndpointState* endpoint) const;
-  /// Only the end of a request from before the stop is progress, since work can make more work without end.
+  /// Only requests from before the stop count as progress, since work can make more work without end.
   bool is_progress = false;
 };
 /// Delays an endpoint's `on_stop` until it is destroyed. It must not outlive the endpoint.
@@ -122,7 +122,7 @@ class EndpointState : public Recipient, public std::enable_shared_from_this<Endp
   Caller& home_;
   const std::shared_ptr<Inbox> inbox_;
   EndpointMeter meter_;
-  alignas(64) std::atomic<std::uint64_t> delays_ = 0;  // Every request writes it, so it lies apart from what they read.
+  alignas(64) std::atomic<std::uint64_t> delays_ = 0;  // Every request writes it, so it has its own cache line.
   std::atomic<std::uint64_t> done_ = 0;
   std::mutex work_mutex_;
   boost::intrusive::list<EndpointWork> work_;

@@ -7,9 +7,9 @@
 
 namespace rpcenv::detail {
 
-/// Whether an env is shutting down, and whether this process has only inherited it through a `fork`. Such a child has
-/// none of the env's threads, may find its locks held for ever, and shares its sockets with the parent. So it must
-/// touch nothing. Any thread may call it.
+/// Whether an env is shutting down, and whether this process inherited it through a `fork`. A forked child has none of
+/// the env's threads, may find its locks held for ever, and shares its sockets with the parent. So it must not use the
+/// env. Any thread may call it.
 class EnvState {
  public:
   /// The steps of a shutdown, in order.
@@ -20,7 +20,7 @@ class EnvState {
     out_of_time,  ///< Their backlogs are refused.
   };
 
-  /// False unless it was in an earlier one.
+  /// False if the env is already in that phase or a later one.
   bool enter(Phase phase) {
     Phase before = phase_.load();
     while (before < phase && !phase_.compare_exchange_weak(before, phase)) continue;

@@ -14,7 +14,7 @@ class EndpointState;
 /// Records, while a worker runs one message, whose it is and whether more messages wait.
 class HandlerScope {
  public:
-  /// `endpoint` is null for a callback that belongs to none.
+  /// `endpoint` is null for a callback that belongs to no endpoint.
   HandlerScope(EndpointState* endpoint, bool more_waiting)
       : outer_endpoint_(std::exchange(endpoint_, endpoint)),
         outer_may_write_(std::exchange(may_write_, !more_waiting)) {}

@@ -27,7 +27,7 @@ std::optional<RpcError> error_in(const std::exception_ptr& error);
 
 enum class ShutdownStep : std::uint8_t { begun, endpoints_stopped, given_up };
 
-/// The library's own next step after an operation. If it runs on any thread, the reply's bytes have not been checked.
+/// The library's own next step after an operation. With `Place::any_thread`, the reply's bytes are not yet checked.
 using Continuation = std::function<void(const std::exception_ptr& error, BodyPtr reply)>;
 CompletionPtr continue_with(Continuation next, Completion::Place place = Completion::Place::any_thread);
 
@@ -127,7 +127,7 @@ class OperationGroup {
  public:
   /// Before `operation` starts. After `abort`, it will fail at once.
   Operation& add(const OperationPtr& operation);
-  /// Calls `ring` on an I/O thread after `length`, unless it is aborted. The timer goes on during a shutdown.
+  /// Calls `ring` on an I/O thread after `length`, unless the group is aborted. The timer keeps running in a shutdown.
   void start_timer(Caller& caller, Duration length, std::function<void()> ring);
   /// Only the first call counts.
   void abort(Abort cause);

@@ -84,8 +84,8 @@ struct RefState final : RefsEnv, Route {
   static void write(const RpcEndpointRef& ref, EndpointRef::Builder field);
 
   const std::optional<RpcAddress> advertised;  ///< What `write_to` passes on, which may not be what this env dials.
-  const std::string machine;                   ///< Where that means its env, if it is loopback. Empty for anywhere.
-  const std::uint64_t registration = 0;        ///< Tells endpoints apart that had the same name in turn.
+  const std::string machine;                   ///< The machine on which a loopback address is valid, or empty.
+  const std::uint64_t registration = 0;        ///< Distinguishes successive endpoints with the same name.
   const std::shared_ptr<Targets> targets;      ///< Null unless it has several addresses.
 };
 

@@ -20,13 +20,13 @@ struct CallHistory {
 constinit thread_local CallHistory history;
 
 bool calls_often_through(const IoLoop& io_loop) {
-  // A worker goes on with other handlers after its call, so its history says nothing.
+  // A worker runs other handlers after its call, so it will not call again soon.
   if (MessageLoop::current() != nullptr) return false;
   const TimePoint time = real_now();
   if (std::exchange(history.last_io_loop, &io_loop) == &io_loop) {
     history.speed.note(history.last_ended, time);
   } else {
-    history.speed.note_long(IoLoopState::max_unowned, time, false);  // It will not come back for the last I/O loop.
+    history.speed.note_long(IoLoopState::max_unowned, time, false);  // It will not take the last I/O loop again.
   }
   return history.speed.is_fast(time);
 }
@@ -43,7 +43,7 @@ Waiter::Waiter(Runtime& runtime, std::shared_ptr<IoLoop> io_loop)
 }
 
 void Waiter::wait(Duration poll, const WaitReason& reason) {
-  // What a poller learns is about its thread, whichever env that waits for.
+  // One poller serves the thread, whichever env it waits for.
   thread_local Poller poller(poll);
   poller.set_limit(poll);
   if (owns_io_loop_) {

@@ -16,8 +16,8 @@ namespace rpcenv::detail {
 
 /// The completion of a blocking call, with no inbox in between.
 ///
-/// If nobody holds the I/O loop that will read the reply, the blocked thread takes it. A thread whose calls follow
-/// each other closely is also handed the I/O loop, and leaves it free for its next call.
+/// If the I/O loop that will read the reply has no owner, the blocked thread takes it. A thread that makes calls in
+/// quick succession is also handed the loop, and leaves it free for its next call.
 class Waiter final : public Completion {
  public:
   /// Just before the operation begins, on the thread that will wait. `io_loop` may be null.

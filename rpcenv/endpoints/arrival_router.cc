@@ -33,7 +33,7 @@ class RequestMessage final : public InboxMessage {
 
  private:
   HostedEndpoint& endpoint_;
-  StopDelay delay_;  // It ends after the credit, whose refund may bring the next request.
+  StopDelay delay_;  // Destroyed after the credit, whose refund may bring the next request.
   Arrival request_;
   TimePoint arrived_;
 };
@@ -51,7 +51,7 @@ void ArrivalRouter::on_arrivals(Link& link, std::span<Arrival> arrivals) {
   }
 }
 
-// They are for one endpoint.
+// All `requests` are for one endpoint.
 void ArrivalRouter::on_requests(const Peer& sender, std::span<Arrival> requests) {
   const std::string& name = requests.front().credit.lane();
   const auto endpoint = dispatcher_.find(name, requests.front().credit.recipient());
@@ -61,7 +61,7 @@ void ArrivalRouter::on_requests(const Peer& sender, std::span<Arrival> requests)
                                      : RpcError(ErrorCode::not_found, "there is no endpoint named " + quote(name));
     for (Arrival& request : requests) dead_letters_.refuse(std::move(request), why);
   } else if (is_stopping && sender.socket_address() && name != verifier_name) {
-    // These were under way when the shutdown began. An asker can go elsewhere, but a sender would never know.
+    // These were in flight when the shutdown began. Asks are refused, since an asker can retry. Sends are handled.
     for (Arrival& request : requests) {
       request.call == 0 ? post(*endpoint, sender, {&request, 1})
                         : dead_letters_.refuse(std::move(request), shutting_down(sender));
@@ -71,7 +71,7 @@ void ArrivalRouter::on_requests(const Peer& sender, std::span<Arrival> requests)
   }
 }
 
-// They cost one lock and at most one wake-up.
+// Posts all requests with one lock and at most one wake-up.
 void ArrivalRouter::post(HostedEndpoint& endpoint, const Peer& sender, std::span<Arrival> requests) {
   endpoint.events().before_message_from(sender);
   const TimePoint time = caller_.now();
@@ -103,7 +103,7 @@ std::shared_ptr<Stream> ArrivalRouter::on_stream_accepted(CallId call) {
 
 void ArrivalRouter::on_undelivered(std::string_view lane, Outgoing message, const RpcError& why, Reservation charge) {
   if (const auto operation = caller_.find(message.call); operation && operation->fail(why)) return;
-  // A waiting send that is decided already was too late to be withdrawn, so its caller takes it for sent.
+  // A waiting send that has already completed was not withdrawn in time, so its caller believes it was sent.
   if (message.call == 0 || message.kind == Outgoing::Kind::waiting_send) {
     dead_letters_.add(lane, std::move(message.body), message.headers, why, {}, std::move(charge));
   }

@@ -11,8 +11,8 @@
 
 namespace rpcenv::detail {
 
-/// Where the transport meets the rest of an env. Requests and peer events go to endpoints, the outcomes of calls to the
-/// caller, and what nobody takes to the dead letters. Any thread may call it, under the transport's locks.
+/// Routes what the transport delivers. Requests and peer events go to endpoints, replies and failures to the caller,
+/// and undeliverable sends to the dead letters. Any thread may call it, under the transport's locks.
 class ArrivalRouter final : public TransportListener {
  public:
   /// `caller` need not be constructed until the transport starts.

@@ -24,14 +24,14 @@ class DeadLetters {
       : state_(state), warnings_(warnings), inbox_(Inbox::Concurrency::serial, std::move(loop), warnings) {}
 
   void set_callback(Callback callback);
-  /// `credit` and `charge` are kept while the letter waits for the callback, so that a slow one slows the sender.
+  /// `credit` and `charge` are kept until the callback runs, so that a slow callback slows the sender.
   void add(std::string_view endpoint, BodyPtr message, const BodyPtr& headers, const RpcError& reason,
            SpentCredit credit = {}, Reservation charge = {});
-  /// Makes a letter of a one-way message that has arrived, or fails an ask.
+  /// Makes a dead letter of a one-way message that has arrived, or fails an ask.
   void refuse(Arrival request, const RpcError& why);
   const ErrorCounts& counts() const { return counts_; }
-  /// Blocks until the callback has seen all so far, and logs how many nobody has been told of. Later letters are only
-  /// counted.
+  /// Blocks until the callback has seen all letters so far, and logs how many were never reported. Later letters are
+  /// only counted.
   void close();
 
  private:

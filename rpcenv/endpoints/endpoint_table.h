@@ -33,7 +33,7 @@ class EndpointTable {
   /// It runs on `loop` if there is one. Throws as `RpcEnv::setup_endpoint` does.
   RpcEndpointRef add(const std::string& name, std::shared_ptr<RpcEndpoint> endpoint, Owner owner,
                      std::shared_ptr<MessageLoop> loop = nullptr);
-  /// Does nothing unless it has its name. The endpoint watches the progress of its own stop.
+  /// Does nothing if the endpoint has already lost its name. The endpoint times its own stop.
   void stop(HostedEndpoint& endpoint) noexcept;
   /// From the endpoint's last message.
   void on_finished(const RpcEndpointRef& ref, Owner owner);
@@ -52,7 +52,7 @@ class EndpointTable {
 
   /// Takes no more endpoints, and begins the stop of each. They keep their names, so that they can call each other.
   void begin_stop_all();
-  /// Of their accepted work. Nothing is left only if there was a moment at which none of them had any.
+  /// The progress of their accepted work. `left` is 0 only if all were idle at the same moment.
   Progress progress() const;
   void stop_all();
   /// Cancels their accepted work, and fails the calls that they have made through the refs of other envs.

@@ -184,7 +184,7 @@ void HostedEndpoint::on_start() {
     report(thrown);
   }
   phase_ = Phase::started;
-  // An early look finds nothing to wait for, so an env that is left alone does not wake up long after its start.
+  // The first check comes early, so that an idle env does not wake up long after its start.
   host_->watchdog.look_by(home().now() + std::chrono::milliseconds(100));
 }
 
@@ -263,7 +263,7 @@ Handler* HostedEndpoint::admit(Arrival& request, TimePoint arrived, std::shared_
   return handler != nullptr ? handler : refuse(no_handler(request), true);
 }
 
-// An ask that is held for its asker's unread replies cannot be held any longer once the stop has given up.
+// Once the stop has given up, an ask that is paused for its asker's unread replies must be refused.
 std::optional<RpcError> HostedEndpoint::refusal_while_stopping(const Arrival& request) {
   Link& link = request.credit.link();
   if (host_->state.phase() == EnvState::Phase::out_of_time) return shutting_down(link.peer());
@@ -298,7 +298,7 @@ void HostedEndpoint::handle(Arrival& request, TimePoint arrived, bool is_progres
   if (Tracer* tracer = host_->warnings.tracer()) {
     tracer->on_request({link.peer(), name_, handler_name, call != nullptr, request.body->size()});
   }
-  // The hold on a peer's asks, and the number of threads, bound the replies that handlers make before they return.
+  // A reply made before its handler returns is never dropped. Pausing asks and the thread count bound those replies.
   if (call && pauses_asks_) call->set_mode(ReplyMode::assured);
   const ContextScope scope({context ? context->trace : nullptr, true});
   run(*handler, request, handling, turn);
@@ -333,7 +333,7 @@ void HostedEndpoint::run(Handler& handler, Arrival& request, const Handling& han
 void HostedEndpoint::on_handler_end(const std::exception_ptr& thrown, const Handling& handling) {
   const std::shared_ptr<IncomingCall>& call = handling.call;
   const auto failure = thrown ? std::optional(handler_threw(thrown)) : std::nullopt;
-  // What a cancel has ended is no fault of the endpoint's.
+  // An error caused by a cancel is not the endpoint's failure.
   const bool is_fault =
       thrown && !(call && call->has_passed_on_cancel() && RpcError::from(thrown).code() != ErrorCode::unknown);
   if (call) failure ? call->fail(*failure) : call->await_answer(handling.is_progress);

@@ -88,8 +88,7 @@ class HostedEndpoint final : public EndpointState {
   /// Cancels the accepted work, apart from the backlog. With no lock held.
   void give_up();
 
-  // For its own inbox only.
-  /// `is_progress` is that of its piece of the accepted work.
+  // For its own inbox only. `is_progress` says whether finishing this request counts as progress of a stop.
   void handle(Arrival& request, TimePoint arrived, bool is_progress) noexcept;
   void report(const std::exception_ptr& thrown) noexcept override;
   void spawn(Coroutine coroutine);
@@ -142,7 +141,7 @@ class HostedEndpoint final : public EndpointState {
   // These change only before registration, or in a message that runs alone.
   std::string name_;
   Owner owner_ = Owner::user;
-  bool pauses_asks_ = false;              // While their asker has too many replies unread.
+  bool pauses_asks_ = false;              // While their asker has too many unread replies.
   std::array<HandlerTable, 3> handlers_;  // By kind.
   std::shared_ptr<RpcEndpoint> endpoint_;
   std::optional<RpcError> start_failure_;

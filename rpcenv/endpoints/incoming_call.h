@@ -64,15 +64,15 @@ class IncomingCall final : public EndpointWork, public std::enable_shared_from_t
   const Headers& headers() const { return context_ ? context_->headers : no_headers(); }
 
   bool is_cancelled() const;
-  /// A stop is requested on it when nobody waits for the answer any more, unless that has been sent.
+  /// The token is signalled when the asker stops waiting, unless the answer has been sent.
   std::stop_token cancellation();
-  /// Whether that has happened, and so has ended the work that was done for this ask.
+  /// Whether the token was signalled, which cancels the calls made for this ask.
   bool has_passed_on_cancel() const { return is_watched_ && watch_->source.stop_requested(); }
   void on_cancel(std::function<void()> function);
 
  private:
   class ReplyWait;
-  // What only a call needs whose cancellation someone waits for.
+  // Allocated only if some code waits for the call's cancellation.
   struct Watch {
     std::stop_source source;
     std::atomic<bool> has_timer = false;

@@ -7,7 +7,7 @@
 
 namespace rpcenv::detail {
 
-/// Is told, for a simulation's trace, what happens in one env. Any thread may call it, under any lock.
+/// Receives the events of one env, for a simulation's trace. Any thread may call it, under any lock.
 class Tracer {
  public:
   /// A request whose handler is about to run.

@@ -56,13 +56,13 @@ std::vector<Setting> make_table() {
       {"spark.rpc.message.maxSize", integer(&C::max_message_size_mib, 1, 2047, "MiB"), "",
        "The largest request or reply. One past the limit of either end fails with `too_large`."},
       {"spark.rpc.inbox.maxSize", size(&C::max_inbox_size, least_bytes, most_bytes), "",
-       "The bytes that may be queued at one endpoint, beyond 256 KiB for each sender. Past it, messages wait at their "
+       "The bytes that may be queued at one endpoint, beyond 256 KiB for each sender. Further messages wait at their "
        "senders."},
       {"spark.rpc.outbox.maxSize", size(&C::max_outbox_size, least_bytes, most_bytes), "",
        "The bytes that this env queues for any one endpoint that has no room for them yet. Past it `send` throws "
        "`overloaded`, and asks and `send_sync` wait."},
       {"spark.rpc.replies.maxSize", size(&C::max_replies_size, least_bytes, most_bytes), "",
-       "The bytes of unsent replies to one peer, small and large ones counted apart. Past it, that peer's asks wait at "
+       "The bytes of unsent replies to one peer, counting small and large ones apart. Past it, its asks are paused at "
        "the endpoints that made them."},
       {"spark.rpc.maxPeers", integer(&C::max_peers, 1, most_int), "",
        "How many peers may be connected, counting one that has gone until its messages are handled. Further ones are "
@@ -82,19 +82,19 @@ std::vector<Setting> make_table() {
        "How many accepted connections may be in their handshake. Past it the oldest is closed."},
 
       {"spark.executor.id", name(&C::executor_id), "",
-       "This env's role: `driver`, or anything else for an executor. An executor passes over `spark.driver.host`, "
+       "This env's role: `driver`, or anything else for an executor. An executor ignores `spark.driver.host`, "
        "`bindAddress` and `port`."},
       {"spark.rpc.netty.dispatcher.numThreads", integer(&C::dispatcher_threads, 1, most_threads),
        "the usable cores, and at least 2",
        "How many threads run the endpoints that are not isolated, and the callbacks that belong to none."},
       {"spark.driver.rpc.netty.dispatcher.numThreads", integer(&C::driver_dispatcher_threads, 1, most_threads), "",
-       "Takes the place of `spark.rpc.netty.dispatcher.numThreads` in a driver."},
+       "Overrides `spark.rpc.netty.dispatcher.numThreads` in a driver."},
       {"spark.executor.rpc.netty.dispatcher.numThreads", integer(&C::executor_dispatcher_threads, 1, most_threads), "",
-       "Takes the place of `spark.rpc.netty.dispatcher.numThreads` in an executor."},
+       "Overrides `spark.rpc.netty.dispatcher.numThreads` in an executor."},
       {"spark.rpc.io.threads", integer(&C::io_threads, 1, most_threads), "one for 4 usable cores, from 1 to 8",
        "How many threads read and write sockets. Each connection belongs to one."},
       {"spark.rpc.pollTime", duration(&C::poll_time, 0ms, 10ms), "",
-       "How long a thread looks for more work before it sleeps, while traffic is dense and cores are free. 0 switches "
+       "How long a thread polls for more work before it sleeps, while traffic is dense and cores are free. 0 switches "
        "it off."},
       {"spark.rpc.io.backLog", integer(&C::backlog, -1, most_int), "",
        "How many connections may wait to be accepted. Below 1 the system decides."},
@@ -116,9 +116,9 @@ std::vector<Setting> make_table() {
       {"spark.authenticate.secret.file", path(&C::secret_file), "",
        "A file that holds the secret. A last newline is not part of it."},
       {"spark.authenticate.secret.driver.file", path(&C::driver_secret_file), "",
-       "Takes the place of `spark.authenticate.secret.file` in a driver."},
+       "Overrides `spark.authenticate.secret.file` in a driver."},
       {"spark.authenticate.secret.executor.file", path(&C::executor_secret_file), "",
-       "Takes the place of `spark.authenticate.secret.file` in an executor."},
+       "Overrides `spark.authenticate.secret.file` in an executor."},
       {"spark.authenticate", boolean(&C::authenticate), "", "Refuse to start without a secret."},
       {"spark.network.crypto.enabled", boolean(&C::crypto_enabled), "`false`",
        "Refuse to start without a secret or certificates."},

@@ -23,7 +23,7 @@ struct Station {
   PeerTable* table = nullptr;   ///< Once it has started.
 };
 
-/// The network between all hosts: who listens where, the paths, and the connections. For the baton's holder.
+/// The network between all hosts: who listens where, the paths, and the connections. For the running thread only.
 class Fabric {
  public:
   explicit Fabric(Scheduler& scheduler) : scheduler_(scheduler) {}

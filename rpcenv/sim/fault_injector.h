@@ -9,7 +9,7 @@
 namespace rpcenv::sim {
 
 /// Causes faults by chance. Each has a thread that begins it, waits and ends it, and no two concern the same env, or
-/// the same pair. For the baton's holder.
+/// the same pair. For the running thread only.
 class FaultInjector {
  public:
   FaultInjector(World& world, Hosts& hosts) : world_(world), hosts_(hosts) {}

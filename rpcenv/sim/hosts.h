@@ -25,7 +25,7 @@ struct Node {
 };
 
 /// The envs of one cluster, by the hosts that they run on, and the faults that can befall them. Each fault is put in
-/// the trace. For the baton's holder, except `break_futures`.
+/// the trace. For the running thread only, except `break_futures`.
 class Hosts {
  public:
   explicit Hosts(std::shared_ptr<World> world) : world_(std::move(world)) {}
@@ -53,7 +53,7 @@ class Hosts {
 
   /// Whether an env that can run waits for a deadline, or has requests to write.
   bool have_work_ahead() const;
-  /// A line for each frozen env, and for each of the first calls that are undecided.
+  /// A line for each frozen env, and for each of the first pending calls.
   std::string describe_waits() const;
   std::size_t break_futures(const std::exception_ptr& why);
 

@@ -24,7 +24,7 @@ struct Path {
 };
 
 /// One direction of one connection, as TCP gives it: bytes in order, in pieces of the seed's choice, and then an end.
-/// For the baton's holder.
+/// For the running thread only.
 class Pipe : public std::enable_shared_from_this<Pipe> {
  public:
   /// With a `buffer` of 0 it holds what the path needs.

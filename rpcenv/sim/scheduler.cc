@@ -25,10 +25,10 @@ constexpr std::string_view foreign_thread =
 }  // namespace
 
 VirtualThread::VirtualThread(Process* owner, std::string called) : process(owner), name(std::move(called)) {
-  ::sem_init(&baton, 0, 0);
+  ::sem_init(&may_run, 0, 0);
 }
 
-VirtualThread::~VirtualThread() { ::sem_destroy(&baton); }
+VirtualThread::~VirtualThread() { ::sem_destroy(&may_run); }
 
 std::shared_ptr<std::atomic<std::uint64_t>> Scheduler::progress_of_this_thread() {
   thread_local std::weak_ptr<std::atomic<std::uint64_t>> shared;
@@ -138,7 +138,7 @@ void Scheduler::wait(const void* signal, TimePoint limit, const WaitReason& reas
                           reason.describe ? reason.describe() : "an env"));
 }
 
-// False if the test has got the baton back without being woken, since the cluster has failed or its patience has ended.
+// False if the test resumes without being woken, because the cluster has failed or `Options::patience` has passed.
 bool Scheduler::block(Lock& lock, VirtualThread& self, const void* signal, const WaitReason& reason) {
   self.signal = signal;
   self.reason = &reason;
@@ -186,14 +186,14 @@ void Scheduler::switch_thread(Lock& lock, VirtualThread& self) {
     threads_.erase(found);
   }
   lock.unlock();
-  if (next != nullptr) ::sem_post(&next->baton);
+  if (next != nullptr) ::sem_post(&next->may_run);
   if (ends) return;
   await_turn(self);
   lock.lock();
 }
 
 void Scheduler::await_turn(VirtualThread& self) {
-  TEMP_FAILURE_RETRY(::sem_wait(&self.baton));
+  TEMP_FAILURE_RETRY(::sem_wait(&self.may_run));
   // So that not even the destructors of its thread-local variables run beside this thread.
   if (const auto ended = std::exchange(just_ended_, nullptr)) ended->real.join();
 }
@@ -257,7 +257,7 @@ bool Scheduler::step(TimePoint end) {
     is_stepping_ = true;
     holder_ = thread;
     lock.unlock();
-    ::sem_post(&thread->baton);
+    ::sem_post(&thread->may_run);
     await_turn(test_);
     lock.lock();
     is_stepping_ = false;
@@ -319,7 +319,7 @@ std::optional<std::string> Scheduler::holder() const {
 void Scheduler::abandon(std::uint64_t seen) {
   const std::lock_guard lock(mutex_);
   if (progress() != seen || holder_ == &test_ || is_abandoned_.exchange(true)) return;
-  ::sem_post(&test_.baton);
+  ::sem_post(&test_.may_run);
 }
 
 }  // namespace rpcenv::sim

@@ -21,7 +21,7 @@ namespace rpcenv::sim {
 
 struct Process;
 
-/// A real thread that runs only while it has the baton.
+/// A real thread that runs only when the scheduler picks it.
 struct VirtualThread {
   VirtualThread(Process* owner, std::string called);
   VirtualThread(const VirtualThread&) = delete;
@@ -31,7 +31,7 @@ struct VirtualThread {
   Process* const process;
   const std::string name;
   std::thread real;
-  sem_t baton{};
+  sem_t may_run{};
   const void* signal = nullptr;  ///< What it is blocked on, if it is.
   const WaitReason* reason = nullptr;
   bool has_ended = false;
@@ -54,9 +54,9 @@ struct Process {
 
 /// The simulated clock, and who runs next.
 ///
-/// One thread has the baton. When it blocks it runs the events that are due, as an I/O thread would, until the seed
-/// picks a thread, and then hands that one the baton. The clock moves when there is nothing to pick. `mutex_` guards
-/// the members only against threads that should not be here, and against the watch on the real clock.
+/// One thread runs at a time. When it blocks, it runs the events that are due, as an I/O thread would, until the seed
+/// picks the next thread. The clock moves when there is nothing to pick. `mutex_` guards the members only against
+/// foreign threads and the `StallWatch`.
 class Scheduler {
  public:
   using EventId = std::pair<TimePoint, std::uint64_t>;
@@ -66,7 +66,7 @@ class Scheduler {
 
   static constexpr TimePoint start = TimePoint() + std::chrono::hours(1);
 
-  /// The calling thread is the test's, and has the baton.
+  /// The calling thread is the test's, and runs first.
   Scheduler(std::uint64_t seed, Duration patience) : random_(seed), patience_(patience) {}
 
   void set_explain(Explain explain) { explain_ = std::move(explain); }
@@ -108,9 +108,9 @@ class Scheduler {
 
   // For the watch on the real clock.
 
-  /// Rises as long as the baton's holder comes back to the library.
+  /// Rises as long as the running thread comes back to the library.
   std::uint64_t progress() const { return progress_->load(); }
-  /// The name of the thread that has the baton, unless that is the test's.
+  /// The name of the running thread, unless that is the test's.
   std::optional<std::string> holder() const;
   /// Unless there has been progress since `seen`, gives up on that thread and wakes the test. Nothing runs any more.
   void abandon(std::uint64_t seen);
@@ -148,11 +148,11 @@ class Scheduler {
   VirtualThread test_{nullptr, "the test"};
   VirtualThread* holder_ = &test_;
   std::list<std::shared_ptr<VirtualThread>> threads_;
-  std::shared_ptr<VirtualThread> just_ended_;  // Whoever gets the baton from it joins it.
+  std::shared_ptr<VirtualThread> just_ended_;  // The next thread to run joins it.
   std::unordered_map<const void*, std::vector<VirtualThread*>> blocked_;
 
   TimePoint wakes_test_at_ = never;  // Once nothing is due by then.
-  bool is_stepping_ = false;         // The test gets the baton back after one task.
+  bool is_stepping_ = false;         // The test resumes after one task.
   std::optional<std::string> failure_;
   std::atomic<bool> is_abandoned_ = false;
   bool is_closed_ = false;

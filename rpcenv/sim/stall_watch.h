@@ -10,7 +10,7 @@
 
 namespace rpcenv::sim {
 
-/// Watches, on the real clock, for a thread that keeps the baton while it waits outside the library.
+/// Watches, on the real clock, for a running thread that blocks outside the library.
 ///
 /// It first fails the envs' futures, which is what such a thread most often waits for. If that does not free it, the
 /// test gets an error or, if the thread is the test's own, the process ends with the same text.

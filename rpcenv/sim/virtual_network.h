@@ -8,7 +8,7 @@
 
 namespace rpcenv::sim {
 
-/// One env's part of the fabric: its port, its dials and its alarms. For the baton's holder.
+/// One env's part of the fabric: its port, its dials and its alarms. For the running thread only.
 class VirtualNetwork final : public Network {
  public:
   /// It listens at its bind address and, on `advertised_port` unless that is 0, at the host name of `station`.

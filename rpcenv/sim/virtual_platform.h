@@ -10,7 +10,7 @@
 
 namespace rpcenv::sim {
 
-/// What one simulated env runs on. For the baton's holder.
+/// What one simulated env runs on. For the running thread only.
 class VirtualPlatform final : public detail::Platform,
                               private detail::Tracer,
                               public std::enable_shared_from_this<VirtualPlatform> {

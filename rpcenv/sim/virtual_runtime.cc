@@ -22,7 +22,7 @@ std::unique_ptr<Thread> VirtualRuntime::start_thread(const std::string& name, st
   return std::make_unique<JoinAtEnd>(scheduler_, scheduler_.start_thread(process_, name, std::move(body)));
 }
 
-// No wake-up is lost between the unlock and the wait, since this thread has the baton.
+// No wake-up is lost between the unlock and the wait, since no other thread runs.
 void VirtualRuntime::wait(std::condition_variable& signal, std::unique_lock<std::mutex>& lock, TimePoint limit,
                           const WaitReason& reason) {
   lock.unlock();

@@ -11,7 +11,7 @@
 namespace rpcenv::sim {
 
 /// Moves bytes between two pipes and a session, as `Connection` does for a real socket. Each step is an event of its
-/// process. For the baton's holder.
+/// process. For the running thread only.
 class VirtualSocket final : public Channel, public std::enable_shared_from_this<VirtualSocket> {
  public:
   VirtualSocket(Scheduler& scheduler, Process& process, std::shared_ptr<Pipe> in, std::shared_ptr<Pipe> out,

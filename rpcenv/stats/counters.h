@@ -46,11 +46,11 @@ class ErrorCounts {
   std::array<std::atomic<std::uint64_t>, error_code_count> counts_{};
 };
 
-/// Chooses which of a series of events to time, since the exact clock costs too much to read for all: the first ones in
-/// each tick of the coarse clock, and then one in so many. One thread at a time may call it.
+/// Chooses which events to time, since the exact clock costs too much to read for all. It picks the first few in each
+/// tick of the coarse clock, and then one in `then_one_in`. One thread at a time may call it.
 class Sampler {
  public:
-  /// How many events this one is to be timed for, which is mostly 0.
+  /// The weight of this event's sample. Usually 0, which means that it is not timed.
   std::uint32_t weigh(TimePoint tick) {
     if (std::exchange(tick_, tick) != tick) events_in_tick_ = 0;
     const std::uint32_t number = ++events_in_tick_;

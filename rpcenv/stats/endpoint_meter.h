@@ -52,7 +52,7 @@ class EndpointMeter {
     Slot& slot_;
     HistogramCounter& times_;
     const TimePoint began_;
-    std::uint32_t weight_ = 0;  // How many it is timed for.
+    std::uint32_t weight_ = 0;  // The weight of its sample.
     TimePoint timed_from_;
   };
 

@@ -22,11 +22,11 @@ class HandlerMeter {
   };
 
  public:
-  /// A request whose turn has come, and that has been counted.
+  /// A request that has been taken from the inbox and counted.
   struct Turn {
     HandlerMeter& meter;
     TimePoint arrived;
-    std::uint32_t weight;  ///< How many it is timed for, unless it is opened.
+    std::uint32_t weight;  ///< The weight of its sample, unless it is opened.
   };
 
   /// One request until its end. Most end before their handler returns, and then cost no lock and, unless sampled, no

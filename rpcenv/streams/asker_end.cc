@@ -7,7 +7,7 @@
 namespace rpcenv::detail {
 namespace {
 
-// Nothing shows whether another thread is about to read. If none ever has, none is likely to.
+// We cannot know whether another thread will read. If the stream was never read, it probably will not be.
 constexpr Duration wait_for_first_read = std::chrono::seconds(2);
 
 }  // namespace

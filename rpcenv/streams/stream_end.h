@@ -55,8 +55,7 @@ class StreamWait : public Operation {
  public:
   enum class For : std::uint8_t {
     item,   ///< Until `StreamEnd::take` need not wait.
-    room,   ///< Until `item` is queued. With none, it reserves room for `size` bytes, so that a writer can make it
-            ///< later.
+    room,   ///< Until `item` is queued. With no item, it reserves `size` bytes for one that is made later.
     reply,  ///< It ends the writes, and skips the items that are left.
   };
 

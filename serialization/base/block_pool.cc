@@ -85,7 +85,7 @@ class Depot {
   std::size_t bytes_ = 0;
 };
 
-// What one thread has at hand. Plain data, so that it can still be used while the thread ends.
+// The unused blocks of one thread. Plain data, so that it can still be used while the thread ends.
 struct Shelf {
   Batch* in_use;
   Batch* spare;  // Full or empty.

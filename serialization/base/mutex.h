@@ -5,11 +5,11 @@
 
 namespace rpcenv {
 
-/// While a thread has one, it puts off what `when_unlocked` is given. That keeps users' executors and deleters, which
-/// may block or call the library, from running under the library's locks.
+/// While a thread is in a `LockScope`, `when_unlocked` defers its function. So users' executors and deleters, which may
+/// block or call the library, never run under the library's locks.
 class LockScope {
  public:
-  /// Something that has been put off.
+  /// A deferred function.
   struct Step {
     virtual ~Step() = default;
     virtual void run() = 0;
@@ -38,7 +38,7 @@ class LockScope {
   static inline constinit thread_local Step* last_ = nullptr;
 };
 
-/// A mutex that is a `LockScope` while it is held: for any under which a message may die or a call be decided.
+/// A mutex that is a `LockScope` while it is locked. Use it where a message may be destroyed or a call completed.
 template <typename Plain>
 class ScopingMutex {
  public:

@@ -77,7 +77,7 @@ OutboxLane::Queue OutboxLane::clear() {
 
 std::size_t OutboxLane::take_want() {
   if (!is_short_of_credit() || std::exchange(wanted_, true)) return 0;
-  // All of the first message. Small messages share one loan, so that each does not wait a round trip for its own.
+  // Ask for the whole first message. Small messages share one extension, so that each does not wait a round trip.
   return std::max(queue_.front().cost(), std::min(queued_bytes_, window_));
 }
 

@@ -54,11 +54,11 @@ class OutboxLane {
   void add_credit(std::size_t bytes) { credit_ += bytes; }
   /// Whether `take_excess` or `take_want` has something to say for a lane that is short of credit.
   bool must_ask_for_credit() const { return is_short_of_credit() && (has_excess() || !wanted_); }
-  /// The loan to ask for if the credit does not cover the first message, once for each message. Otherwise 0.
+  /// The extension to ask for if the credit does not cover the first message, once for each message. Otherwise 0.
   std::size_t take_want();
   /// Gives up all credit above the window.
   std::size_t take_excess() { return give_up_above_window(credit_); }
-  /// Gives up the credit above the window that has lain unused since the last call.
+  /// Gives up the credit above the window that was not used since the last call.
   std::size_t take_idle_excess();
 
  private:

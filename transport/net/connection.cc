@@ -24,8 +24,8 @@ constexpr std::size_t most_read_buffer = std::size_t{128} << 10U;
 constexpr Duration idle_after = 1s;
 // With this much of a body to come, it is read straight into its place.
 constexpr std::size_t direct_read = std::size_t{16} << 10U;
-// A sender that writes for itself goes on through a large message, which another thread would have to be woken for, and
-// would then share a core with the peer's reader.
+// A sender that writes to the socket itself finishes a large message. Otherwise another thread would have to wake up,
+// and would then share a core with the peer's reader.
 constexpr std::size_t large_batch = std::size_t{64} << 10U;
 constexpr int most_own_batches = 8;
 constexpr std::size_t max_pieces = 64;

@@ -10,14 +10,14 @@
 
 namespace rpcenv {
 
-/// An `io_context`, and the I/O loop of running it. Its events end when its work runs out.
+/// An `io_context` that is run as an `IoLoop`.
 class IoContext : public boost::asio::io_context, public IoLoop {
  public:
   /// Throws a system error if the system refuses a descriptor.
   IoContext();
   ~IoContext() noexcept override = default;
 
-  /// As `asio::post`, whose work may wait for the I/O thread's patience while the I/O loop lies. This work does not.
+  /// Like `asio::post`, but wakes the I/O thread if the loop has no owner.
   template <typename Work>
   void post_urgent(Work work) {
     boost::asio::post(*this, [this, work = std::move(work)] {

@@ -15,7 +15,7 @@ namespace rpcenv {
 class IoContext;
 using IoContextPtr = std::shared_ptr<IoContext>;
 
-/// The contexts that sockets are read and written in, each with a thread that is the I/O thread of its I/O loop.
+/// The `io_context`s that read and write sockets, each with its own I/O thread.
 class IoThreads {
  public:
   /// Throws `io_error` if the system refuses a thread or a descriptor.

@@ -5,7 +5,7 @@
 
 namespace rpcenv {
 
-/// The shortest that TCP has seen on `socket` of late, or zero. Its average would include delayed acknowledgements.
+/// TCP's recent minimum round trip on `socket`, or zero. Its average would include delayed acknowledgements.
 Duration round_trip_of(int socket);
 
 }  // namespace rpcenv

@@ -16,13 +16,13 @@
 
 namespace rpcenv {
 
-/// The requests that wait for a connection. Each stands in the line of its address and in that of its peer id, and may
-/// leave only from the front of both, so that no request passes one that may be for the same peer.
+/// The requests that wait for a connection. Each is in the queue of its address and in that of its peer id. It may
+/// leave only from the front of both, so it never overtakes a request that may be for the same peer.
 ///
-/// No call deals with more than a slice of them. For one thread at a time.
+/// One call handles at most `slice_size` requests. For one thread at a time.
 class DialQueue {
  public:
-  /// Is given a request that is first in its lines, and returns whether it has dealt with it.
+  /// Gets a request that is first in both its queues, and returns whether it has taken the request.
   using Dispatch = std::function<bool(const Route&, Outgoing&)>;
   using Select = std::function<bool(const Route&, const Outgoing&)>;
 
@@ -46,7 +46,7 @@ class DialQueue {
     for (const Entry& entry : by_address_.at(address)) visit(*entry.route);
   }
 
-  /// These dispatch from the front of a line, and then from every line that this frees.
+  /// These dispatch from the front of a queue, and then from every queue that this unblocks.
   void advance(const RpcAddress& address);
   void advance(PeerId peer);
   /// These give up the requests that `select` picks: the first at the next `advance`.
@@ -96,7 +96,7 @@ class DialQueue {
   std::unordered_map<CallId, Entry*> by_call_;
   OutboxBytes bytes_;
   Line<&Entry::among_evicted> evicted_;
-  std::vector<RoutePtr> freed_;  // Routes whose lines may be able to move.
+  std::vector<RoutePtr> freed_;  // Routes whose queues may be unblocked.
   TimePoint next_expiry_ = never;
 };
 

@@ -134,7 +134,7 @@ void PeerTable::on_hello(Session& session, Peer peer) {
     if (!address) return session.greet(std::move(peer), {});
     dialled_.erase(*address);
     forget_routes(*address);
-    // Only the routes that wait for this dial take its word. Any other dials for itself.
+    // Only the routes that wait for this dial use its result. Other routes dial for themselves.
     waiting_.for_each_route(*address, [time = context_->now()](const Route& route) { route.found_self_at = time; });
     report(session.end(duplicate, not_needed()));
     dials_.succeeded(*address);
@@ -275,7 +275,7 @@ void PeerTable::end_session(Session& session, const std::optional<frames::Close>
 
   if (const auto& address = session.dialled(); !address) {
     handshaking_.remove(&session);
-    // A port scan or a health check is no news.
+    // A port scan or a health check is not worth a warning.
     const bool is_news = why.code() != ErrorCode::unreachable && why.code() != ErrorCode::peer_stopped;
     if (!is_news || phase_ != Phase::running) return;
     ++context_->refused_handshakes;
@@ -283,7 +283,7 @@ void PeerTable::end_session(Session& session, const std::optional<frames::Close>
   } else if (blame == Blame::dial) {
     fail_dial(*address, why);
   } else {
-    // What waited goes to the survivor or, if that has gone meanwhile, to a new dial after a pause.
+    // Waiting requests go to the remaining connection. If that has gone too, they wait for a new dial.
     open_session(peer_at(*address)) != nullptr ? dials_.succeeded(*address) : dials_.failed(*address, why.what());
     waiting_.advance(*address);
   }
@@ -325,7 +325,7 @@ std::vector<std::shared_ptr<Session>> PeerTable::all_sessions() const {
   return all;
 }
 
-// The news and its answer may each be behind messages on a slow link.
+// The `leaving` frame and its answer may each be behind messages on a slow link.
 Progress PeerTable::arrivals() {
   Progress sum;
   for (const auto& session : all_sessions()) {

@@ -89,7 +89,7 @@ class PeerTable final : public SessionOwner {
   void on_closed(Session& session, UnfinishedCalls unwritten) override;
 
  private:
-  // The routes that lead to a peer keep this, so its id stays with its certificate while any of them could be misled.
+  // Routes to a peer keep this. While any does, the peer's id stays bound to its certificate.
   struct PeerEpoch : Epoch {
     std::string subject;
   };
@@ -151,7 +151,7 @@ class PeerTable final : public SessionOwner {
   const std::shared_ptr<Budget> peer_limit_ = std::make_shared<Budget>(context_->options.max_peers);
   DialSchedule dials_;
   DialQueue waiting_;
-  std::list<UnfinishedCalls> unfinished_;  // Those that one slice was not enough for.
+  std::list<UnfinishedCalls> unfinished_;  // Those that need more than one slice to report.
 };
 
 }  // namespace rpcenv

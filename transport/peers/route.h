@@ -12,7 +12,7 @@
 
 namespace rpcenv {
 
-/// Rises whenever messages for one address, or for one peer id, may have to go elsewhere or to wait.
+/// Rises whenever the link for one address or one peer id may have changed.
 using Epoch = std::atomic<std::uint64_t>;
 
 /// Where a ref's messages go: by `peer` while that is connected, and otherwise to whoever is at `address`.

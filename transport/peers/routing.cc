@@ -25,7 +25,7 @@ Offer PeerTable::offer_to_remembered(const Route& route, Outgoing& message, Flus
 bool PeerTable::find_link_and_send(const RoutePtr& route, Outgoing message) {
   message.now = {};
   std::unique_lock lock(mutex_);
-  // This message must not pass those that are on their way out of the waiting room.
+  // This message must not overtake those that are leaving the dial queue.
   while (waiting_.has_work()) {
     waiting_.work();
     lock.unlock();

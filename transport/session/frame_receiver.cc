@@ -333,7 +333,7 @@ std::optional<std::string> FrameReceiver::find_stalled_lane(TimePoint time, Dura
       lane.stalled_since = never;
       continue;
     }
-    // The peer cannot know of a newer loan yet, however long the lane has been in use.
+    // The peer may not have received a newer extension yet, however long the lane has been in use.
     const std::uint64_t granted = lane.account->granted();
     if (std::exchange(lane.granted, granted) != granted) lane.stalled_since = never;
     if (lane.stalled_since == never) lane.credit_end = output.batched;

@@ -24,9 +24,8 @@ struct BodySpace {
   BodyPtr owner;
 };
 
-/// Turns what one connection reads into whole messages and items, and holds its peer to the rules of credit.
-/// One thread reads, and any may call `open` and `close`. Messages are delivered under `mutex_`, so none follows
-/// `close`.
+/// Turns what one connection reads into whole messages and items, and enforces the peer's flow control. One thread
+/// reads, and any may call `open` and `close`. Messages are delivered under `mutex_`, so none follows `close`.
 class FrameReceiver {
  public:
   FrameReceiver(TransportContext& context, Link& link, Outbox& outbox, StreamTable& streams)
@@ -38,7 +37,7 @@ class FrameReceiver {
   /// Ignores all further bytes.
   void close();
 
-  /// Consumes `input` up to the next frame that is the session's business, and delivers the messages before it.
+  /// Consumes `input` up to the next frame that the session must handle, and delivers the messages before it.
   /// `already_placed` bytes were read into `body_space` first. Throws `RpcError` if the peer breaks the protocol.
   std::optional<Frame> read(ByteView& input, std::size_t already_placed, TimePoint time);
   BodySpace body_space() const;
@@ -56,8 +55,8 @@ class FrameReceiver {
     std::uint64_t batched;
     std::uint64_t delivered;
   };
-  /// A lane that has held a loan, or half a message, for `patience` in which the peer knew of the loan and was not busy
-  /// sending other messages.
+  /// Finds a lane that has kept an unused extension, or half a message, for `patience`. Time counts only while the peer
+  /// knew of the extension and was not busy sending other messages.
   std::optional<std::string> find_stalled_lane(TimePoint time, Duration patience, Output output);
 
  private:

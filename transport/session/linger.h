@@ -8,8 +8,8 @@
 
 namespace rpcenv {
 
-/// How long a socket stays open after its last words, since closing with bytes unread would reset the connection, and
-/// the peer might lose what was flushed. For one thread.
+/// How long a socket stays open after its last write. Closing with bytes unread would reset the connection, and the
+/// peer might lose what was flushed. For one thread.
 class Linger {
  public:
   /// How often to ask `is_over`.

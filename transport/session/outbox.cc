@@ -134,7 +134,7 @@ void Outbox::send_control(const Frame& frame) noexcept {
 void Outbox::add_credit(std::string_view name, std::size_t bytes) {
   const Change change(*this);
   if (closed_) return;
-  // A lane that is not known has its whole window, so it can do without, and a peer must not add lanes without end.
+  // An unknown lane has its whole window, so it needs no entry. A peer must not add entries without end.
   if (lanes_.size() >= context_.options.max_lanes && !lanes_.contains(name))
     return write_control({frames::Return{name, bytes}});
   Lane& lane = lane_named(name);

@@ -71,7 +71,7 @@ class Outbox {
   /// Rises while bytes of messages reach the peer, whose host has `delivered` bytes in all, or while it gives credit.
   std::uint64_t progress(std::uint64_t delivered) const;
 
-  /// Returns to the peer the loans that have lain unused since the last call. True if some are still held.
+  /// Returns to the peer the extensions that were not used since the last call. True if some remain.
   bool return_unused_credit();
   /// Gives back the memory that an idle connection does not need.
   void shrink();

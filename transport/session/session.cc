@@ -12,12 +12,12 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr std::size_t max_handshake_bytes = 4 * max_frame_size;
-// How long a lane keeps a loan that it does not use, so that large asks made one at a time do not each pay for a Want.
+// How long a lane keeps an unused extension, so that successive large asks do not each wait for a Want.
 constexpr Duration unused_credit_timeout = 20ms;
 
 constexpr Duration min_ping_interval = 10ms;
-// A slow endpoint may give credit less often than a peer that shuts down waits for it. This often the peer is told that
-// the inbox is still moving.
+// A slow endpoint may refund credit so seldom that a sender's shutdown would time out. So the sender is told this often
+// that the inbox is still moving.
 constexpr Duration inbox_report_interval = 500ms;
 
 }  // namespace
@@ -196,7 +196,7 @@ void Session::keep_alive(TimePoint time) {
                           std::max(after(time, period), std::min(next_ping_, after(time, 2 * period))));
 }
 
-// A slow peer has none of these faults: each is about bytes that could have moved, and did not.
+// These faults mean that bytes could have moved and did not. A peer that is only slow has none.
 std::optional<std::string> Session::find_fault(TimePoint time) {
   const Duration timeout = context_->options.liveness_timeout;
   if (time - silent_since_ >= timeout) return "it was silent";

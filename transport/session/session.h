@@ -85,7 +85,7 @@ class Session final : public Link {
   void say_leaving();
   /// Whether the peer has been told, and has not yet answered that its last request is sent.
   bool awaits_last_request() const { return awaits_last_request_ && !has_ended(); }
-  /// Answers the same news from the peer. Returns the requests that will not be sent.
+  /// Answers the peer's `leaving` frame. Returns the requests that will not be sent.
   [[nodiscard]] UnfinishedCalls end_requests();
   bool is_peer_leaving() const { return is_peer_leaving_; }
   /// Whether it has written this ask, and the reply has not come.
@@ -94,7 +94,7 @@ class Session final : public Link {
   std::uint64_t output_progress() const;
   std::uint64_t input_progress() const { return receiver_.progress(); }
   void drain();
-  /// With a close_frame the channel flushes it, and without one it closes at once.
+  /// The channel flushes `close_frame` if there is one, and otherwise closes at once.
   [[nodiscard]] UnfinishedCalls end(const std::optional<frames::Close>& close_frame, const RpcError& why);
   void abort();
 

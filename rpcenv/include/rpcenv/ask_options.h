@@ -38,31 +38,31 @@ class AskOptions {
     }
   }
 
-  /// These options, but a failed dial is tried again until the deadline, and a look-up also waits for the name to be
-  /// registered. A request that was written is still never sent again.
+  /// Adds waiting for the peer. A failed dial is retried until the deadline, and a look-up also waits for the name to
+  /// be registered. A request that was written is never sent again.
   [[nodiscard]] AskOptions wait_for_peer(bool wait = true) const noexcept {
     AskOptions options = *this;
     options.waits_for_peer_ = wait;
     return options;
   }
 
-  /// These options, and a header. A call fails with `invalid_argument` if a name is not one that `Headers` allows, and
-  /// with `too_large` past `max_headers_size`.
+  /// Adds a header. The call fails with `invalid_argument` if `Headers` does not allow the name, and with `too_large`
+  /// if its headers exceed `max_headers_size`.
   [[nodiscard]] AskOptions header(std::string_view name, std::string_view value) const;
-  /// These options, and each of these headers.
+  /// Adds each of these headers.
   [[nodiscard]] AskOptions headers(const Headers& headers) const;
 
-  /// These options, for a call that is made on behalf of `call`. It is cancelled when `call` is, and has its deadline,
-  /// unless these options have a shorter timeout. It has its trace, and its headers that are not set here, except
-  /// `authorization`, `proxy-authorization` and `cookie`.
-  /// Answering `call` does not cancel it, and the options do not keep `call` from being dropped.
+  /// Makes the call on behalf of `call`. It is cancelled when `call` is. It has the deadline of `call`, unless these
+  /// options have a shorter timeout. It inherits the trace, and the headers that are not set here, except
+  /// `authorization`, `proxy-authorization` and `cookie`. Answering `call` does not cancel it. The options do not keep
+  /// `call` alive.
   [[nodiscard]] AskOptions within(const AnyCallContext& call) const;
 
   /// Absent for the env's default.
   std::optional<std::chrono::nanoseconds> timeout() const noexcept { return timeout_; }
   /// Whether `wait_for_peer` is set.
   bool waits_for_peer() const noexcept { return waits_for_peer_; }
-  /// Those from `header` and `within`. The trace is added when the call is made.
+  /// The headers from `header` and `within`. The trace is added when the call is made.
   const Headers& headers() const noexcept;
 
  private:

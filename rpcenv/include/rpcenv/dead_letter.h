@@ -8,12 +8,12 @@
 
 namespace rpcenv {
 
-/// A one-way message that no handler got, or whose coroutine a stop has abandoned. Then `reason.ran()` is `Ran::yes`.
+/// A one-way message that no handler got. If a stop abandoned its coroutine instead, `reason.ran()` is `Ran::yes`.
 struct DeadLetter {
   std::string endpoint;  ///< The name that it was sent to.
-  AnyMessage message;    ///< Reading it throws if its bytes are not sound.
+  AnyMessage message;    ///< Reading it throws if its bytes are malformed.
   RpcError reason;       ///< Why it was dropped.
-  Headers headers = {};  ///< Those that it was sent with.
+  Headers headers = {};  ///< The headers that it was sent with.
 };
 
 }  // namespace rpcenv

@@ -17,9 +17,9 @@ struct ExecutorTarget;
 class HostedEndpoint;
 }  // namespace detail
 
-/// An Asio executor that runs work through one endpoint's inbox, so that a thread-safe endpoint needs no lock for its
-/// timers, sockets and coroutines. Work is never refused for space. It waits for `on_start`, goes to `on_error` if it
-/// throws, and is destroyed unrun once the endpoint has stopped. Any thread may use it, and it may outlive the env.
+/// An Asio executor that runs work through one endpoint's inbox, so a thread-safe endpoint needs no lock for its
+/// timers, sockets and coroutines. A full inbox never refuses the work. It runs after `on_start`, and its exceptions go
+/// to `on_error`. Once the endpoint has stopped, it is destroyed unrun. Any thread may use it, even after the env ends.
 class EndpointExecutor {
  public:
   /// Puts `function` in the inbox or, in the endpoint's own handlers, may call it at once.

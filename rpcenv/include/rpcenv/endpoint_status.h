@@ -6,12 +6,12 @@
 
 namespace rpcenv {
 
-/// What an endpoint says of itself with `RpcEndpoint::publish_status`, for the snapshot, the status page and the
-/// metrics. No secret protects the page, so put none here. Later releases may add members at the end.
+/// What an endpoint publishes with `RpcEndpoint::publish_status`, for the snapshot, the status page and the metrics.
+/// The page needs no password, so put no secret here. Later releases may add members at the end.
 struct EndpointStatus {
   /// One number, such as the tasks that are done.
   struct Figure {
-    std::string name = {};  ///< It labels a metric, so draw it from a fixed set. No two are the same.
+    std::string name = {};  ///< It labels a metric, so use a fixed set of unique names.
     double value = 0;       ///< Finite.
     double goal = 0;        ///< If above 0, the value at which the work is complete: the page draws a bar.
   };
@@ -24,7 +24,7 @@ struct EndpointStatus {
   std::vector<Figure> figures = {};                 ///< In the order in which to show them.
   std::vector<std::string> columns = {};            ///< The headings of a small table.
   std::vector<std::vector<std::string>> rows = {};  ///< Each has a cell for each column. The first names the row.
-  std::string problem = {};                         ///< What an operator should know is wrong. Empty if nothing is.
+  std::string problem = {};                         ///< A problem to show to an operator, or empty.
 };
 
 }  // namespace rpcenv

@@ -31,7 +31,7 @@ class FileServer {
   /// Serves the files below `directory` below the returned `spark://HOST:PORT/BASE`. No path or symbolic link leads out
   /// of it. Throws `invalid_argument` if `base` is taken, or is or begins with `files` or `jars`.
   virtual std::string add_directory(std::string_view base, const std::filesystem::path& directory) = 0;
-  /// The same, but a base that is taken keeps its directory.
+  /// The same, but does nothing if `base` is already served.
   virtual std::string add_directory_if_absent(std::string_view base, const std::filesystem::path& directory) = 0;
 
   /// Stops serving the file with this base name, if there is one. A transfer that is under way fails.
@@ -59,7 +59,7 @@ class FileChannel {
   /// Ends the transfer. A read that waits fails with `cancelled`.
   ~FileChannel();
 
-  /// The whole file's, in bytes.
+  /// The size of the whole file, in bytes.
   std::uint64_t size() const noexcept;
   /// Whether its owner may execute it.
   bool is_executable() const noexcept;

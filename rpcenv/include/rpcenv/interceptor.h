@@ -19,7 +19,7 @@ namespace detail {
 struct CallContext;
 }
 
-/// How a call has ended. A send ends at its sender once it is queued, and at its receiver with its handler.
+/// How a call ended. At its sender, a send ends when it is queued. At its receiver, it ends with its handler.
 struct CallOutcome {
   std::optional<RpcError> error = {};          ///< Absent if it succeeded.
   AnyMessage reply = {};                       ///< Empty after an error, and for a send.
@@ -36,7 +36,7 @@ class InterceptedCall {
   /// Has `function` called once with the outcome, also if the call is refused. The last one added runs first.
   void after(std::function<void(const CallOutcome&)> function) { after_.push_back(std::move(function)); }
 
-  bool is_incoming = false;  ///< Or else this env makes it.
+  bool is_incoming = false;  ///< False if this env makes the call.
   Kind kind = Kind::ask;     ///< A download is a stream, and a look-up, a watch or a ping is an ask.
   /// The name that it goes to. "rpcenv.files" serves files, and "endpoint-verifier" answers look-ups, watches, pings,
   /// `list_endpoints` and `stats`.
@@ -46,7 +46,7 @@ class InterceptedCall {
   Peer sender = {};          ///< The env that makes the call.
   /// For an outgoing call, the address of the ref. Absent if its env is in client mode.
   std::optional<RpcAddress> address = {};
-  /// The only member whose changes count: they reach the later interceptors, and then the peer or the handler.
+  /// An interceptor may change only this member. Later interceptors see the changes, and then the peer or the handler.
   Headers headers = {};
 
  private:

@@ -8,10 +8,10 @@ namespace detail {
 class OperationGroup;
 }
 
-/// Stands for what `RpcEndpoint::every` has started, which goes on if this object is dropped. Any thread may call it.
+/// A handle to a task from `RpcEndpoint::every`. Dropping it does not stop the task. Any thread may call it.
 class PeriodicTask {
  public:
-  /// Stands for no task.
+  /// An empty handle.
   PeriodicTask() = default;
 
   /// No run begins after this, unless it is beginning on another thread right now. Calling it again does nothing.

@@ -24,7 +24,7 @@ namespace detail {
 class IncomingCall;
 }
 
-/// What every `RpcCallContext` can do, whatever the type of its request. A copy stands for the same ask.
+/// What every `RpcCallContext` can do, whatever the type of its request. A copy refers to the same ask.
 class AnyCallContext {
  public:
   /// For the library.
@@ -43,15 +43,15 @@ class AnyCallContext {
   const Peer& sender() const;
   /// Zero once the asker's deadline has passed, and `max()` if it has none.
   std::chrono::nanoseconds time_left() const;
-  /// Whether it is known that nobody waits for the answer: the ask was cancelled or has expired, or its peer has gone.
+  /// Whether the asker is known to have stopped waiting: the ask was cancelled or has expired, or its peer has gone.
   bool is_cancelled() const;
   /// Calls `function` once, through the endpoint's inbox, when that becomes true, unless the ask is answered first.
   /// Until then `function` is kept, so a copy of this context in it keeps the ask open.
   void on_cancel(std::function<void()> function) const;
 
-  /// Those that the asker and the interceptors have set. They last as long as any copy of this context.
+  /// The headers that the asker and the interceptors have set. They last as long as any copy of this context.
   const Headers& headers() const noexcept;
-  /// The value of one of them.
+  /// The value of one header.
   std::optional<std::string_view> header(std::string_view name) const;
 
  protected:
@@ -75,9 +75,8 @@ class RpcCallContext : public AnyCallContext {
   using Reply = detail::Reply<T>;  ///< What a `T` is answered with.
   using AnyCallContext::AnyCallContext;
 
-  /// Never blocks. A reply past the message size limit reaches the asker as `too_large`. One that is made after its
-  /// handler has returned or suspended becomes `overloaded` if the asker has 8 times `spark.rpc.replies.maxSize`
-  /// unread.
+  /// Never blocks. A reply over the message size limit reaches the asker as `too_large`. A reply made after the handler
+  /// has returned or suspended becomes `overloaded` if the asker has 8 times `spark.rpc.replies.maxSize` unread.
   void reply(const Message<Reply>& message) const { answer(message); }
 
   /// The same, but it waits while the asker has `spark.rpc.replies.maxSize` unread, and so is never `overloaded`.
@@ -95,7 +94,7 @@ class RpcCallContext : public AnyCallContext {
     static_assert(std::is_same_v<Other, Reply>, "wrong type for this reply: it must be the request's Reply");
   }
 
-  /// Replies with what `fill`, called at once with a `Reply::Builder`, leaves behind.
+  /// Calls `fill` at once with a `Reply::Builder`, and replies with the result.
   template <std::invocable<typename Reply::Builder> Fill>
   void reply(Fill&& fill) const {
     answer(make_message<Reply>(std::forward<Fill>(fill)));

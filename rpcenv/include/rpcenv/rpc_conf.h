@@ -22,7 +22,7 @@ using Interceptor = std::function<void(InterceptedCall&)>;
 /// An env's settings. docs/configuration.md gives each one's meaning and limits under the key that is named here.
 /// An absent value takes the default or fallback given there. Later releases add members at the end only.
 struct RpcConf {
-  using Duration = std::chrono::nanoseconds;  ///< What times are given in.
+  using Duration = std::chrono::nanoseconds;  ///< The type of all times here.
 
   std::string name = "rpcenv";  ///< What logs, errors and peers call this env.
   std::string host = {};        ///< spark.driver.host
@@ -81,15 +81,15 @@ struct RpcConf {
   std::string status_host = {};                           ///< spark.rpc.status.host
 
   int max_watches = 131072;  ///< spark.rpc.maxWatches
-  /// The keys such as spark.ssl.certChain that `set` and `load` were given, to stand in for those under spark.ssl.rpc.
+  /// General keys such as spark.ssl.certChain, from `set` and `load`. They are the defaults for spark.ssl.rpc.*.
   std::map<std::string, std::string> general_ssl = {};
 
   int max_streams = 16384;                                ///< spark.rpc.maxStreams
   std::size_t max_streams_size = std::size_t{64} << 20U;  ///< spark.rpc.streams.maxSize
   std::vector<Interceptor> interceptors = {};             ///< In the order in which they run. No file can set them.
 
-  /// Sets one member by its key. Keys that are not rpcenv's are passed over, with a logged warning if one looks like a
-  /// misspelling. Throws `invalid_argument`, naming the key and what was expected.
+  /// Sets one member by its key. It ignores keys that are not rpcenv's, and logs a warning if one looks misspelled.
+  /// Throws `invalid_argument`, naming the key and what was expected.
   void set(std::string_view key, std::string_view value);
   /// The same for each key of a Java properties file in UTF-8, such as spark-defaults.conf. An error names the line
   /// too, and leaves this object as it was.

@@ -54,7 +54,7 @@ class RpcEndpoint {
     add<T, detail::HandlerKind::stream>({}, std::move(handler));
   }
 
-  /// Handles one-way `Bytes` that name `method`. Those with no handler of their own go to that of `Bytes`, if any.
+  /// Handles one-way `Bytes` that name `method`. A method with no handler goes to the handler for all `Bytes`, if any.
   template <typename Function>
   void receive(std::string_view method, Function handler) {
     add<Bytes, detail::HandlerKind::one_way>(method, std::move(handler));
@@ -75,7 +75,7 @@ class RpcEndpoint {
   /// The first step of a stop or a shutdown, ahead of the backlog. End long polls and endless streams here, since the
   /// stop waits for them. It runs as a handler does, and the stop also waits for the calls that it makes.
   virtual void on_stopping() {}
-  /// The last step, once the accepted work has ended or been given up.
+  /// The last step, after the accepted work has finished or been abandoned.
   virtual void on_stop() {}
   /// By default it logs a warning. `RpcError::from` gives the text of anything.
   virtual void on_error(const std::exception_ptr& error);
@@ -88,25 +88,24 @@ class RpcEndpoint {
   /// Just before `on_disconnected`, if the peer was lost.
   virtual void on_network_error(const Peer& /*peer*/, const RpcError& /*why*/) {}
 
-  // Any thread may call the rest.
+  // Any thread may call the functions below.
 
   /// Valid while this endpoint lives, even after the env that it was made with has been destroyed.
   RpcEnv& env() noexcept { return env_; }
   /// Empty before registration, and from `on_stop` on.
   RpcEndpointRef self() const;
-  /// Frees the name at once, and finishes the accepted work: the backlog, coroutine handlers, unanswered calls, open
-  /// streams, and the calls that those make. After `spark.rpc.shutdownTimeout` without progress, it cancels all that
-  /// but the backlog. Then `on_stop` runs. Does nothing if not registered.
+  /// Frees the name at once, and finishes the *accepted work*: queued messages, coroutine handlers, unanswered calls,
+  /// open streams, and the calls that those make. After `spark.rpc.shutdownTimeout` without progress, it cancels all
+  /// but the queued messages. Then `on_stop` runs. Does nothing if the endpoint is not registered.
   void stop();
 
   /// Runs work through this endpoint's inbox.
   EndpointExecutor executor() const;
   /// Runs `coroutine` on `executor()`. A stop cancels it after the backlog, and `on_stop` waits for its end.
   void spawn(boost::asio::awaitable<void> coroutine);
-  /// Calls `function()` through the inbox once each `period`, first after one period, until this endpoint begins to
-  /// stop.
-  /// Runs never overlap, also if `function` returns `boost::asio::awaitable<void>`, and those that fall due while one
-  /// is late or under way are left out. What a run throws goes to `on_error`, and the next still follows. Throws
+  /// Calls `function()` through the inbox every `period`, starting after one period, until this endpoint begins to
+  /// stop. Runs never overlap, even if `function` returns `boost::asio::awaitable<void>`. A run is skipped if the
+  /// previous one is late or still running. An exception goes to `on_error`, and the next run still happens. Throws
   /// `invalid_argument` unless `period` is positive.
   template <std::invocable Function>
   PeriodicTask every(std::chrono::nanoseconds period, Function function) {
@@ -119,10 +118,10 @@ class RpcEndpoint {
   /// `on_error` is told once, and the watch is tried again every few seconds.
   WatchHandle watch(const RpcEndpointRef& ref, std::function<void(const RpcError& why)> on_gone);
 
-  /// Takes the place of `spark.rpc.slowHandlerTime` for this endpoint. Give zero if its handlers are meant to block.
+  /// Overrides `spark.rpc.slowHandlerTime` for this endpoint. Use zero if its handlers are meant to block.
   void set_slow_handler_time(std::chrono::nanoseconds time);
-  /// Shows `status` in the env's statistics, in place of the last. Throws `invalid_argument`, and keeps the last, if it
-  /// breaks a rule or limit of `EndpointStatus`. A snapshot waits for no handler, so publish on change or with `every`.
+  /// Shows `status` in the env's statistics, replacing the last. If it breaks a rule of `EndpointStatus`, this throws
+  /// `invalid_argument` and keeps the last. A snapshot never calls the endpoint, so publish on change or with `every`.
   void publish_status(EndpointStatus status);
 
  private:

@@ -40,17 +40,17 @@ struct Answer<Message<T>> {
 
 }  // namespace detail
 
-/// The way to one endpoint, in this env or another. It is cheap to copy, any thread may use it, and it may outlive its
-/// env. It connects on first use, and outlives reconnects and restarts. Nothing is ever sent twice.
+/// A reference to one endpoint, in this env or another. It is cheap to copy, any thread may use it, and it may outlive
+/// its env. It connects on first use, and survives reconnects and restarts. Nothing is ever sent twice.
 ///
-/// A call with a completion token runs its handler on the token's executor. One that has none runs in the inbox of the
-/// endpoint whose handler made the call, else on the shared loop; `use_future` passes every inbox. The token's
-/// cancellation slot ends the call with `cancelled`. Every error is an `RpcError`.
+/// A completion handler runs on its token's executor. Without one, it runs in the inbox of the endpoint that made the
+/// call, or else on the shared loop. `use_future` bypasses all inboxes. The token's cancellation slot ends the call
+/// with `cancelled`. Every error is an `RpcError`.
 ///
-/// A ref that was looked up at several addresses has a *present target*, the first that had the name. A call that fails
-/// there with `Ran::no` and as `unreachable`, `peer_lost`, `refused`, `not_found`, `endpoint_stopped`, `peer_stopped`
-/// or `declined` tries each other address once, within its deadline, and the ref moves with it. `address`,
-/// `is_hosted_by` and `RpcEndpoint::watch` are about the present target.
+/// A ref with several addresses fails over. Its *present target* is the first address that had the name. A call tries
+/// each other address once, within its deadline, if it fails with `Ran::no` as `unreachable`, `peer_lost`, `refused`,
+/// `not_found`, `endpoint_stopped`, `peer_stopped` or `declined`. The ref then moves to the new address. `address`,
+/// `is_hosted_by` and `RpcEndpoint::watch` use the present target.
 ///
 /// Using an empty ref or an empty message throws `invalid_argument`.
 class RpcEndpointRef {
@@ -62,13 +62,13 @@ class RpcEndpointRef {
   /// False if empty, as a default-constructed ref is.
   explicit operator bool() const noexcept { return state_ != nullptr; }
 
-  /// The endpoint's.
+  /// The endpoint's name.
   const std::string& name() const;
   /// Where it dials. Absent if the endpoint's env is in client mode, or advertises loopback on another machine.
   const std::optional<RpcAddress>& address() const;
   /// Whether `peer` is the env that the ref was made for, or the one that its messages now go to.
   bool is_hosted_by(const Peer& peer) const;
-  /// Puts the ref into a message. Whoever gets it, at first or second hand, reads it with `RpcEnv::ref`.
+  /// Puts the ref into a message. The receiver reads it with `RpcEnv::ref`, and may forward it.
   void write_to(EndpointRef::Builder field) const;
 
   /// Queues a one-way message and returns. Throws `overloaded` if the outbox for this endpoint is full, and

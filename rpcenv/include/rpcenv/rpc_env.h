@@ -24,7 +24,7 @@ class RpcEndpoint;
 /// What `RpcEnv::ping` has found.
 struct PingResult {
   Peer peer;                            ///< The env that answered.
-  std::chrono::nanoseconds round_trip;  ///< Of one question to it, on a connection that was there already.
+  std::chrono::nanoseconds round_trip;  ///< Measured on an open connection.
 };
 
 namespace detail {
@@ -154,8 +154,8 @@ class RpcEnv {
   /// The steady clock or, in a simulation, the simulated one.
   std::chrono::steady_clock::time_point now() const noexcept;
   /// Completes with `(std::exception_ptr)` after `duration` on that clock. Fails with `cancelled` if the token's
-  /// cancellation slot is used or the endpoint that began it stops, and with `env_stopped` at a shutdown. One that
-  /// works for a request is part of that request's work, and goes on.
+  /// cancellation slot is used or the endpoint that began it stops, and with `env_stopped` at a shutdown. A sleep on
+  /// behalf of a request is accepted work, so neither a stop nor a shutdown cuts it short at once.
   template <typename Rep, typename Period, boost::asio::completion_token_for<void(std::exception_ptr)> Token>
   auto sleep(std::chrono::duration<Rep, Period> duration, Token&& token) {
     return detail::initiate<void, Token>(token,
@@ -167,9 +167,9 @@ class RpcEnv {
     detail::make_sleep(*caller(), duration).wait();
   }
 
-  /// Begins a clean end, and never blocks. The env takes no new work, finishes what it has accepted, stops its
-  /// endpoints and sends what is queued. Each step gives up only after `spark.rpc.shutdownTimeout` without progress.
-  /// Sleeps and asks that work for no request fail at once.
+  /// Begins a clean shutdown, and never blocks. The env refuses new work, finishes accepted work, stops its endpoints
+  /// and sends what is queued. A step gives up only after `spark.rpc.shutdownTimeout` without progress. Sleeps and asks
+  /// that were not made on behalf of a request fail at once.
   void shutdown();
   /// The same, but it gives up after `limit` in all, or at once for zero. It then still waits for running handlers and
   /// for `on_stop`. A later call may shorten the time.
@@ -190,8 +190,8 @@ class RpcEnv {
 
   /// The files that it offers to its peers.
   FileServer& file_server() noexcept;
-  /// Blocks until the first bytes of the file that a `FileServer` serves at `uri` have come. The timeout is for a time
-  /// in which no byte comes. Throws `not_found`, or whatever an ask can.
+  /// Opens the file that a `FileServer` serves at `uri`, and blocks until its first bytes arrive. The timeout is an
+  /// idle timeout: each byte restarts it. Throws `not_found`, or whatever an ask can.
   FileChannel open_channel(std::string_view uri, const AskOptions& options = {});
   /// The same, completing with `(std::exception_ptr, FileChannel)`. A malformed `uri` throws at once.
   template <boost::asio::completion_token_for<void(std::exception_ptr, FileChannel)> Token>
@@ -221,10 +221,10 @@ class RpcEnv {
   }
   /// The endpoints of the env at `address`, and their handlers. It blocks as `ping` does.
   std::vector<EndpointInfo> list_endpoints(const RpcAddress& address, const AskOptions& options = {});
-  /// The figures of the env at `address`. It blocks as `ping` does.
+  /// The statistics of the env at `address`. It blocks as `ping` does.
   EnvStats stats(const RpcAddress& address, const AskOptions& options = {});
 
-  /// This env's own figures. It waits for no handler, and its parts are read one after another.
+  /// This env's statistics. It waits for no handler. The parts are read in turn, so the snapshot is not atomic.
   EnvStats stats() const;
   /// Where its status server listens. Absent unless `spark.rpc.status.port` is set.
   const std::optional<RpcAddress>& status_address() const noexcept;

@@ -45,9 +45,9 @@ struct OutputOf<Bytes> {
 
 /// What both ends of a stream can do: read items of type `Read`, and write items of type `Written`.
 ///
-/// Items arrive whole and in order. Once the stream has failed, every write throws why, and so does every read after
-/// the last item that came. Any thread may call it, with one read at a time. Calls with a completion token follow the
-/// rules given at `RpcEndpointRef`.
+/// Items arrive whole and in order. Once the stream has failed, every write throws the error, and so does every read
+/// after the last item that arrived. Any thread may call it, with one read at a time. Calls with a completion token
+/// follow the rules given at `RpcEndpointRef`.
 template <typename Read, typename Written>
 class StreamItems {
  public:

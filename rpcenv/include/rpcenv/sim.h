@@ -15,8 +15,8 @@
 /// The simulated cluster, for tests.
 namespace rpcenv::sim {
 
-/// The simulation cannot go on as the test asks, or a seed has failed. It is no `RpcError`, so that code which tries
-/// again after those lets it pass.
+/// The simulation is stuck, or a seed has failed. It is not an `RpcError`, so that code which retries after an
+/// `RpcError` does not catch it.
 class Error : public std::runtime_error {
  public:
   using runtime_error::runtime_error;
@@ -66,9 +66,9 @@ class Cluster {
   /// Ends all faults and shuts every env down, so what their endpoints use must still be there.
   ~Cluster();
 
-  /// Starts an env, which lasts as long as the cluster. Any host name will do. Unless `conf` says otherwise the shared
-  /// loop has 2 threads, on every machine. Settings for TLS, polling and the status server are passed over.
-  /// Throws as `RpcEnv`'s constructor does.
+  /// Starts an env, which lasts as long as the cluster. Any host name works. By default the shared loop has 2 threads,
+  /// on every machine. Settings for TLS, polling and the status server are ignored. Throws as `RpcEnv`'s constructor
+  /// does.
   RpcEnv& start(const RpcConf& conf = {}, Setup setup = {});
 
   /// Runs all that falls due within `duration`. Only the test may call the `run_` functions.
@@ -104,9 +104,9 @@ class Cluster {
   /// Starts a new env with the settings, address and setup of `env`, after crashing the one that has them now, if any.
   RpcEnv& restart(const RpcEnv& env);
 
-  /// Causes faults by chance from now on, in place of any such that were asked for before.
+  /// Starts random faults, replacing any earlier request for them.
   void start_random_faults(const RandomFaults& faults = {});
-  /// Causes no more, and ends those that are under way. It blocks until the envs that they crashed are set up again.
+  /// Stops the random faults, and ends those in progress. It blocks until the envs that they crashed have restarted.
   void stop_random_faults();
 
   /// What it was made with.

@@ -14,8 +14,8 @@
 
 namespace rpcenv {
 
-/// Durations since the endpoint started. Past some thousands a second they are sampled, and each sample is counted for
-/// all that it stands for.
+/// Durations since the endpoint started. Above a few thousand a second they are sampled, and each sample is weighted so
+/// that the counts stay right.
 struct Histogram {
   std::vector<std::chrono::nanoseconds> bounds = {};  ///< The upper end of each bucket but the last, rising.
   std::vector<std::uint64_t> counts = {};             ///< One for each bucket.
@@ -46,7 +46,7 @@ struct HandlerInfo {
   const char* kind() const noexcept { return is_stream ? "stream" : is_ask ? "ask" : "send"; }
 };
 
-/// A request that has outlived the call of its handler: in a coroutine, a kept call context or a stream.
+/// A request that is still open after its handler returned: a coroutine, a kept call context or a stream.
 struct OpenCall {
   Peer sender = {};                   ///< The env that it came from.
   std::chrono::nanoseconds age = {};  ///< Since it arrived.
@@ -56,9 +56,9 @@ struct OpenCall {
 /// handler.
 struct HandlerStats {
   HandlerInfo handler = {};  ///< Which one.
-  std::uint64_t calls = 0;   ///< Requests whose turn has come.
-  /// Asks that were answered with an error, be it by `send_failure`, `decline`, an exception, a dropped context or a
-  /// deadline that passed in the inbox; or one-way messages for which it threw.
+  std::uint64_t calls = 0;   ///< Requests taken from the inbox.
+  /// Asks that ended in an error: `send_failure`, `decline`, an exception, a dropped context, or a deadline that passed
+  /// in the inbox. For one-way messages, the exceptions of the handler.
   std::uint64_t failures = 0;
   Histogram answer_time = {};              ///< From the arrival of a request to its end.
   std::size_t open_calls = 0;              ///< How many are open.
@@ -73,21 +73,21 @@ struct EndpointStats {
   bool is_full = false;         ///< Senders wait for room in its inbox.
   bool is_stopping = false;     ///< Its stop has begun, and `on_stop` has yet to end.
 
-  std::size_t queued_messages = 0;  ///< Asks and one-way messages whose turn has not come.
-  std::size_t queued_bytes = 0;     ///< What those are charged: their bytes, and 128 for each.
+  std::size_t queued_messages = 0;  ///< Asks and one-way messages in the inbox.
+  std::size_t queued_bytes = 0;     ///< Their bytes, plus 128 for each.
   std::size_t byte_limit = 0;       ///< `spark.rpc.inbox.maxSize`.
-  std::size_t lent_bytes = 0;       ///< How much of that limit is promised to senders, beyond their 256 KiB each.
+  std::size_t lent_bytes = 0;       ///< The part of that limit granted to senders, beyond their 256 KiB each.
   std::size_t waiting_senders = 0;  ///< Envs that wait for room.
 
-  std::uint64_t asks = 0;                    ///< Asks whose turn has come.
-  std::uint64_t sends = 0;                   ///< One-way messages whose turn has come.
+  std::uint64_t asks = 0;                    ///< Asks taken from the inbox.
+  std::uint64_t sends = 0;                   ///< One-way messages taken from the inbox.
   std::uint64_t failures = 0;                ///< What reached `on_error`.
   Histogram queue_time = {};                 ///< From the arrival of a message to the start of its handler.
   Histogram handler_time = {};               ///< For a coroutine, until it first suspends.
   std::vector<RunningHandler> running = {};  ///< Oldest first.
 
   std::vector<HandlerStats> handlers = {};  ///< In the order in which they were added.
-  /// Its turns that were no message's: the outcomes of its asks, resumed coroutines, timers, posted work and events.
+  /// Runs of other work: ask completions, resumed coroutines, timers, posted work and events.
   std::uint64_t callbacks = 0;
   Histogram callback_time = {};              ///< How long each of those took.
   EndpointStatus status = {};                ///< What it last published.
@@ -97,7 +97,7 @@ struct EndpointStats {
 /// What one env knows of a connected peer. The totals are those of the present connection.
 struct PeerStats {
   Peer peer = {};                            ///< The other env.
-  std::chrono::nanoseconds round_trip = {};  ///< TCP's shortest of late: a frozen process does not show here.
+  std::chrono::nanoseconds round_trip = {};  ///< TCP's recent minimum. A frozen process does not show here.
   std::uint64_t bytes_sent = 0;              ///< Before encryption.
   std::uint64_t bytes_received = 0;          ///< After decryption.
 
@@ -106,13 +106,13 @@ struct PeerStats {
   std::size_t endpoints_short_of_credit = 0;  ///< Its endpoints whose inbox has no room for our messages yet.
   std::chrono::nanoseconds credit_wait = {};  ///< The total time for which any did.
 
-  std::size_t pending_asks = 0;     ///< Asks to its endpoints that are not decided.
+  std::size_t pending_asks = 0;     ///< Asks to its endpoints that have not completed.
   std::size_t awaited_replies = 0;  ///< Calls that have been written to it and not answered, with look-ups and watches.
   std::chrono::nanoseconds oldest_ask_age = {};  ///< Of the oldest of the pending asks, or zero.
   std::string oldest_ask_endpoint = {};          ///< The name that this ask went to.
 
   std::chrono::nanoseconds last_heard = {};  ///< How long ago its last byte came.
-  bool has_missed_ping = false;              ///< That is over 1.25 times the ping interval: it is frozen, or cut off.
+  bool has_missed_ping = false;              ///< Silent for over 1.25 ping intervals: frozen, or cut off.
 };
 
 /// The end of one connection.
@@ -132,7 +132,7 @@ struct EnvStats {
   std::uint64_t bytes_sent = 0;                          ///< On all connections so far, before encryption.
   std::uint64_t bytes_received = 0;                      ///< On all connections so far, after decryption.
   std::size_t pending_asks = 0;                          ///< With look-ups, watches and sends that wait for room.
-  std::uint64_t late_replies = 0;                        ///< Replies to asks that had been decided.
+  std::uint64_t late_replies = 0;                        ///< Replies to asks that had already completed.
   std::map<ErrorCode, std::uint64_t> dead_letters = {};  ///< One-way messages that it has dropped, by reason.
   std::map<ErrorCode, std::uint64_t> failed_asks = {};   ///< Its calls that have failed, by reason.
   std::vector<EndpointStats> endpoints = {};             ///< By name.

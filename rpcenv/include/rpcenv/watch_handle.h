@@ -9,10 +9,10 @@ namespace detail {
 class OperationGroup;
 }
 
-/// Stands for what `RpcEndpoint::watch` has started, which goes on if this object is dropped. Any thread may call it.
+/// A handle to a watch from `RpcEndpoint::watch`. Dropping it does not end the watch. Any thread may call it.
 class WatchHandle {
  public:
-  /// Stands for no watch.
+  /// An empty handle.
   WatchHandle() = default;
 
   /// Its callback is not called after this, unless that is beginning on another thread right now. Calling it again does

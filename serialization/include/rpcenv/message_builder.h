@@ -16,8 +16,8 @@
 namespace rpcenv {
 
 namespace detail {
-/// Call it while handling what the building of a message threw. Throws that again, or `too_large` in its place if a
-/// field was past Cap'n Proto's limits.
+/// Call it in a catch block around the building of a message. It rethrows, or throws `too_large` if a field exceeded
+/// Cap'n Proto's limits.
 [[noreturn]] void rethrow_from_builder();
 }  // namespace detail
 
@@ -74,8 +74,8 @@ class MessageBuilder : private AnyMessageBuilder {
   typename T::Builder root_;
 };
 
-/// The message that `fill`, called at once with a `T::Builder`, leaves behind.
-/// Throws `too_large` for a text, data field or list with 2^29 elements or more, and `io_error` if memory is refused.
+/// Calls `fill` at once with a `T::Builder`, and returns the message. Throws `too_large` for a text, data field or list
+/// with 2^29 elements or more, and `io_error` if the system refuses the memory.
 template <typename T, std::invocable<typename T::Builder> Fill>
 Message<T> make_message(Fill&& fill) try {
   MessageBuilder<T> builder;

@@ -42,9 +42,9 @@ class Peer {
 
   PeerId id{};  ///< What tells it from all other envs.
 
-  /// Its `RpcConf::name`, by its own word.
+  /// Its `RpcConf::name`, as it reports it.
   const std::string& name() const noexcept { return facts_->name; }
-  /// Its version of rpcenv, by its own word.
+  /// Its version of rpcenv, as it reports it.
   const std::string& version() const noexcept { return facts_->release; }
   /// The address that it advertises. Absent in client mode.
   const std::optional<RpcAddress>& address() const noexcept { return facts_->address; }

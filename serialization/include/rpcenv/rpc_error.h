@@ -34,7 +34,7 @@ enum class ErrorCode : std::uint16_t {
   peer_stopped = 11,      ///< The peer has shut down, or is doing so.
   disconnected = 12,      ///< One side called `RpcEnv::disconnect`.
 
-  // May pass: see `RpcError::ran` before you try again.
+  // Often temporary. Check `RpcError::ran` before you retry.
   timeout = 13,      ///< The deadline passed.
   overloaded = 14,   ///< A limit on queued bytes was reached.
   unreachable = 15,  ///< No connection could be made.
@@ -74,9 +74,8 @@ class RpcError : public std::runtime_error {
   ErrorCode code() const noexcept { return code_; }
   /// Whether the request reached its handler. Only `Ran::no` makes it safe to send again.
   Ran ran() const noexcept { return ran_; }
-  /// Whether the same call may succeed later with nothing changed: true for the codes from `endpoint_stopped` to
-  /// `io_error`, for `declined`, and for a `handler_failed` that passes such an error on. Whether it is safe to try is
-  /// for `ran` to say.
+  /// Whether the same call may succeed later unchanged. True for the codes from `endpoint_stopped` to `io_error`, for
+  /// `declined`, and for a `handler_failed` that passes such an error on. `ran` tells whether a retry is safe.
   bool is_transient() const noexcept {
     return (code_ >= ErrorCode::endpoint_stopped && code_ <= ErrorCode::io_error) || code_ == ErrorCode::declined ||
            has_transient_cause_;

@@ -11,7 +11,7 @@ using namespace std::chrono_literals;
 using Clock = Progress::Clock;
 using Seconds = std::chrono::duration<double>;
 
-// The gravest comes first, since a narrow terminal cuts the end.
+// The most serious comes first, since a narrow terminal cuts the end.
 std::string note_on(const Progress& progress) {
   std::string note = fmt::format("{}/{}", progress.ended(), progress.tasks);
   if (progress.failed > 0) note += fmt::format(", {} failed", progress.failed);

@@ -142,7 +142,7 @@ void Scheduler::on_disconnected(const rpcenv::Peer& peer, const rpcenv::RpcError
   queue_.remove_executor(peer.id);
   progress_.running -= lost.mapped().running.size();
   if (!is_halted_ && progress_.ended() < progress_.tasks) events_.on_executor_lost(lost.mapped().id, why);
-  // An executor that was told to stop, or that left at a limit of its own, has not been brought down by a task.
+  // If an executor was told to stop, or left at a limit of its own, its tasks are not to blame.
   const bool may_be_their_fault = !is_halted_ && why.code() == rpcenv::ErrorCode::peer_lost;
   for (auto& [task, attempt] : lost.mapped().running) {
     if (!may_be_their_fault || ++histories_[task].losses < max_lost_attempts) {

@@ -37,7 +37,7 @@ class Spool {
 
   Descriptor file_;
   std::mutex mutex_;
-  // Each gap is in both. No two touch, and the last has no end to speak of.
+  // Each gap is in both. No two touch, and the last is unbounded.
   std::map<std::uint64_t, std::size_t> gaps_by_offset_;
   std::set<std::pair<std::size_t, std::uint64_t>> gaps_by_size_;
 };

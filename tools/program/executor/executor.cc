@@ -145,7 +145,7 @@ int run_executor(const rpcenv::RpcAddress& driver, std::optional<int> cores, con
   if (conf.name == "executor " + process) conf.name = "executor " + as_utf8(shortened(conf.executor_id));
   conf.client_mode = true;
   conf.shutdown_timeout =
-      std::min<rpcenv::RpcConf::Duration>(conf.shutdown_timeout, 200ms);  // Nothing is worth a flush.
+      std::min<rpcenv::RpcConf::Duration>(conf.shutdown_timeout, 200ms);  // Nothing needs to be flushed.
   conf = conf.resolved();
   common.check_status_host(conf);
   conf = common.secured_for_job(conf);

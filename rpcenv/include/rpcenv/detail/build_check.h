@@ -48,7 +48,7 @@ constexpr unsigned asio_choices = BOOST_ASIO_RECYCLING_ALLOCATOR_CACHE_SIZE << 1
 #endif
     ;
 
-/// The library defines it only for its own build, so the linker's "undefined reference" to it gives the advice.
+/// The library defines this only for its own Boost version and macros. Its name tells the user what to fix.
 template <int boost_version, unsigned choices>
 bool compile_with_the_boost_version_and_asio_macros_that_rpcenv_was_built_with() noexcept;
 

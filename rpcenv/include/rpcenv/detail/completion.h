@@ -34,7 +34,7 @@ class Completion {
     inbox,           ///< In the inbox of the endpoint that started the operation, or else on the shared loop.
     future,          ///< It only sets a future, so on the env's internal loop.
     own_executor,    ///< Through `post`.
-    any_thread,      ///< It is the library's own next step, and only needs that no lock is held.
+    any_thread,      ///< The library's own next step: on any thread that holds no lock.
     blocked_thread,  ///< It only wakes a thread, so at once.
   };
 
@@ -128,7 +128,7 @@ void start_with_handler(const Async<Raw>& async, Handler handler) {
   using Place = Completion::Place;
   if (auto slot = boost::asio::get_associated_cancellation_slot(handler); slot.is_connected()) {
     slot.assign([operation = std::weak_ptr(async.operation)](boost::asio::cancellation_type type) {
-      // The request may have run, which `total` forbids.
+      // `total` cancellation promises no side effects, but the request may have run.
       using Type = boost::asio::cancellation_type;
       if ((type & (Type::terminal | Type::partial)) != Type::none) detail::cancel(operation);
     });

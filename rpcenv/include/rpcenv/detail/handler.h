@@ -25,8 +25,8 @@ enum class HandlerKind : std::uint8_t { one_way, ask, stream };
 class Handler {
  public:
   virtual ~Handler() = default;
-  /// `call` is null for a one-way message. The result is valid if the handler is a coroutine, which has not begun.
-  /// A one-way message is then left in `message`, to be a dead letter if that coroutine is abandoned.
+  /// `call` is null for a one-way message. If the handler is a coroutine, the result is that coroutine, not yet
+  /// started. A one-way message then stays in `message`, to become a dead letter if the coroutine is abandoned.
   virtual Coroutine handle(BodyPtr& message, const Peer& sender, const Headers& headers,
                            const std::shared_ptr<IncomingCall>& call) = 0;
   /// For a stream, the type of the items that it reads.

@@ -32,7 +32,7 @@ struct StreamAccess {
   std::shared_ptr<StreamEnd> end;  ///< At the asker's end, dropping the last copy of this pointer cancels the stream.
 };
 
-/// In the place of a message's struct: there are no such messages, or they may have any type.
+/// Stand-ins for a message's struct: no messages at all, or messages of any type.
 struct NoItems;
 struct AnyType;
 
