@@ -26,7 +26,10 @@ asio::awaitable<void> count(rpcenv::RpcEndpointRef store, Message<Count> request
   const rpcenv::RpcStream<Scan> rows = store.open_stream(table, rpcenv::AskOptions().within(call));
   try {
     std::uint64_t seen = 0;
-    while (co_await rows.read(asio::use_awaitable)) ++seen;
+    for (;; ++seen) {
+      const auto row = co_await rows.read(asio::use_awaitable);
+      if (!row) break;
+    }
     call.reply([&](Count::Reply::Builder reply) { reply.setRows(seen); });
   } catch (const rpcenv::RpcError& error) {
     call.send_failure(error);

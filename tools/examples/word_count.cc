@@ -27,7 +27,9 @@ class Reducer : public rpcenv::ThreadSafeRpcEndpoint {
  public:
   explicit Reducer(rpcenv::RpcEnv& env) : ThreadSafeRpcEndpoint(env) {
     receive_stream("words", [this](auto /*request*/, auto call) -> awaitable<void> {
-      while (const auto words = co_await call.read(use_awaitable)) {
+      for (;;) {
+        const auto words = co_await call.read(use_awaitable);
+        if (!words) break;
         std::istringstream lines{std::string(data_of(words))};
         for (std::string word; lines >> word;) ++counts_[word];
       }
