@@ -82,6 +82,11 @@ TEST_F(Examples, TheServiceEndsGracefullyOnSigterm) {
   EXPECT_TRUE(result.status == 0 && result.output.ends_with("\nsaved\n"));
 }
 
+TEST_F(Examples, TheLongPollUsesAChannelAndAParallelGroup) {
+  EXPECT_TRUE(has_all(source("docs/guide.md"), {source("tools/examples/long_poll.cc")}));
+  EXPECT_EQ(run(folder, RPCENV_PROGRAM_DIR "/examples/long_poll").output, "apple\nnothing\n");
+}
+
 TEST_F(Examples, TheWordCountAgreesWithTheShell) {
   const std::string expected = run(folder, "cat " RPCENV_SOURCE_DIR
                                            "/*/*/*.cc > text; "

@@ -3,6 +3,7 @@ examples = [
   executable('graceful_stop', 'graceful_stop.cc', dependencies: rpcenv_dep),
   executable('failover_test', 'failover_test.cc', dependencies: sim_dep),
   executable('permissions', 'permissions.cc', dependencies: rpcenv_dep),
+  executable('long_poll', 'long_poll.cc', dependencies: rpcenv_dep),
   executable('coroutine_service', 'coroutine_service.cc', dependencies: [rpcenv_dep, glog]),
 ]
 foreach name : ['query', 'registry', 'word_count']
