@@ -49,7 +49,6 @@ struct ListEndpoints @0xf36c81b5d29e7a40 {
 struct ReadFile @0xa40f7e29c8b6d356 {
   # Opens a stream. Its outputs are Replies with the file's pieces, and its reply is empty.
   path @0 :Data;     # The path of the URI, decoded, without its first slash.
-  
 
   struct Reply @0xa40f7e29c8b6d357 {
     data @0 :Data;

@@ -94,7 +94,7 @@ struct Frame {
   }
 }
 
-# The bits of Hello.features. A side uses a feature only if both have it.
+# The bits of Hello.features. docs/protocol.md says what a side gets that lacks one.
 const interleavedReplies :UInt64 = 1;
 const disconnectNotice :UInt64 = 2;
 const headers :UInt64 = 4;
@@ -130,7 +130,7 @@ enum StreamSignal {
   credit @1;  # From a reader.
 
   # From a writer, in order with its items.
-  more @2;    # The frame's body goes on with the half-sent item.
+  more @2;    # The frame's body continues the half-sent item.
   abort @3;   # That item will not be finished, since the stream has ended.
   want @4;
   return @5;
