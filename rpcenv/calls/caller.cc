@@ -54,7 +54,7 @@ void Caller::add(Operation& operation) {
   const std::uint32_t slot = shard.free_slots.back();
   shard.free_slots.pop_back();
   if (++shard.last_serial == 0) ++shard.last_serial;
-  operation.id_ = CallId{shard.last_serial} << 32U | (slot * operation_shards + number);
+  operation.id_ = CallId{shard.last_serial} << 32U | (CallId{slot} * operation_shards + number);
   shard.slots[slot] = operation.shared_from_this();
   schedule_and_unlock(shard, operation, lock);
 }

@@ -51,7 +51,7 @@ class Operation : public EndpointWork, public std::enable_shared_from_this<Opera
   /// With no lock held. It may come before `start`.
   void abort(Abort cause);
   /// These return false if it has completed already. `fail` adds the operation's name to the error.
-  bool complete(std::exception_ptr error = nullptr, BodyPtr reply = nullptr);
+  bool complete(std::exception_ptr error = nullptr, BodyPtr result = nullptr);
   bool fail(const RpcError& why);
 
   /// Such as "ask to 'scheduler' at 10.0.0.7:7077".

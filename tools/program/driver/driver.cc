@@ -168,8 +168,8 @@ int run_driver(const DriverOptions& options, const CommonOptions& common) {
     if (children.any_left()) return;
     others ? console.say(advice) : on_halt("every executor has gone, and no other is expected");
   };
-  const auto scheduler = std::make_shared<Scheduler>(env, job, spool, *printer, console,
-                                                     Scheduler::Events{on_executor_lost, on_idle, on_halt});
+  const auto scheduler =
+      std::make_shared<Scheduler>(env, job, spool, *printer, Scheduler::Events{on_executor_lost, on_idle, on_halt});
   env.setup_endpoint(scheduler_name, scheduler);
   if (address_file) address_file->commit();
   if (!job.to_run.empty()) {

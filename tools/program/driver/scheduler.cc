@@ -26,13 +26,11 @@ std::string leftovers_of(const Job& job, std::size_t task) {
 
 }  // namespace
 
-Scheduler::Scheduler(rpcenv::RpcEnv& env, const Job& job, Spool& spool, Printer& printer, Console& console,
-                     Events events)
+Scheduler::Scheduler(rpcenv::RpcEnv& env, const Job& job, Spool& spool, Printer& printer, Events events)
     : IsolatedThreadSafeRpcEndpoint(env),
       job_(job),
       spool_(spool),
       printer_(printer),
-      console_(console),
       events_(std::move(events)),
       queue_(job.to_run),
       progress_{.tasks = job.to_run.size()},

@@ -28,7 +28,7 @@ class Scheduler final : public rpcenv::IsolatedThreadSafeRpcEndpoint {
     std::function<void(const std::string& why)> on_halt;
   };
 
-  Scheduler(rpcenv::RpcEnv& env, const Job& job, Spool& spool, Printer& printer, Console& console, Events events);
+  Scheduler(rpcenv::RpcEnv& env, const Job& job, Spool& spool, Printer& printer, Events events);
 
   // Any thread may call these.
   Progress progress() const;
@@ -70,7 +70,6 @@ class Scheduler final : public rpcenv::IsolatedThreadSafeRpcEndpoint {
   const Job& job_;
   Spool& spool_;
   Printer& printer_;
-  Console& console_;
   const Events events_;
   std::atomic<bool> is_halted_ = false;
 
