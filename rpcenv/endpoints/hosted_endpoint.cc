@@ -271,6 +271,7 @@ std::optional<RpcError> HostedEndpoint::refusal_while_stopping(const Arrival& re
   return RpcError(ErrorCode::endpoint_stopped, "the endpoint stopped while the asker's earlier replies were unread");
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): the handler's exceptions are caught in `run`
 void HostedEndpoint::handle(Arrival& request, TimePoint arrived, bool is_progress) noexcept {
   const EndpointMeter::Activity activity(meter(), request.call != 0, request.credit.cost(), arrived);
   if (start_failure_) return host_->dead_letters.refuse(std::move(request), *start_failure_);

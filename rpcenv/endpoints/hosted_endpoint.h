@@ -89,7 +89,7 @@ class HostedEndpoint final : public EndpointState {
   void give_up();
 
   // For its own inbox only. `is_progress` says whether finishing this request counts as progress of a stop.
-  void handle(Arrival& request, TimePoint arrived, bool is_progress) noexcept;
+  void handle(Arrival& request, TimePoint arrived, bool is_progress) noexcept;  // NOLINT(bugprone-exception-escape)
   void report(const std::exception_ptr& thrown) noexcept override;
   void spawn(Coroutine coroutine);
   /// Null if `on_start` threw.

@@ -61,6 +61,7 @@ class IncomingCall::ReplyWait final : public Operation {
   std::optional<StopCallback> on_cancel_;
 };
 
+// NOLINTNEXTLINE(bugprone-exception-escape): `fail` throws only in a forked child, or if an allocation fails
 IncomingCall::~IncomingCall() {
   if (state_ == Answer::answered) return;
   if (endpoint_->host().state.is_inherited()) {

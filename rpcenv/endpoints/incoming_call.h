@@ -36,7 +36,7 @@ class IncomingCall final : public EndpointWork, public std::enable_shared_from_t
         metered_(turn, link_->peer()) {}
   IncomingCall(const IncomingCall&) = delete;
   IncomingCall& operator=(const IncomingCall&) = delete;
-  ~IncomingCall();
+  ~IncomingCall();  // NOLINT(bugprone-exception-escape)
 
   /// For the library's own endpoints, which fail with any code.
   static IncomingCall& of(const AnyCallContext& context) { return *context.call_; }

@@ -78,7 +78,7 @@ class StatusServer::Visits {
   Visits(const Visits&) = delete;
   Visits& operator=(const Visits&) = delete;
 
-  ~Visits() {
+  ~Visits() {  // NOLINT(bugprone-exception-escape): cancelling a timer cannot fail
     server_.stop();
     asio::post(*thread_.first(), [this] {
       while (!visits_.empty()) end(visits_.front());

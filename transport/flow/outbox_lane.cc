@@ -31,7 +31,7 @@ void OutboxLane::admit() {
     Outgoing& message = *first_unadmitted_;
     admitted_bytes_ += message.cost();
     if (message.kind == Outgoing::Kind::ask) {
-      calls_.at(message.call).is_admitted = true;
+      calls_.find(message.call)->second.is_admitted = true;
     } else if (message.kind == Outgoing::Kind::waiting_send) {
       calls_.erase(message.call);
       report_admitted(message.call);

@@ -20,6 +20,7 @@ void IoContext::interrupt() noexcept {
   boost::asio::post(*this, [] {});
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): each handler catches its errors, so only a failed allocation escapes
 bool IoContext::run_event(Wait wait) noexcept {
   const IoScope scope;
   return (wait == Wait::yes ? run_one() : poll_one()) > 0;

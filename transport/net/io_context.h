@@ -30,7 +30,7 @@ class IoContext : public boost::asio::io_context, public IoLoop {
   void interrupt() noexcept override;
 
  private:
-  bool run_event(Wait wait) noexcept override;
+  bool run_event(Wait wait) noexcept override;  // NOLINT(bugprone-exception-escape)
   void set_alarm(TimePoint time) noexcept override;
   void await_alarm() noexcept override;
 

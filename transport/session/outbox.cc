@@ -91,6 +91,7 @@ Offer Outbox::offer(std::string_view name, Outgoing& message, Flush flush) noexc
   return Offer::taken;
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): a lane's flow holds only requests
 Stage Outbox::withdraw(std::string_view name, CallId call) noexcept {
   const Change change(*this);
   if (closed_) return Stage::reply;

@@ -43,7 +43,7 @@ class Outbox {
 
   /// See `Link`.
   Offer offer(std::string_view name, Outgoing& message, Flush flush) noexcept;
-  Stage withdraw(std::string_view name, CallId call) noexcept;
+  Stage withdraw(std::string_view name, CallId call) noexcept;  // NOLINT(bugprone-exception-escape)
   BodyPtr reply(std::string_view name, CallId call, BodyPtr body, Flush flush, ReplyMode mode) noexcept;
   bool must_pause(std::string_view name, const std::function<void()>& resume);
   void watch(CallId call, CancelWatcher watcher);
