@@ -1,6 +1,7 @@
 #include "rpcenv/api/env_core.h"
 
 #include "dispatcher/runtime/log.h"
+#include "rpcenv/calls/verifier_requests.h"
 #include "rpcenv/files/file_reader.h"
 #include "rpcenv/verifier/verifier.h"
 

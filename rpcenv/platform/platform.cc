@@ -8,6 +8,8 @@
 #include <boost/asio/post.hpp>
 #include <boost/asio/steady_timer.hpp>
 
+#include <rpcenv/rpc_error.h>
+
 #include "dispatcher/runtime/log.h"
 #include "serialization/base/text.h"
 #include "transport/net/openssl_sharing.h"

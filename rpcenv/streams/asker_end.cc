@@ -1,5 +1,6 @@
 #include "rpcenv/streams/asker_end.h"
 
+#include "rpcenv/calls/caller.h"
 #include "rpcenv/calls/fail_over.h"
 #include "rpcenv/calls/handler_scope.h"
 #include "serialization/base/text.h"

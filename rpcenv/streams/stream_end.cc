@@ -1,6 +1,7 @@
 #include "rpcenv/streams/stream_end.h"
 
 #include "rpcenv/calls/call.h"
+#include "rpcenv/calls/caller.h"
 #include "rpcenv/calls/handler_scope.h"
 #include "serialization/base/text.h"
 

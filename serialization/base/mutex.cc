@@ -1,5 +1,7 @@
 #include "serialization/base/mutex.h"
 
+#include <memory>
+
 namespace rpcenv {
 
 void LockScope::run_steps() noexcept {
