@@ -28,6 +28,11 @@ bool RpcEndpointRef::is_hosted_by(const Peer& peer) const {
          (!state.caller->state().is_inherited() && state.caller->peers().peer_of(state) == peer);
 }
 
+RpcEndpointRef RpcEndpointRef::pinned() const {
+  const auto present = RefState::present(*this);
+  return present->pinned_to(present->lane, present->registration);
+}
+
 void RpcEndpointRef::write_to(EndpointRef::Builder field) const { RefState::write(*this, field); }
 
 void RpcEndpointRef::send(const AnyMessage& message) const { send(message, AskOptions()); }
@@ -79,7 +84,7 @@ bool operator==(const RpcEndpointRef& a, const RpcEndpointRef& b) noexcept {
   if (!a || !b) return !a && !b;
   const auto& [x, y] = std::tie(*a.state_, *b.state_);
   if (x.targets || y.targets) return x.targets && y.targets && x.targets->all() == y.targets->all();
-  return x.peer == y.peer && x.lane == y.lane;
+  return x.peer == y.peer && x.lane == y.lane && x.pin() == y.pin();
 }
 
 std::string to_string(const RpcEndpointRef& ref) {

@@ -16,8 +16,7 @@ void stop_endpoint(detail::EnvCore& core, const detail::RefState& ref) {
     throw RpcError(ErrorCode::invalid_argument,
                    fmt::format("cannot stop {}: it is in another env", detail::describe(ref)));
   const auto endpoint = detail::is_reserved_name(ref.lane) ? nullptr : core.endpoints().find(ref.lane);
-  const RpcEndpointRef current = endpoint ? endpoint->self() : RpcEndpointRef();
-  if (current && detail::RefState::of(current)->registration == ref.registration) core.endpoints().stop(*endpoint);
+  if (endpoint && endpoint->matches(ref.registration)) core.endpoints().stop(*endpoint);
 }
 
 template <typename T>

@@ -39,8 +39,8 @@ bool is_refused_at_shutdown(const RefState& ref, Kind kind, bool is_accepted_wor
          (kind != Kind::send || caller.peers().peer_of(ref) == caller.peers().self());
 }
 
-bool needs_context(const Caller& caller, const AskOptions& options, bool has_trace) {
-  return has_trace || CallContext::of(options) != nullptr || !caller.conf().interceptors.empty();
+bool needs_context(const RefState& ref, const AskOptions& options, bool has_trace) {
+  return has_trace || CallContext::of(options) != nullptr || ref.pin() != 0 || !ref.caller->conf().interceptors.empty();
 }
 
 // Gives `request` its context, and runs the interceptors. Throws their refusal.
@@ -58,7 +58,7 @@ void add_context(Request& request, const Trace& trace) {
     call.sender = caller.peers().self();
     call.address = request.ref->address;
   }
-  request.context->begin_outgoing(caller, std::move(call));
+  request.context->begin_outgoing(caller, std::move(call), request.ref->pin());
 }
 
 }  // namespace
@@ -97,7 +97,7 @@ bool try_send(const std::shared_ptr<const RefState>& ref, const BodyPtr& body, c
         {.body = body, .headers = std::move(headers), .wait_for_peer = options.waits_for_peer(), .deadline = deadline},
         HandlerScope::take_flush());
   };
-  if (!needs_context(caller, options, ContextScope::has_trace())) return send(nullptr);
+  if (!needs_context(*ref, options, ContextScope::has_trace())) return send(nullptr);
   Request request{Kind::send, ref, body, 0, options};
   try {
     add_context(request, ContextScope::current().trace);
@@ -140,7 +140,7 @@ TimePoint Call::deadline() const {
 TimePoint Call::prepare() {
   if (!request_.began) request_.began = started();
   if (is_within_a_call(request_.options)) context_.is_accepted_work = true;
-  owns_context_ = !request_.context && needs_context(caller(), request_.options, context_.trace != nullptr);
+  owns_context_ = !request_.context && needs_context(*request_.ref, request_.options, context_.trace != nullptr);
   if (owns_context_) add_context(request_, context_.trace);
   if (const CallContext* context = request_.context.get()) {
     if (context->deadline <= started())

@@ -79,12 +79,12 @@ void CallContext::inherit(const Headers& outer) {
   }
 }
 
-void CallContext::begin_outgoing(Caller& caller, InterceptedCall call) {
+void CallContext::begin_outgoing(Caller& caller, InterceptedCall call, std::uint64_t pin) {
   call.headers = std::move(headers);
   if (trace) add_trace(*trace, call.headers);
   intercept(caller, call);
   if (trace) cut_trace_state(headers);  // An interceptor may have added headers.
-  encoded_headers = encode_headers(headers);
+  encoded_headers = encode_headers(headers, pin);
 }
 
 void CallContext::begin_incoming(Caller& caller, InterceptedCall call, Duration queue_time) {

@@ -25,8 +25,8 @@ struct CallContext {
   /// Takes on the trace of the outer call, and those of its headers that are not set here and are no credentials.
   void inherit(const Headers& outer);
   /// These set `headers`, run the interceptors on this thread, and throw `RpcError` if one refuses the call. `call`
-  /// describes it.
-  void begin_outgoing(Caller& caller, InterceptedCall call);
+  /// describes it, and `pin` is that of its ref.
+  void begin_outgoing(Caller& caller, InterceptedCall call, std::uint64_t pin);
   void begin_incoming(Caller& caller, InterceptedCall call, Duration queue_time);
   /// Tells the interceptors the outcome, on the shared loop if this thread must not run user code. Only the first call
   /// counts.

@@ -18,7 +18,8 @@ struct LookUp @0xc1d6f0a3b7e85924 {
 struct Watch @0xd7a2c94e1f6b3808 {
   # Answered once that endpoint has stopped. It fails if `peer` is not the receiver.
   peer @0 :UInt64;
-  registration @1 :UInt64;
+  registration @1 :UInt64;  # If it is 0, that of the endpoint that has `name` now.
+  name @2 :Text;
 
   struct Reply @0xd7a2c94e1f6b3809 {}
 }

@@ -34,7 +34,7 @@ RpcEndpointRef RefState::read(std::shared_ptr<Caller> caller, EndpointRef::Reade
   };
   const auto dialling = [&](const std::optional<RpcAddress>& address) {
     return std::make_shared<RefState>(caller, std::string(view(field.getName())), PeerId{field.getPeer()}, address,
-                                      advertised, view(field.getMachine()), field.getRegistration());
+                                      advertised, view(field.getMachine()), field.getRegistration(), field.getPinned());
   };
   if (to_dial) return RpcEndpointRef(dialling(to_dial));
 
@@ -55,6 +55,12 @@ RpcEndpointRef RefState::read(std::shared_ptr<Caller> caller, EndpointRef::Reade
   return RpcEndpointRef(std::make_shared<RefState>(std::move(caller), std::move(targets)));
 }
 
+RpcEndpointRef RefState::pinned_to(std::string_view name, std::uint64_t number) const {
+  check_endpoint_name(name);
+  return RpcEndpointRef(
+      std::make_shared<RefState>(caller, std::string(name), peer, address, advertised, machine, number, true));
+}
+
 void RefState::write(const RpcEndpointRef& ref, EndpointRef::Builder field) {
   const auto& whole = of(ref);
   if (whole->targets) whole->caller->state().check_not_inherited();
@@ -64,6 +70,7 @@ void RefState::write(const RpcEndpointRef& ref, EndpointRef::Builder field) {
   field.setHost(state->advertised ? state->advertised->host() : std::string());
   field.setPort(state->advertised ? state->advertised->port() : 0);
   field.setRegistration(state->registration);
+  field.setPinned(state->is_pinned);
   if (!state->machine.empty()) field.setMachine(state->machine);
   if (!whole->targets) return;
 

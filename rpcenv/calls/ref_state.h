@@ -59,9 +59,9 @@ struct RefsEnv {
 /// What all copies of an `RpcEndpointRef` share.
 struct RefState final : RefsEnv, Route {
   RefState(std::shared_ptr<Caller> user, std::string name, PeerId host, const std::optional<RpcAddress>& to_dial,
-           std::optional<RpcAddress> to_write, std::string_view its_machine, std::uint64_t number)
+           std::optional<RpcAddress> to_write, std::string_view its_machine, std::uint64_t number, bool pinned = false)
       : RefsEnv{std::move(user)},
-        Route(std::move(name), host, to_dial, !to_dial && to_write),
+        Route(std::move(name), host, to_dial, !to_dial && to_write, pinned),
         advertised(std::move(to_write)),
         machine(advertised && advertised->is_loopback() ? its_machine : ""),
         registration(number) {}
@@ -83,9 +83,14 @@ struct RefState final : RefsEnv, Route {
                              const std::optional<RpcAddress>& to_dial);
   static void write(const RpcEndpointRef& ref, EndpointRef::Builder field);
 
+  /// A ref that is pinned to the same env, and there to the endpoint with this name and registration.
+  RpcEndpointRef pinned_to(std::string_view name, std::uint64_t number) const;
+  /// The registration that its requests name, or 0 if any endpoint with its name will do.
+  std::uint64_t pin() const { return is_pinned ? registration : 0; }
+
   const std::optional<RpcAddress> advertised;  ///< What `write_to` passes on, which may not be what this env dials.
   const std::string machine;                   ///< The machine on which a loopback address is valid, or empty.
-  const std::uint64_t registration = 0;        ///< Distinguishes successive endpoints with the same name.
+  const std::uint64_t registration = 0;        ///< Distinguishes successive endpoints with one name. 0 for any.
   const std::shared_ptr<Targets> targets;      ///< Null unless it has several addresses.
 };
 

@@ -59,6 +59,7 @@ Request watch_request(Caller& caller, const RefState& watched) {
   auto message = make_message<wire::Watch>([&](wire::Watch::Builder watch) {
     watch.setPeer(static_cast<std::uint64_t>(watched.peer));
     watch.setRegistration(watched.registration);
+    if (watched.registration == 0) watch.setName(watched.lane);
   });
   return verifier_request(caller, watched.peer, watched.address, std::move(message), Duration::max());
 }

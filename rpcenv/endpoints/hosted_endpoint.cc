@@ -123,6 +123,7 @@ void HostedEndpoint::on_registered(std::shared_ptr<RpcEndpoint> endpoint, const 
                                    std::shared_ptr<InboxBudget> name) {
   const std::lock_guard lock(mutex_);
   name_ = self.name();
+  registration_ = RefState::of(self)->registration;
   owner_ = owner;
   pauses_asks_ = name_ != verifier_name;
   self_ = self;
@@ -246,6 +247,8 @@ Handler* HostedEndpoint::admit(Arrival& request, TimePoint arrived, std::shared_
     request.body->check();
     handler = handlers_of(kind_of(request)).find(*request.body);
     if (request.headers) headers = decode_headers(*request.headers);
+    if (request.headers && !matches(decode_pin(*request.headers)))
+      return refuse({ErrorCode::endpoint_stopped, "the endpoint that the ref is pinned to has stopped"}, false);
   } catch (...) {
     const std::string sender = to_string(request.credit.link().peer());
     return refuse({ErrorCode::bad_message, fmt::format("{} cannot read a message from {}: {}", quote(name_), sender,

@@ -60,8 +60,10 @@ class HostedEndpoint final : public EndpointState {
 
   // Any thread may call these.
   const EndpointHost& host() const { return *host_; }
-  /// `name` and `owner` are valid once it is registered.
+  /// `name`, `matches` and `owner` are valid once it is registered.
   const std::string& name() const { return name_; }
+  /// Whether a ref with this registration was made for it. One with 0 was made for any endpoint with its name.
+  bool matches(std::uint64_t registration) const { return registration == 0 || registration == registration_; }
   Owner owner() const { return owner_; }
   std::size_t own_threads() const { return own_threads_; }
   std::uint64_t failures() const { return failures_.load(); }
@@ -140,6 +142,7 @@ class HostedEndpoint final : public EndpointState {
 
   // These change only before registration, or in a message that runs alone.
   std::string name_;
+  std::uint64_t registration_ = 0;
   Owner owner_ = Owner::user;
   bool pauses_asks_ = false;              // While their asker has too many unread replies.
   std::array<HandlerTable, 3> handlers_;  // By kind.

@@ -44,8 +44,10 @@ class Verifier final : public ThreadSafeRpcEndpoint {
           if (PeerId{request->getPeer()} != env().self().id) {
             return IncomingCall::of(call).fail({ErrorCode::peer_lost, "its process has been restarted"});
           }
-          if (endpoints_.has_finished(request->getRegistration())) return tell_of_stop(call);
-          park(watches_, request->getRegistration(), call);
+          const RpcEndpointRef named = ref_of(request->getName());
+          const std::uint64_t registration = named ? RefState::of(named)->registration : request->getRegistration();
+          if (endpoints_.has_finished(registration)) return tell_of_stop(call);
+          park(watches_, registration, call);
         });
     receive_and_reply<wire::Echo>(
         [](const Message<wire::Echo>&, const RpcCallContext<wire::Echo>& call) { call.reply(); });

@@ -140,6 +140,7 @@ enum StreamSignal {
 
 struct Headers {
   entries @0 :List(Entry);
+  registration @1 :UInt64;  # Unless it is 0, an endpoint with another registration must refuse the request.
   struct Entry {
     name @0 :Text;
     value @1 :Data;

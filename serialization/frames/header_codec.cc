@@ -27,8 +27,8 @@ std::size_t size_of_headers(const Headers& headers) {
   return size;
 }
 
-BodyPtr encode_headers(const Headers& headers) {
-  if (headers.empty()) return nullptr;
+BodyPtr encode_headers(const Headers& headers, std::uint64_t pin) {
+  if (headers.empty() && pin == 0) return nullptr;
   for (const auto& [name, value] : headers) {
     if (!is_header_name(name)) {
       throw RpcError(ErrorCode::invalid_argument,
@@ -44,6 +44,7 @@ BodyPtr encode_headers(const Headers& headers) {
                                size, max_headers_size, quote(largest->first)));
   }
   return make_message<wire::Headers>([&](wire::Headers::Builder message) {
+           message.setRegistration(pin);
            auto entries = message.initEntries(headers.size());
            for (unsigned i = 0; const auto& [name, value] : headers) {
              entries[i].setName(name);
@@ -66,5 +67,7 @@ Headers decode_headers(const Body& encoded) {
   }
   return headers;
 }
+
+std::uint64_t decode_pin(const Body& encoded) { return root_of(encoded).as<wire::Headers>().getRegistration(); }
 
 }  // namespace rpcenv

@@ -16,6 +16,46 @@ TEST_F(Refs, AStaleOneDoesNotStopTheSuccessor) {
   EXPECT_EQ(ask_text(stale, "name"), "new");
 }
 
+TEST_F(Refs, APinnedOneReachesNoSuccessorEvenWhenForwarded) {
+  const RpcEndpointRef plain = serve(server, "name", [](const Call& call) { call.reply("old"); });
+  const std::vector pinned{plain.pinned(), pass_to(client, plain).pinned(), pass_to(client, plain.pinned())};
+  for (const RpcEndpointRef& ref : pinned) EXPECT_EQ(ask_text(ref, "name", "", AskOptions().header("a", "b")), "old");
+  server.stop(plain);
+  const RpcEndpointRef next = serve(server, "name", [](const Call& call) { call.reply("new"); });
+  int dead_letters = 0;
+  server.on_dead_letter([&](const rpcenv::DeadLetter& letter) {
+    dead_letters += letter.reason.code() == ErrorCode::endpoint_stopped ? 1 : 0;
+  });
+  for (const RpcEndpointRef& ref : pinned) {
+    const RpcError error = error_of([&] { ask_text(ref, "name"); });
+    EXPECT_TRUE(is_error(error, ErrorCode::endpoint_stopped, {"pinned"}));
+    EXPECT_EQ(error.ran(), Ran::no);
+    ref.send(bytes("name"));
+  }
+  cluster.run_until_idle();
+  EXPECT_EQ(dead_letters, 3);
+  EXPECT_EQ(ask_text(next.pinned(), "name"), "new");
+  EXPECT_NE(next.pinned(), plain.pinned());
+  EXPECT_EQ(pinned[1], pinned[2]);
+}
+
+TEST_F(Refs, APinnedOneDoesNotFollowARestartOrFailOver) {
+  const auto set_up = [](RpcEnv& env) { serve(env, "name", [](const Call& call) { call.reply("here"); }); };
+  RpcEnv& first = cluster.start({.host = "first", .port = 1}, set_up);
+  cluster.start({.host = "second", .port = 1}, set_up);
+  const RpcEndpointRef plain = client.setup_endpoint_ref("spark://name@first:1");
+  const RpcEndpointRef several = client.setup_endpoint_ref("spark://name@first:1,second:1");
+  const std::vector pinned{plain.pinned(), several.pinned(), pass_to(server, plain.pinned())};
+  RpcEnv& again = cluster.restart(first);
+  cluster.run_for(1s);
+  for (const RpcEndpointRef& ref : {pinned[0], pinned[1], pinned[2], pass_to(again, pinned[0])}) {
+    const RpcError error = error_of([&] { ask_text(ref, "name"); });
+    EXPECT_TRUE(is_error(error, ErrorCode::peer_lost, {"pinned", "another has its address"}));
+    EXPECT_EQ(error.ran(), Ran::no);
+  }
+  EXPECT_EQ(ask_text(plain, "name"), "here");
+}
+
 TEST_F(Refs, ASendWaitsForItsPeerUntilItsTimeout) {
   cluster.crash(server);
   cluster.run_for(1s);

@@ -109,6 +109,7 @@ class PeerTable final : public SessionOwner {
   Offer offer_to_remembered(const Route& route, Outgoing& message, Flush flush);
   bool find_link_and_send(const RoutePtr& route, Outgoing message);
   std::shared_ptr<Link> find_link(const Route& route);
+  std::shared_ptr<Link> find_any_link(const Route& route);  // Even if the route is pinned to another peer.
   Session* open_session(PeerId peer) const;
   Session* leaving_session(const Route& route) const;
   std::vector<std::shared_ptr<Session>> all_sessions() const;

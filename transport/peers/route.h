@@ -22,14 +22,21 @@ class Route {
   /// Those of its address, its peer, and the peer of its link. Any may be null.
   using Epochs = std::array<std::shared_ptr<const Epoch>, 3>;
 
-  Route(std::string lane_name, PeerId peer_id, std::optional<RpcAddress> to_dial, bool is_foreign = false)
-      : lane(std::move(lane_name)), peer(peer_id), address(std::move(to_dial)), is_on_foreign_loopback(is_foreign) {}
+  Route(std::string lane_name, PeerId peer_id, std::optional<RpcAddress> to_dial, bool is_foreign = false,
+        bool pinned = false)
+      : lane(std::move(lane_name)),
+        peer(peer_id),
+        address(std::move(to_dial)),
+        is_on_foreign_loopback(is_foreign),
+        is_pinned(pinned) {}
 
   const std::string lane;
   const PeerId peer;  ///< 0 if not known.
   const std::optional<RpcAddress> address;
   /// Whether it has no address because its env advertises loopback on another machine, and is not in client mode.
   const bool is_on_foreign_loopback;
+  /// Whether only `peer` will do, whoever else is at `address`.
+  const bool is_pinned;
   /// When a dial for this route found this env itself at `address`. The peer table's mutex guards it.
   mutable std::optional<TimePoint> found_self_at;
 

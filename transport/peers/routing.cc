@@ -102,7 +102,7 @@ std::shared_ptr<Link> PeerTable::link_of(const Route& route) {
 }
 
 // A peer that is leaving is passed over, so new requests reach whoever has its address next.
-std::shared_ptr<Link> PeerTable::find_link(const Route& route) {
+std::shared_ptr<Link> PeerTable::find_any_link(const Route& route) {
   const auto link_to = [&](PeerId peer) -> std::shared_ptr<Link> {
     if (peer == self_.id) return local_links_.find_or_make(route.lane, context_, self_, route.lane);
     Session* session = open_session(peer);
@@ -111,6 +111,11 @@ std::shared_ptr<Link> PeerTable::find_link(const Route& route) {
   if (auto link = link_to(route.peer)) return link;
   if (route.found_self_at) return link_to(self_.id);
   return route.address ? link_to(peer_at(*route.address)) : nullptr;
+}
+
+std::shared_ptr<Link> PeerTable::find_link(const Route& route) {
+  auto link = find_any_link(route);
+  return link && route.is_pinned && link->peer().id != route.peer ? nullptr : link;
 }
 
 PeerId PeerTable::peer_at(const RpcAddress& address) const {
@@ -136,6 +141,8 @@ bool PeerTable::dispatch(const Route& route, Outgoing& message) {
     return true;
   };
   const auto link = find_link(route);
+  if (!link && route.is_pinned && find_any_link(route))
+    return give_up({ErrorCode::peer_lost, "the env that the ref is pinned to has gone, and another has its address"});
   if (!link && route.address) {
     dials_.dial(*route.address);
     return false;

@@ -68,6 +68,9 @@ class RpcEndpointRef {
   const std::optional<RpcAddress>& address() const;
   /// Whether `peer` is the env that the ref was made for, or the one that its messages now go to.
   bool is_hosted_by(const Peer& peer) const;
+  /// A ref to the endpoint that this one was made for, or to its present target, and to no later one with that name
+  /// or address. Once that endpoint has gone, calls fail with `Ran::no`. It stays pinned when it is forwarded.
+  RpcEndpointRef pinned() const;
   /// Puts the ref into a message. The receiver reads it with `RpcEnv::ref`, and may forward it.
   void write_to(EndpointRef::Builder field) const;
 
@@ -131,6 +134,7 @@ class RpcEndpointRef {
   }
 
   /// Refs are equal when they have the same name, and were made for the same env or the same list of addresses.
+  /// What `pinned` returns equals only refs that are pinned to the same endpoint.
   friend bool operator==(const RpcEndpointRef& a, const RpcEndpointRef& b) noexcept;
 
  private:

@@ -9,13 +9,15 @@ struct EndpointRef @0xe3b0a6f15d7c2841 {
   peer @1 :UInt64;          # The id of the env that hosts the endpoint.
   host @2 :Text;            # Empty if that env is in client mode.
   port @3 :UInt16;
-  registration @4 :UInt64;  # Tells endpoints apart that had the same name in turn.
+  registration @4 :UInt64;  # Tells endpoints apart that had the same name in turn. 0 for any of them.
   machine @5 :Text;         # If `host` is loopback, names the machine on which it means that env. May be empty.
 
   # For a ref with several addresses. The fields above are those of its present target.
   addresses @6 :List(Text);  # Each is spark://HOST:PORT.
   present @7 :UInt32;        # An index in those.
   addressesMachine @8 :Text; # As `machine`, for those.
+
+  pinned @9 :Bool;  # It reaches only that env, and that registration.
 }
 
 struct Bytes @0x9d42c8e07f1b35a6 {
