@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "dispatcher/loop_worker.h"
 #include "dispatcher/message_loop.h"
-#include "dispatcher/worker.h"
 
 namespace rpcenv {
 
@@ -79,7 +79,7 @@ void Inbox::schedule_and_unlock(std::unique_lock<std::mutex>& lock) {
   if (edge) loop_->schedule(shared_from_this());
 }
 
-void Inbox::process(Worker& worker) {
+void Inbox::process(LoopWorker& worker) {
   worker.begin_turn(speed_);
   std::shared_ptr<Recipient> finished;
   std::unique_lock lock(mutex_);
@@ -128,7 +128,7 @@ bool Inbox::take(MessageQueue& taken) {
   return false;
 }
 
-bool Inbox::run(MessageQueue& taken, bool may_be_paused, bool more_behind, Worker& worker) {
+bool Inbox::run(MessageQueue& taken, bool may_be_paused, bool more_behind, LoopWorker& worker) {
   while (!taken.empty()) {
     try {
       auto message = taken.pop();

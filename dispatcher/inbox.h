@@ -13,7 +13,7 @@
 namespace rpcenv {
 
 class MessageLoop;
-class Worker;
+class LoopWorker;
 
 /// The messages of one endpoint, in order. It is on its loop's queue only while a worker could take one.
 /// Any thread may call it; `mutex_` guards the members, and no message runs or dies under it.
@@ -45,7 +45,7 @@ class Inbox : public std::enable_shared_from_this<Inbox> {
   void close() { advance(State::closed, &Recipient::on_stop); }
 
   /// One turn of a worker: runs messages until none is left for it, or others have waited long enough for a thread.
-  void process(Worker& worker);
+  void process(LoopWorker& worker);
 
   bool is_open() const { return state_.load() == State::open; }
   bool is_serial() const { return concurrency_ == Concurrency::serial; }
@@ -67,7 +67,7 @@ class Inbox : public std::enable_shared_from_this<Inbox> {
   bool may_pass_front() const;
   void schedule_and_unlock(std::unique_lock<std::mutex>& lock);
   bool take(MessageQueue& taken);
-  bool run(MessageQueue& taken, bool may_be_paused, bool more_behind, Worker& worker);
+  bool run(MessageQueue& taken, bool may_be_paused, bool more_behind, LoopWorker& worker);
 
   const Concurrency concurrency_;
   SpeedRecord speed_;

@@ -3,13 +3,13 @@
 #include <algorithm>
 
 #include "dispatcher/inbox.h"
-#include "dispatcher/worker.h"
+#include "dispatcher/loop_worker.h"
 #include "serialization/base/text.h"
 
 namespace rpcenv {
 namespace {
 
-thread_local Worker* current_worker = nullptr;
+thread_local LoopWorker* current_worker = nullptr;
 
 }  // namespace
 
@@ -39,7 +39,7 @@ MessageLoop::~MessageLoop() {
 const MessageLoop* MessageLoop::current() { return current_worker == nullptr ? nullptr : &current_worker->loop(); }
 
 void MessageLoop::leave() {
-  if (Worker* const worker = std::exchange(current_worker, nullptr)) worker->forget_io_loop();
+  if (LoopWorker* const worker = std::exchange(current_worker, nullptr)) worker->forget_io_loop();
 }
 
 std::size_t MessageLoop::worker_index() { return current_worker == nullptr ? 0 : current_worker->index(); }
@@ -56,7 +56,7 @@ void MessageLoop::schedule(std::shared_ptr<Inbox> inbox) noexcept {
   if (taker == Taker::this_reader) {
     call(*current_worker);
   } else if (taker == Taker::other_reader) {
-    Worker& reader = *readers_.back();
+    LoopWorker& reader = *readers_.back();
     call(reader);
     reader.interrupt();
   } else if (taker != Taker::nobody && is_fast && io_loop->hand_over_to(IoLoop::Owner::worker)) {
@@ -67,7 +67,7 @@ void MessageLoop::schedule(std::shared_ptr<Inbox> inbox) noexcept {
   if (taker == Taker::sleeper) wake_.notify_one();
 }
 
-void MessageLoop::call(Worker& reader) {
+void MessageLoop::call(LoopWorker& reader) {
   std::erase(readers_, &reader);
   reader.call();
 }
@@ -92,7 +92,7 @@ bool MessageLoop::has_ended() const {
 void MessageLoop::join() { workers_.clear(); }
 
 void MessageLoop::work(std::size_t index, Duration poll) {
-  Worker worker(*this, index, poll);
+  LoopWorker worker(*this, index, poll);
   current_worker = &worker;
   for (;;) {
     auto [inbox, io_loop] = take(worker);
@@ -106,7 +106,7 @@ void MessageLoop::work(std::size_t index, Duration poll) {
   ++ended_;
 }
 
-MessageLoop::Queued MessageLoop::take(Worker& worker) {
+MessageLoop::Queued MessageLoop::take(LoopWorker& worker) {
   std::unique_lock lock(mutex_);
   while (worker.has_io_loop() && !wants_worker()) read(worker, lock);
   // One polling worker is enough.
@@ -127,7 +127,7 @@ MessageLoop::Queued MessageLoop::take(Worker& worker) {
   return next;
 }
 
-void MessageLoop::read(Worker& worker, std::unique_lock<std::mutex>& lock) {
+void MessageLoop::read(LoopWorker& worker, std::unique_lock<std::mutex>& lock) {
   lock.unlock();
   const bool holds = worker.take_io_loop();
   lock.lock();

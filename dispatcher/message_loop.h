@@ -16,7 +16,7 @@ namespace rpcenv {
 
 class Inbox;
 class IoLoop;
-class Worker;
+class LoopWorker;
 
 /// Threads that take turns on the inboxes that have work. `mutex_` guards the queue of those and the idle counts.
 /// Its owner calls `stop` and `join`. Inboxes may keep the object alive after that.
@@ -73,10 +73,10 @@ class MessageLoop {
   bool others_wait() const { return unclaimed_.load(std::memory_order_relaxed) > 0; }
   bool wants_worker() const { return others_wait() || stopped_; }
   void count_unclaimed() { unclaimed_.store(idle_.unclaimed(active_.size()), std::memory_order_relaxed); }
-  void call(Worker& reader);
+  void call(LoopWorker& reader);
   void work(std::size_t index, Duration poll);
-  Queued take(Worker& worker);
-  void read(Worker& worker, std::unique_lock<std::mutex>& lock);
+  Queued take(LoopWorker& worker);
+  void read(LoopWorker& worker, std::unique_lock<std::mutex>& lock);
 
   const std::shared_ptr<Runtime> runtime_;
   const Duration turn_length_ = runtime_->turn_length();
@@ -89,7 +89,7 @@ class MessageLoop {
   std::deque<Queued> active_;
   IdleWorkers idle_;
   std::atomic<std::size_t> unclaimed_ = 0;  // For reading without the lock.
-  std::vector<Worker*> readers_;            // Those with no inbox assigned.
+  std::vector<LoopWorker*> readers_;        // Those with no inbox assigned.
   std::size_t ended_ = 0;
   bool stopped_ = false;
   std::vector<std::unique_ptr<Thread>> workers_;

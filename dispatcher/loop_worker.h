@@ -14,12 +14,12 @@ class MessageLoop;
 
 /// One thread of a message loop. It limits the length of its turns, and may be handed an I/O loop. It runs that loop
 /// while it is idle, and releases it while it runs fast messages. Only that thread calls it, unless stated otherwise.
-class Worker {
+class LoopWorker {
  public:
-  Worker(MessageLoop& loop, std::size_t index, Duration poll) : loop_(loop), index_(index), poller_(poll) {}
-  Worker(const Worker&) = delete;
-  Worker& operator=(const Worker&) = delete;
-  ~Worker() { set_io_loop(nullptr); }
+  LoopWorker(MessageLoop& loop, std::size_t index, Duration poll) : loop_(loop), index_(index), poller_(poll) {}
+  LoopWorker(const LoopWorker&) = delete;
+  LoopWorker& operator=(const LoopWorker&) = delete;
+  ~LoopWorker() { set_io_loop(nullptr); }
 
   MessageLoop& loop() const { return loop_; }
   std::size_t index() const { return index_; }
