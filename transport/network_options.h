@@ -39,6 +39,12 @@ struct TlsOptions {
   std::uint64_t records_per_key = std::uint64_t{1} << 20U;
 };
 
+/// A dial of `address` connects to `way` instead, which is such as a tunnel's entrance.
+struct Detour {
+  RpcAddress address;
+  RpcAddress way;
+};
+
 struct NetworkOptions {
   std::optional<ListenOptions> listen;  ///< Absent in client mode.
   SocketOptions sockets;
@@ -46,6 +52,7 @@ struct NetworkOptions {
   TlsOptions tls;
   std::size_t threads = 1;
   Duration poll = {};
+  std::optional<Detour> detour = {};
 };
 
 }  // namespace rpcenv

@@ -39,12 +39,15 @@ void run_until_stopped(const std::shared_ptr<boost::asio::io_context>& io) {
 
 class RealPlatform final : public Platform, public std::enable_shared_from_this<RealPlatform> {
  public:
+  explicit RealPlatform(std::optional<Detour> detour) : detour_(std::move(detour)) {}
   ~RealPlatform() override {
     if (timers_) timers_->stop();
   }
   std::shared_ptr<Runtime> runtime() override { return real_runtime(); }
   std::unique_ptr<Network> open_network(const NetworkOptions& options, Network::Warn warn) override {
-    return open_socket_network(options, std::move(warn));
+    NetworkOptions with_detour = options;
+    with_detour.detour = detour_;
+    return open_socket_network(with_detour, std::move(warn));
   }
   boost::asio::execution_context& asio_context() override { return timers(); }
   void run_late(Task work) override {
@@ -70,6 +73,7 @@ class RealPlatform final : public Platform, public std::enable_shared_from_this<
     throw RpcError(ErrorCode::io_error, std::string("cannot start the thread for timers: ") + error.what());
   }
 
+  const std::optional<Detour> detour_;
   std::once_flag starting_;
   std::shared_ptr<boost::asio::io_context> timers_;
   std::unique_ptr<Thread> thread_;
@@ -78,6 +82,8 @@ class RealPlatform final : public Platform, public std::enable_shared_from_this<
 
 }  // namespace
 
-std::shared_ptr<Platform> make_real_platform() { return std::make_shared<RealPlatform>(); }
+std::shared_ptr<Platform> make_real_platform(std::optional<Detour> detour) {
+  return std::make_shared<RealPlatform>(std::move(detour));
+}
 
 }  // namespace rpcenv::detail

@@ -45,6 +45,6 @@ class Platform {
 };
 
 /// For an env in production.
-std::shared_ptr<Platform> make_real_platform();
+std::shared_ptr<Platform> make_real_platform(std::optional<Detour> detour = {});
 
 }  // namespace rpcenv::detail

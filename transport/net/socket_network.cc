@@ -40,7 +40,7 @@ class SocketNetwork final : public Network {
 
   void dial(const RpcAddress& address) override {
     if (!address.is_loopback()) warn_if_open(fmt::format("dials {}", address.host_port()));
-    client_->dial(address);
+    client_->dial(address, options_.detour && options_.detour->address == address ? options_.detour->way : address);
   }
 
   std::unique_ptr<Alarm> make_alarm(std::function<void()> ring) override {

@@ -20,8 +20,13 @@ constexpr std::chrono::milliseconds stagger(250);
 /// One attempt to reach an address. It runs on one I/O thread, apart from the look-up of a name.
 class TransportClient::Dial : public std::enable_shared_from_this<Dial> {
  public:
-  Dial(TransportClient& client, IoContextPtr io, RpcAddress address)
-      : client_(client), io_(std::move(io)), address_(std::move(address)), deadline_(*io_), next_attempt_(*io_) {}
+  Dial(TransportClient& client, IoContextPtr io, RpcAddress address, RpcAddress way)
+      : client_(client),
+        io_(std::move(io)),
+        address_(std::move(address)),
+        way_(std::move(way)),
+        deadline_(*io_),
+        next_attempt_(*io_) {}
 
   asio::io_context& io() const { return *io_; }
 
@@ -33,7 +38,7 @@ class TransportClient::Dial : public std::enable_shared_from_this<Dial> {
                                describe(self->client_.timeout_)));
     });
     client_.table_.on_dial_progress(address_, Stage::resolve);
-    if (is_numeric_host(address_.host())) return look_up();
+    if (is_numeric_host(way_.host())) return look_up();
     try {
       // A look-up cannot be cancelled, so nothing ever waits for this thread.
       std::thread([self = shared_from_this()] { self->look_up(); }).detach();
@@ -56,7 +61,7 @@ class TransportClient::Dial : public std::enable_shared_from_this<Dial> {
  private:
   void look_up() {
     error_code error;
-    auto endpoints = resolve(address_.host(), address_.port(), error);
+    auto endpoints = resolve(way_.host(), way_.port(), error);
     const std::lock_guard lock(end_mutex_);
     if (ended_) return;
     asio::post(*io_, [self = shared_from_this(), endpoints = std::move(endpoints), error] {
@@ -101,14 +106,15 @@ class TransportClient::Dial : public std::enable_shared_from_this<Dial> {
 
   void fail(const std::string& cause) {
     if (!end()) return;
-    const std::string step = resolved_ ? fmt::format("connect to {}", address_.host_port())
-                                       : fmt::format("resolve {}", quote(address_.host()));
+    const std::string step =
+        resolved_ ? fmt::format("connect to {}", way_.host_port()) : fmt::format("resolve {}", quote(way_.host()));
     client_.table_.on_dial_failed(address_, {ErrorCode::unreachable, fmt::format("cannot {}: {}", step, cause)});
   }
 
   TransportClient& client_;  // Not to be used after the end.
   const IoContextPtr io_;
   const RpcAddress address_;
+  const RpcAddress way_;
   asio::steady_timer deadline_;
   asio::steady_timer next_attempt_;
   std::list<tcp::endpoint> untried_;
@@ -119,10 +125,10 @@ class TransportClient::Dial : public std::enable_shared_from_this<Dial> {
   bool ended_ = false;  // Written by the I/O thread, under the mutex.
 };
 
-void TransportClient::dial(const RpcAddress& address) {
+void TransportClient::dial(const RpcAddress& address, const RpcAddress& way) {
   const std::lock_guard lock(mutex_);
   if (stopped_) return;
-  const auto dial = std::make_shared<Dial>(*this, threads_.next(), address);
+  const auto dial = std::make_shared<Dial>(*this, threads_.next(), address, way);
   dials_.insert(dial);
   asio::post(dial->io(), [dial] { dial->start(); });
 }

@@ -21,8 +21,8 @@ class TransportClient {
   TransportClient(IoThreads& threads, PeerTable& table, TlsContext* tls, const SocketOptions& sockets, Duration timeout)
       : threads_(threads), table_(table), tls_(tls), sockets_(sockets), timeout_(timeout) {}
 
-  /// Tells the table how it ends.
-  void dial(const RpcAddress& address);
+  /// Connects to `way`, as a connection to `address`. Tells the table how it ends.
+  void dial(const RpcAddress& address, const RpcAddress& way);
   /// Gives up every dial, now and later, without waiting for a resolver.
   void stop();
 
