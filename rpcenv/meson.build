@@ -7,6 +7,7 @@ subdir('endpoints')
 subdir('verifier')
 subdir('files')
 subdir('api')
+subdir('workers')
 
 library_sources += configure_file(input: 'version.cc.in', output: 'version.cc', configuration: {'VERSION': meson.project_version()})
 
@@ -17,6 +18,7 @@ library_units = {
   'net': [transport_net, rpcenv_platform, rpcenv_stats],
   'calls': [rpcenv_calls, rpcenv_streams, rpcenv_endpoints],
   'env': [rpcenv_verifier, rpcenv_files, rpcenv_api],
+  'workers': [rpcenv_workers],
 }
 foreach name, sources : library_units
   library_sources += custom_target(input: sources, output: name + '_unit.cc', kwargs: unit)

@@ -56,7 +56,7 @@ std::shared_ptr<EnvCore> EnvCore::start(const RpcConf& conf, std::shared_ptr<Pla
   const auto destroy = [](EnvCore* core) {
     if (!core->state_.is_inherited()) delete core;
   };
-  std::shared_ptr<EnvCore> core(new EnvCore(conf.resolved(), std::move(platform)), destroy);
+  std::shared_ptr<EnvCore> core(new EnvCore(conf, std::move(platform)), destroy);
   core->caller_.set_self(std::shared_ptr<Caller>(core, &core->caller_));
   core->housekeeper_.start({[core] { core->give_back_memory(); }, [core] { core->terminate(); }});
   try {
@@ -72,9 +72,11 @@ std::shared_ptr<EnvCore> EnvCore::start(const RpcConf& conf, std::shared_ptr<Pla
   throw RpcError(ErrorCode::io_error, "cannot start the env: " + error.code().message());
 }
 
-EnvCore::EnvCore(RpcConf resolved, std::shared_ptr<Platform> platform)
+EnvCore::EnvCore(const RpcConf& given, std::shared_ptr<Platform> platform)
     : platform_(std::move(platform)),
-      conf_(std::move(resolved)),
+      conf_(given.resolved()),
+      given_dispatcher_threads_(given.dispatcher_threads),
+      given_io_threads_(given.io_threads),
       warnings_(conf_.name, *platform_),
       slow_warnings_(conf_.name, *platform_),
       loops_(platform_->runtime(), static_cast<std::size_t>(*conf_.dispatcher_threads), conf_.poll_time),
@@ -117,6 +119,18 @@ void EnvCore::start_services() {
 void EnvCore::start_file_reader() {
   RpcEnv handle(shared_from_this());
   endpoints_.add(std::string(file_reader_name), make_file_reader(handle, files_), EndpointTable::Owner::library);
+}
+
+RpcConf EnvCore::conf_for_workers() const {
+  RpcConf conf = conf_;
+  conf.dispatcher_threads = given_dispatcher_threads_;
+  conf.io_threads = given_io_threads_;
+  return conf;
+}
+
+std::string EnvCore::next_group_name() {
+  const int number = ++groups_;
+  return number == 1 ? "rpcenv.workers" : fmt::format("rpcenv.workers.{}", number);
 }
 
 void EnvCore::give_back_memory() {

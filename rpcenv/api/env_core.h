@@ -21,7 +21,9 @@ class EnvCore : public std::enable_shared_from_this<EnvCore> {
  public:
   static std::shared_ptr<EnvCore> start(const RpcConf& conf, std::shared_ptr<Platform> platform);
 
-  EnvCore(RpcConf resolved, std::shared_ptr<Platform> platform);
+  static const std::shared_ptr<EnvCore>& of(const RpcEnv& env) { return env.core_; }
+
+  EnvCore(const RpcConf& given, std::shared_ptr<Platform> platform);
   EnvCore(const EnvCore&) = delete;
   EnvCore& operator=(const EnvCore&) = delete;
   ~EnvCore() { loops_.stop(); }
@@ -41,6 +43,15 @@ class EnvCore : public std::enable_shared_from_this<EnvCore> {
   EndpointTable& endpoints() { return unless_inherited(endpoints_); }
   DeadLetters& dead_letters() { return unless_inherited(dead_letters_); }
   EnvStats stats() const { return take_snapshot(unless_inherited(stats_sources_)); }
+
+  /// Registers one of the library's endpoints on the internal loop, where no user's handler can hold it up.
+  RpcEndpointRef add_own_endpoint(const std::string& name, std::shared_ptr<RpcEndpoint> endpoint) {
+    return endpoints().add(name, std::move(endpoint), EndpointTable::Owner::library, loops_.internal());
+  }
+  /// The settings in effect, but without the thread counts that were chosen for this machine.
+  RpcConf conf_for_workers() const;
+  /// A name for the endpoint of a new worker group.
+  std::string next_group_name();
 
   /// It gives up after `limit`.
   void shutdown(Duration limit = Duration::max());
@@ -65,6 +76,9 @@ class EnvCore : public std::enable_shared_from_this<EnvCore> {
   const std::shared_ptr<Platform> platform_;
   EnvState state_;
   const RpcConf conf_;
+  const std::optional<int> given_dispatcher_threads_;
+  const std::optional<int> given_io_threads_;
+  std::atomic<int> groups_ = 0;
   Warnings warnings_;
   Warnings slow_warnings_;  // Separate from the warnings that remote connections can use up.
   MessageLoops loops_;

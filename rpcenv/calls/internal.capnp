@@ -58,3 +58,19 @@ struct ReadFile @0xa40f7e29c8b6d356 {
     executable @3 :Bool;
   }
 }
+
+# From a worker to its group's endpoint, which its ticket names.
+
+struct AttachWorker @0xb6f1d83c5a07e942 {
+  token @0 :Text;
+  pid @1 :Int32;
+  control @2 :Rpc.EndpointRef;  # Takes StopWorker.
+
+  struct Reply @0xb6f1d83c5a07e943 {}
+}
+
+struct WorkerReady @0xc47e09b2d6a3f851 {}  # Its endpoints are registered.
+
+# From the driver to a worker's "rpcenv.worker".
+
+struct StopWorker @0xd92b5f60c8e1a734 {}

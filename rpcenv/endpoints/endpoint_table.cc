@@ -86,7 +86,8 @@ std::vector<EndpointStats> EndpointTable::stats() const {
   const auto endpoints = dispatcher_.all();
   std::map<std::string_view, HostedEndpoint*> by_name;
   for (const auto& endpoint : endpoints) {
-    if (endpoint->owner() == Owner::user) by_name[endpoint->name()] = endpoint.get();  // The newest stays.
+    if (endpoint->owner() == Owner::user || endpoint->meter().has_published())
+      by_name[endpoint->name()] = endpoint.get();  // The newest stays.
   }
   std::vector<EndpointStats> all;
   for (const auto& [name, endpoint] : by_name) {

@@ -41,7 +41,8 @@ class EndpointTable {
   /// Null if no endpoint has the name.
   std::shared_ptr<HostedEndpoint> find(std::string_view name) const { return dispatcher_.find(name); }
   bool has_finished(std::uint64_t registration) const { return !dispatcher_.contains(registration); }
-  /// Of the users' endpoints, by name. One that is stopping is left out if another has its name.
+  /// Of the users' endpoints and those that publish a status, by name. One that is stopping is left out if another has
+  /// its name.
   std::vector<EndpointStats> stats() const;
   /// The users' endpoints that have a name, by name.
   std::vector<EndpointInfo> list() const;

@@ -106,6 +106,11 @@ void EndpointMeter::publish(EndpointStatus status) {
   published_ = runtime_.now();
 }
 
+bool EndpointMeter::has_published() const {
+  const std::lock_guard lock(mutex_);
+  return published_ != never;
+}
+
 void EndpointMeter::on_queued(std::size_t messages, std::size_t bytes, TimePoint time) {
   queued_messages_ += messages;
   queued_bytes_ += bytes;

@@ -68,6 +68,7 @@ class EndpointMeter {
   std::vector<HandlerInfo> handlers() const;
   /// Throws `invalid_argument` if `status` breaks one of its rules, and then keeps the last.
   void publish(EndpointStatus status);
+  bool has_published() const;
   /// Zero means that nothing is slow.
   void set_slow_time(Duration time) { slow_time_ = time > Duration::zero() ? time : Duration::max(); }
   void on_queued(std::size_t messages, std::size_t bytes, TimePoint time);

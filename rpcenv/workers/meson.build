@@ -1,0 +1,15 @@
+rpcenv_workers = files(
+  'child_process.cc',
+  'group_status.cc',
+  'launchers.cc',
+  'membership.cc',
+  'output_lines.cc',
+  'place.cc',
+  'spawn.cc',
+  'supervisor.cc',
+  'ticket.cc',
+  'tunnel.cc',
+  'worker_group.cc',
+  'worker_main.cc',
+  'worker_process.cc',
+)
