@@ -10,6 +10,7 @@
 #include "rpcenv/sim/fault_injector.h"
 #include "rpcenv/sim/hosts.h"
 #include "rpcenv/sim/stall_watch.h"
+#include "rpcenv/sim/virtual_launcher.h"
 #include "serialization/base/text.h"
 
 namespace rpcenv::sim {
@@ -62,6 +63,14 @@ Cluster::~Cluster() {
 }
 
 RpcEnv& Cluster::start(const RpcConf& conf, Setup setup) { return state_->hosts.start(conf, std::move(setup)); }
+
+Launchers Cluster::launch(std::size_t count, const Serve& serve) {
+  Launchers launchers(count);
+  for (auto& launcher : launchers) launcher = make_virtual_launcher(state_->scheduler, state_->hosts, serve);
+  return launchers;
+}
+
+RpcEnv& Cluster::env_of(const Worker& worker) const { return *state_->hosts.node_of(worker.peer()).env; }
 
 void Cluster::run_for(std::chrono::nanoseconds duration) {
   state_->scheduler.check_is_test("run_for");

@@ -53,7 +53,8 @@ void FaultInjector::begin_one() {
   Scheduler& scheduler = world_.scheduler;
   auto fault = static_cast<Fault>(scheduler.below(static_cast<std::uint64_t>(Fault::crash) + 1));
   const HostId a = scheduler.below(hosts_.size());
-  if ((fault == Fault::crash && !hosts_.has_setup(a)) || (fault < Fault::freeze && hosts_.size() == 1))
+  if ((fault == Fault::crash && !hosts_.has_setup(a) && !hosts_.is_for_workers(a)) ||
+      (fault < Fault::freeze && hosts_.size() == 1))
     fault = Fault::freeze;
   const HostId b = fault >= Fault::freeze ? a : (a + 1 + scheduler.below(hosts_.size() - 1)) % hosts_.size();
   const Node& node = hosts_.node_at(a);
@@ -96,7 +97,7 @@ void FaultInjector::run(Fault fault, HostId a, HostId b) {
     case Fault::crash:
       hosts_.crash(node);
       let_it_last();
-      if (!has_given_up_ && &hosts_.node_at(a) == &node) hosts_.restart(a);
+      if (!has_given_up_ && hosts_.has_setup(a) && &hosts_.node_at(a) == &node) hosts_.restart(a);
   }
 }
 

@@ -46,7 +46,15 @@ RpcEnv& Hosts::start(const RpcConf& conf, Cluster::Setup setup) {
   return start_at(hosts_.size(), std::move(resolved), std::move(setup));
 }
 
+const Node& Hosts::start_worker(HostId host, RpcConf conf) {
+  conf.host = conf.bind_address = fmt::format("worker-host-{}", host);
+  start_at(host, for_simulation(std::move(conf)), nullptr);
+  hosts_[host].is_for_workers = true;
+  return node_at(host);
+}
+
 RpcEnv& Hosts::restart(HostId host) {
+  if (is_for_workers(host)) throw Error("only its group can restart a worker; crash it instead");
   crash(node_at(host));
   return start_at(host, hosts_[host].conf, hosts_[host].setup);
 }
@@ -78,6 +86,12 @@ RpcEnv& Hosts::start_at(HostId host, RpcConf conf, Cluster::Setup setup) {
 const Node& Hosts::node_of(const RpcEnv& env) const {
   const auto found = std::ranges::find(nodes_, &env.self(), [](const Node& node) { return &node.env->self(); });
   if (found == nodes_.end()) throw Error(fmt::format("the env {} is not one of this cluster's", to_string(env.self())));
+  return *found;
+}
+
+const Node& Hosts::node_of(const Peer& peer) const {
+  const auto found = std::ranges::find(nodes_, peer, [](const Node& node) { return node.env->self(); });
+  if (found == nodes_.end()) throw Error(fmt::format("the env {} is not one of this cluster's", to_string(peer)));
   return *found;
 }
 

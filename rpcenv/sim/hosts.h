@@ -32,13 +32,17 @@ class Hosts {
 
   RpcEnv& start(const RpcConf& conf, Cluster::Setup setup);
   RpcEnv& restart(HostId host);
+  /// Starts a worker's env, beside any that runs at `host`. A `host` of `size()` is a new one.
+  const Node& start_worker(HostId host, RpcConf conf);
 
   std::size_t size() const { return hosts_.size(); }
-  /// Throws `Error` if it is none of this cluster's.
+  /// These throw `Error` if it is none of this cluster's.
   const Node& node_of(const RpcEnv& env) const;
+  const Node& node_of(const Peer& peer) const;
   /// The last env that was started there.
   const Node& node_at(HostId host) const { return *hosts_[host].node; }
   bool has_setup(HostId host) const { return hosts_[host].setup != nullptr; }
+  bool is_for_workers(HostId host) const { return hosts_[host].is_for_workers; }
 
   void partition(HostId a, HostId b);
   void partition_one_way(HostId from, HostId to);
@@ -66,6 +70,7 @@ class Hosts {
     RpcConf conf = {};
     Cluster::Setup setup = {};
     const Node* node = nullptr;
+    bool is_for_workers = false;
   };
 
   RpcEnv& start_at(HostId host, RpcConf conf, Cluster::Setup setup);

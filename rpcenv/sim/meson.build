@@ -7,6 +7,7 @@ sim_sources = files(
   'scheduler.cc',
   'stall_watch.cc',
   'trace.cc',
+  'virtual_launcher.cc',
   'virtual_network.cc',
   'virtual_platform.cc',
   'virtual_runtime.cc',

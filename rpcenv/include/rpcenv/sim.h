@@ -10,7 +10,7 @@
 #include <stdexcept>
 #include <string>
 
-#include <rpcenv/rpcenv.h>
+#include <rpcenv/workers.h>
 
 /// The simulated cluster, for tests.
 namespace rpcenv::sim {
@@ -41,7 +41,7 @@ struct LinkSpeed {
 };
 
 /// Faults that the seed picks, and that end by themselves: partitions, also one way, cuts, slow links, freezes, and
-/// crashes that a restart follows. Only envs that were started with a `Cluster::Setup` crash.
+/// crashes that a restart follows. Only workers, and envs that were started with a `Cluster::Setup`, crash.
 struct RandomFaults {
   /// The mean time from one fault to the next.
   std::chrono::nanoseconds interval = std::chrono::seconds(10);
@@ -70,6 +70,11 @@ class Cluster {
   /// on every machine. Settings for TLS, polling and the status server are ignored. Throws as `RpcEnv`'s constructor
   /// does.
   RpcEnv& start(const RpcConf& conf = {}, Setup setup = {});
+
+  /// For a `WorkerGroup` on one of its envs: workers that run `serve`. Each place is a host of its own.
+  Launchers launch(std::size_t count, const Serve& serve);
+  /// The env of a simulated worker, for the faults below. Its group restarts it, and `restart` does not.
+  RpcEnv& env_of(const Worker& worker) const;
 
   /// Runs all that falls due within `duration`. Only the test may call the `run_` functions.
   void run_for(std::chrono::nanoseconds duration);
