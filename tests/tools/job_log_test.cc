@@ -56,7 +56,7 @@ struct JobLog : Job {
 TEST_F(JobLog, HasTheColumnsOfGnuParallel) {
   run_tasks("# note\necho 'a\tb'\nexit 3\nkill -9 $$\nsleep 100\n",
             "--local-executors 1 --joblog log --task-timeout 1s");
-  const std::regex varying(R"(\tlocal-\d+-1\t\d{10}\.\d{3}\t {4}[ \d]\d\.\d{3}\t)");
+  const std::regex varying(R"(\tlocal#0\t\d{10}\.\d{3}\t {4}[ \d]\d\.\d{3}\t)");
   EXPECT_EQ(
       std::regex_replace(folder.read("log"), varying, " "),
       std::string(header) +

@@ -1,6 +1,7 @@
 #include "tests/tools/job.h"
 
 #include <algorithm>
+#include <map>
 
 #include "tests/support/certificates.h"
 #include "tests/support/proxy.h"
@@ -80,10 +81,53 @@ TEST_F(Job, TaskFailsAfterFourLostAttemptsAndPrintsNothingOfThem) {
   EXPECT_TRUE(has_all(result.errors, {"line 1 failed", "4 attempts"}));
 }
 
+TEST_F(Job, ALocalExecutorThatDiesIsReplaced) {
+  for (const std::string signal : {"KILL", "TERM"}) {
+    const auto result = run_tasks("mkdir " + signal + " && kill -" + signal + " $PPID && sleep 100; echo again\n",
+                                  "--local-executors 1");
+    EXPECT_EQ(std::tuple(result.output, result.status), std::tuple("again\n", 0)) << result.errors;
+    EXPECT_TRUE(has_all(result.errors, {"another takes its place"}));
+  }
+}
+
 TEST_F(Job, FailsWhenItsOwnExecutorsAreGoneAndItExpectsNoOthers) {
-  const auto result = run_tasks("kill -9 $PPID; sleep 100\n");
+  const auto result = run_tasks("kill $PPID; sleep 100\n");
   EXPECT_EQ(result.status, 1);
   EXPECT_TRUE(has_all(result.errors, {"every executor has gone"}));
+}
+
+TEST_F(Job, AMissingFolderStopsThatExecutorAndFailsNoTask) {
+  Process driver = start_driver("echo $PWD $NAME; ls\n", "--wd work --env NAME=value --local-executors 1");
+  const std::string error = "cannot enter " + folder / "work" + " (--wd): No such file";
+  ASSERT_TRUE(eventually([&] {
+    return has_all(driver.errors(), {error, "waiting for an executor"});
+  })) << driver.errors();
+  const auto early = start_executor("early").wait();
+  EXPECT_TRUE(early.status == 1 && has_all(early.errors, {error})) << early.errors;
+  folder.write("work/input", "");
+  EXPECT_EQ(start_executor("late").wait().status, 0);
+  const auto result = driver.wait();
+  EXPECT_EQ(std::tuple(result.output, result.status), std::tuple(folder / "work" + " value\ninput\n", 0));
+  EXPECT_EQ(result.errors.find(error), result.errors.rfind(error));
+}
+
+TEST_F(Job, NamesABadHostOrVariable) {
+  folder.write("hosts", "fine\n0/none\n");
+  folder.write("empty", "# none\n");
+  const std::map<std::string, std::string> refusals{{"--ssh=-oProxyCommand=false", "'-oProxyCommand=false' is not"},
+                                                    {"--ssh 8/", "'8/' is not"},
+                                                    {"--ssh x/y", "'x/y' is not"},
+                                                    {"--ssh-file hosts", "hosts, line 2"},
+                                                    {"--ssh-file empty", "names no host"},
+                                                    {"--ssh a --port 0 --insecure", "need a secret"},
+                                                    {"--env NOT_SET", "NOT_SET is not set"},
+                                                    {"--env =x", "expected NAME"}};
+  folder.write("tasks", "true\n");
+  for (const auto& [flags, text] : refusals) {
+    const auto result = run(folder, "RPCENV_SSH=false rpcenv driver --tasks tasks " + flags);
+    EXPECT_TRUE(result.status == 2 && has_all(result.errors, {text})) << flags << ": " << result.errors;
+  }
+  EXPECT_EQ(run_tasks("echo here\n", "--ssh 2/:").output, "here\n");
 }
 
 TEST_F(Job, WaitsForAnExecutorAndSaysHowToStartOne) {
@@ -258,7 +302,11 @@ TEST_F(Job, ThatIsOpenGetsNoExecutorByDefaultButAnswersAPing) {
 }
 
 TEST_F(Job, OfOnlyLocalExecutorsIsClosedToOthers) {
-  const auto result = run_tasks("rpcenv ping $(tr '\\0' '\\n' < /proc/$PPID/cmdline | grep ^spark://)\n");
+  // The executor's one socket leads to the driver.
+  const auto result = run_tasks(
+      R"(socket=$(readlink /proc/$PPID/fd/* | sed -n 's/socket:\[\(.*\)]/\1/p'); )"
+      R"(rpcenv ping spark://127.0.0.1:$((0x$(awk -v s=$socket '$10 == s { print substr($3, 10) }' /proc/net/tcp))))"
+      "\n");
   EXPECT_EQ(result.status, 1);
   EXPECT_TRUE(has_all(result.errors, {"the peer uses TLS"}));
 }

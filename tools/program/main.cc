@@ -6,6 +6,7 @@
 #include <CLI/CLI.hpp>
 #include <glog/logging.h>
 
+#include <rpcenv/launcher.h>
 #include <rpcenv/rpc_error.h>
 
 #include "bench/bench.h"
@@ -19,7 +20,6 @@
 namespace program {
 namespace {
 
-constexpr int most_slots = 4096;
 constexpr int most_tries = 1'000'000'000;
 
 std::chrono::nanoseconds duration_of(const std::string& flag, const std::string& text) try {
@@ -114,8 +114,25 @@ class CommandLine {
         ->required();
     command.add_option("--local-executors", driver_.local_executors, "How many executors to start on this machine")
         ->check(CLI::Range(0, most_slots));
-    command.add_option("--cores", cores_, "Tasks at once on each of those; by default they divide the CPU share")
+    command
+        .add_option("-S,--ssh", driver_.ssh,
+                    "Start an executor on each of these hosts, as [SLOTS/][USER@]HOST[:PORT]; ':' is this machine")
+        ->type_name("A,B")
+        ->delimiter(',');
+    command.add_option("--ssh-file", driver_.ssh_file, "More such hosts, one to a line")->type_name("FILE");
+    command
+        .add_option("--ssh-program", driver_.ssh_program,
+                    "rpcenv on those hosts; by default at our own path, or else in PATH")
+        ->type_name("PATH");
+    command
+        .add_option("--cores", cores_,
+                    "Tasks at once on each of those; by default they divide their machine's CPU share")
         ->check(CLI::Range(1, most_slots));
+    command.add_option("--wd", driver_.working_folder, "The tasks' working folder on every executor")
+        ->type_name("FOLDER");
+    command.add_option("--env", driver_.variables, "Give the tasks this variable; may be repeated")
+        ->type_name("NAME[=VALUE]")
+        ->allow_extra_args(false);
     command.add_option("--task-timeout", timeout_, "A task fails after this long, such as 90s or 2h")
         ->type_name("DURATION");
     command.add_option("--files", driver_.files, "Files that tasks find in $RPCENV_FILES")
@@ -150,10 +167,11 @@ class CommandLine {
   void add_executor() {
     CLI::App& command =
         add(app_, "executor", "Run the tasks of a driver", "rpcenv executor --driver spark://127.0.0.1:7077 --cores 4",
-            [this] { return run_executor(address_of(url_), cores_, common_); });
-    command.add_option("--driver", url_, "The driver, which may start later")
-        ->type_name("spark://HOST:PORT")
-        ->required();
+            [this] {
+              return url_.empty() ? run_drivers_own_executor(cores_) : run_executor(address_of(url_), cores_, common_);
+            });
+    command.add_option("--driver", url_, "The driver, which may start later")->type_name("spark://HOST:PORT");
+    command.add_flag(std::string(rpcenv::worker_argument))->group("");
     command.add_option("--cores", cores_, "Tasks at once; by default the CPU share")->check(CLI::Range(1, most_slots));
   }
 

@@ -7,10 +7,14 @@ using Rpc = import "/rpcenv/rpc.capnp";
 # To the driver's scheduler.
 
 struct RetrieveJobConfig @0x91c4e7a25b0d3f68 {
+  unused @0 :UInt16;
+  appliesEnvironment @1 :Bool;  # It heeds `workingFolder` and `variables`. A job that has them refuses others.
 
   struct Reply @0x91c4e7a25b0d3f69 {
     files @0 :List(File);
     shell @1 :Text;  # Empty for /bin/sh.
+    workingFolder @2 :Text;   # Empty for the executor's own.
+    variables @3 :List(Text); # Each is NAME=VALUE.
   }
   struct File {
     name @0 :Text;

@@ -2,7 +2,6 @@
 
 #include <cstdlib>
 
-#include <boost/algorithm/hex.hpp>
 #include <boost/algorithm/string/trim.hpp>
 
 #include <rpcenv/rpc_address.h>
@@ -53,7 +52,6 @@ rpcenv::RpcConf job_defaults(std::string name, std::string role) {
 
 void CommonOptions::take_secrets() {
   secret = take_variable(secret_variable);
-  if (const auto encoded = take_variable(encoded_secret_variable)) secret = boost::algorithm::unhex(*encoded);
   key_password = take_variable(password_variable);
 }
 

@@ -18,9 +18,10 @@ struct UsageError : std::runtime_error {
 /// The endpoint of a driver that its executors look up.
 inline constexpr std::string_view scheduler_name = "CoarseGrainedScheduler";
 
+/// The most tasks that one executor runs at once.
+inline constexpr int most_slots = 4096;
+
 inline constexpr const char* secret_variable = "RPCENV_SECRET";
-/// How a driver gives its local executors the secret, whose bytes need not fit in a variable.
-inline constexpr const char* encoded_secret_variable = "RPCENV_SECRET_HEX";
 inline constexpr const char* password_variable = "RPCENV_KEY_PASSWORD";
 
 /// What a driver or an executor starts from. `role` is "driver", or an executor's id.

@@ -7,8 +7,8 @@
 #include <csignal>
 #include <filesystem>
 
+#include "driver/executor_group.h"
 #include "driver/job_end.h"
-#include "driver/local_executors.h"
 #include "driver/scheduler.h"
 #include "os/limits.h"
 #include "os/shell.h"
@@ -21,12 +21,12 @@ namespace fs = std::filesystem;
 using namespace std::chrono_literals;
 
 bool expects_others(const DriverOptions& options, const rpcenv::RpcConf& conf) {
-  return options.local_executors == 0 || options.port || options.address_file || conf.port != 0 || !conf.host.empty() ||
-         !conf.bind_address.empty();
+  const bool starts_own = options.local_executors > 0 || !options.ssh.empty() || options.ssh_file;
+  return !starts_own || options.port || options.host || options.bind || options.address_file || conf.port != 0 ||
+         !conf.host.empty() || !conf.bind_address.empty();
 }
 
-rpcenv::RpcConf load_conf(const DriverOptions& options, const CommonOptions& common) {
-  rpcenv::RpcConf conf = common.load(job_defaults("driver", "driver"));
+rpcenv::RpcConf resolve_conf(rpcenv::RpcConf conf, const DriverOptions& options, const CommonOptions& common) {
   if (options.host) conf.host = *options.host;
   if (options.bind || options.host) conf.bind_address = options.bind.value_or("");
   if (options.port) {
@@ -34,28 +34,16 @@ rpcenv::RpcConf load_conf(const DriverOptions& options, const CommonOptions& com
     conf.port_max_retries = 0;
   }
   conf.shutdown_timeout = std::min<rpcenv::RpcConf::Duration>(conf.shutdown_timeout, 2s);  // For a frozen executor.
-  // Read once, as the file may be a pipe, and passed on to local executors.
-  rpcenv::RpcConf resolved = conf.resolved();
+  rpcenv::RpcConf resolved = conf.resolved();  // Once, as the secret's file may be a pipe.
   common.check_status_host(resolved);
   if (!is_secured(resolved) && !expects_others(options, conf)) resolved.secret = rpcenv::make_secret();
   resolved = common.secured_for_job(resolved);
-  conf.secret = resolved.secret;
-  conf.secret_file = conf.driver_secret_file = conf.executor_secret_file = {};
-  for (const auto member : {&rpcenv::RpcConf::ssl_private_key, &rpcenv::RpcConf::ssl_private_key_password,
-                            &rpcenv::RpcConf::ssl_cert_chain, &rpcenv::RpcConf::ssl_trusted_certificates}) {
-    conf.*member = resolved.*member;
-  }
-  conf.ssl_need_client_auth = resolved.ssl_need_client_auth;
-  conf.general_ssl.clear();
-  return conf;
-}
-
-// The advertised address may lead here only from outside, but it is the one that a certificate names.
-rpcenv::RpcAddress address_for_children(const rpcenv::RpcConf& resolved, const rpcenv::RpcAddress& advertised) {
-  const int port = resolved.advertised_port != 0 ? resolved.port : advertised.port();
-  if (*resolved.ssl_enabled) return {advertised.host(), port};
-  if (resolved.bind_address == "0.0.0.0" || resolved.bind_address == "::") return {"127.0.0.1", port};
-  return {resolved.bind_address, port};
+  if (!is_secured(resolved) && (!options.ssh.empty() || options.ssh_file))
+    throw UsageError("executors over ssh need a secret, so leave out --insecure");
+  // Each executor chooses its own.
+  resolved.dispatcher_threads = conf.dispatcher_threads;
+  resolved.io_threads = conf.io_threads;
+  return resolved;
 }
 
 std::vector<Job::File> serve_files(rpcenv::RpcEnv& env, const std::vector<std::string>& paths) {
@@ -80,10 +68,24 @@ std::string how_to_join(const rpcenv::RpcConf& resolved, const std::string& url,
          (url.find('[') == std::string::npos ? url : "'" + url + "'") + (insecure ? " --insecure" : "");
 }
 
+std::vector<std::string> with_values(std::vector<std::string> variables) {
+  for (std::string& variable : variables) {
+    if (variable.empty() || variable.starts_with('='))
+      throw UsageError("--env: expected NAME or NAME=VALUE, not '" + variable + "'");
+    if (variable.find('=') != std::string::npos) continue;
+    const char* value = std::getenv(variable.c_str());  // NOLINT(concurrency-mt-unsafe): there is one thread yet
+    if (value == nullptr) throw UsageError("--env: " + variable + " is not set");
+    variable.append("=").append(value);
+  }
+  return variables;
+}
+
 Job read_job(const DriverOptions& options) {
   const std::string shell = options.shell.value_or(find_in_path("bash").empty() ? "sh" : "bash");
-  return {.tasks = read_tasks(options.tasks),
+  return {.tasks = read_lines(options.tasks, "tasks"),
           .shell = shell == "sh" || shell == "/bin/sh" ? "" : shell,
+          .working_folder = options.working_folder.empty() ? fs::path() : fs::absolute(options.working_folder),
+          .variables = with_values(options.variables),
           .task_timeout = options.task_timeout,
           .retries = static_cast<std::size_t>(options.retries),
           .max_failures = options.max_failures};
@@ -103,7 +105,7 @@ std::size_t choose_tasks(Job& job, const JobLog* log, bool runs_failed) {
   return skipped_failed;
 }
 
-void wait_for_end(ExitWaiter& exit_waiter, Scheduler& scheduler, LocalExecutors& children, Console& console,
+void wait_for_end(ExitWaiter& exit_waiter, Scheduler& scheduler, const ExecutorGroup& executors,
                   ProgressDisplay display) {
   for (;;) {
     switch (exit_waiter.wait(display.period())) {
@@ -112,16 +114,12 @@ void wait_for_end(ExitWaiter& exit_waiter, Scheduler& scheduler, LocalExecutors&
       case ExitWaiter::Event::interrupted:
         return exit_waiter.decide(1);
       case ExitWaiter::Event::suspended:
-        children.signal_all(SIGTSTP);
+        executors.signal_local(SIGTSTP);
         ExitWaiter::suspend();
-        children.signal_all(SIGCONT);
+        executors.signal_local(SIGCONT);
         break;
       case ExitWaiter::Event::output_closed:
         return exit_waiter.decide(1, "standard output was closed, so the job is stopped");
-      case ExitWaiter::Event::child_ended:
-        for (const std::string& end : children.reap()) console.say(end);
-        scheduler.check_idle();
-        break;
       case ExitWaiter::Event::tick:
         if (display.period()) display.show(scheduler.progress());
     }
@@ -131,17 +129,17 @@ void wait_for_end(ExitWaiter& exit_waiter, Scheduler& scheduler, LocalExecutors&
 }  // namespace
 
 int run_driver(const DriverOptions& options, const CommonOptions& common) {
-  const rpcenv::RpcConf conf = load_conf(options, common);
-  const rpcenv::RpcConf resolved = conf.resolved();
+  const rpcenv::RpcConf conf = common.load(job_defaults("driver", "driver"));
+  const rpcenv::RpcConf resolved = resolve_conf(conf, options, common);
   Job job = read_job(options);
 
   raise_descriptor_limit();
-  ExitWaiter exit_waiter(ExitWaiter::Watch::children_and_output);
+  ExitWaiter exit_waiter(ExitWaiter::Watch::signals_and_output);
   Console console;
   Spool spool;
   std::unique_ptr<JobLog> log;
   std::optional<Printer> printer;
-  LocalExecutors children;
+  ExecutorGroup executors(executor_launchers(options), console);
   rpcenv::RpcEnv env(resolved);
   const std::string url = env.address()->to_spark_url();
   if (const auto& status = env.status_address()) console.say("the status page is at http://" + status->host_port());
@@ -160,28 +158,24 @@ int run_driver(const DriverOptions& options, const CommonOptions& common) {
 
   const auto on_executor_lost = [&](const std::string& id, const rpcenv::RpcError& why) {
     console.say("executor " + id + " has gone, and its tasks will run again: " + why.what());
-    if (why.code() == rpcenv::ErrorCode::peer_lost) children.kill(id);  // If it is only frozen, its tasks are not.
   };
   const auto on_halt = [&](const std::string& why) { exit_waiter.decide(1, why); };
-  const auto on_idle = [&children, &console, on_halt, advice = how_to_join(resolved, url, common.insecure),
+  const auto on_idle = [&executors, &console, on_halt, advice = how_to_join(resolved, url, common.insecure),
                         others = expects_others(options, conf)] {
-    if (children.any_left()) return;
+    if (executors.any_left()) return;
     others ? console.say(advice) : on_halt("every executor has gone, and no other is expected");
   };
   const auto scheduler =
       std::make_shared<Scheduler>(env, job, spool, *printer, Scheduler::Events{on_executor_lost, on_idle, on_halt});
   env.setup_endpoint(scheduler_name, scheduler);
   if (address_file) address_file->commit();
-  if (!job.to_run.empty()) {
-    children.start({options.local_executors, options.cores, address_for_children(resolved, *env.address()), conf,
-                    common.insecure});
-  }
+  if (!job.to_run.empty()) executors.start(env, [scheduler] { scheduler->check_idle(); });
   scheduler->check_idle();
 
-  wait_for_end(exit_waiter, *scheduler, children, console, {console, options.progress});
+  wait_for_end(exit_waiter, *scheduler, executors, {console, options.progress});
   scheduler->halt();
   env.shutdown();
-  children.stop();
+  executors.stop();
   const bool is_stuck = !await_printer(*printer, exit_waiter, console, log != nullptr);
   env.await_termination();
   const int status = report({exit_waiter.verdict(), scheduler->progress(), printer->abandon(), log != nullptr,

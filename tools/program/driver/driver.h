@@ -13,6 +13,11 @@ struct DriverOptions {
   std::string tasks;
   int local_executors = 0;
   std::optional<int> cores;
+  std::vector<std::string> ssh;
+  std::optional<std::string> ssh_file;
+  std::string ssh_program;
+  std::string working_folder;
+  std::vector<std::string> variables;
   std::optional<std::chrono::nanoseconds> task_timeout;
   std::optional<int> port;
   std::optional<std::string> host;

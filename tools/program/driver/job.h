@@ -21,7 +21,9 @@ struct Job {
   std::vector<Task> tasks;
   std::vector<std::size_t> to_run = {};  ///< Rising. The job log has the rest.
   std::vector<File> files = {};
-  std::string shell = {};  ///< Empty for /bin/sh.
+  std::string shell = {};                   ///< Empty for /bin/sh.
+  std::string working_folder = {};          ///< Empty for each executor's own.
+  std::vector<std::string> variables = {};  ///< Each is NAME=VALUE.
   std::optional<std::chrono::nanoseconds> task_timeout = {};
   std::size_t retries = 0;
   std::optional<std::size_t> max_failures = {};

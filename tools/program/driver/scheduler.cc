@@ -35,7 +35,7 @@ Scheduler::Scheduler(rpcenv::RpcEnv& env, const Job& job, Spool& spool, Printer&
       queue_(job.to_run),
       progress_{.tasks = job.to_run.size()},
       published_(progress_) {
-  receive_and_reply<RetrieveJobConfig>([this](const auto& /*request*/, const auto& call) { on_retrieve(call); });
+  receive_and_reply<RetrieveJobConfig>([this](const auto& request, const auto& call) { on_retrieve(*request, call); });
   receive_and_reply<RegisterExecutor>([this](const auto& request, const auto& call) { on_register(*request, call); });
   receive<StatusUpdate>([this](const auto& status, const rpcenv::Peer& sender) {
     // Such as a full disk. What else a message may throw fails only that message.
@@ -54,9 +54,14 @@ void Scheduler::on_start() {
   every(250ms, [this] { publish_to_page(); });
 }
 
-void Scheduler::on_retrieve(const rpcenv::RpcCallContext<RetrieveJobConfig>& call) {
+void Scheduler::on_retrieve(RetrieveJobConfig::Reader request, const rpcenv::RpcCallContext<RetrieveJobConfig>& call) {
+  if (!request.getAppliesEnvironment() && (!job_.working_folder.empty() || !job_.variables.empty()))
+    return call.send_failure("the job has --wd or --env, which need an executor of rpcenv 0.3 or later");
   call.reply([&](RetrieveJobConfig::Reply::Builder reply) {
     reply.setShell(job_.shell);
+    reply.setWorkingFolder(job_.working_folder);
+    auto variables = reply.initVariables(job_.variables.size());
+    for (unsigned i = 0; i < variables.size(); ++i) variables.set(i, job_.variables[i]);
     auto files = reply.initFiles(job_.files.size());
     for (unsigned i = 0; i < files.size(); ++i) {
       files[i].setName(job_.files[i].name);

@@ -56,7 +56,7 @@ class Scheduler final : public rpcenv::IsolatedThreadSafeRpcEndpoint {
     TaskQueue::Executors failed_on;
   };
 
-  void on_retrieve(const rpcenv::RpcCallContext<RetrieveJobConfig>& call);
+  void on_retrieve(RetrieveJobConfig::Reader request, const rpcenv::RpcCallContext<RetrieveJobConfig>& call);
   void on_register(RegisterExecutor::Reader request, const rpcenv::RpcCallContext<RegisterExecutor>& call);
   void on_status(StatusUpdate::Reader status, const rpcenv::Peer& sender);
   void offer_tasks(Executor& executor);

@@ -18,8 +18,8 @@ class Parser {
   void take(char c) {
     const char previous = std::exchange(previous_, c);
     if (c == '\r' || c == '\n') return c == '\n' && previous == '\r' ? void() : end_line();
-    if (c == '\0') refuse("is binary or UTF-16; the tasks must be UTF-8 text, one command per line");
-    if (line_.size() == max_command) refuse("has a command of over " + std::to_string(max_command) + " bytes");
+    if (c == '\0') refuse("is binary or UTF-16; save it as UTF-8 text");
+    if (line_.size() == max_command) refuse("has a line of over " + std::to_string(max_command) + " bytes");
     line_ += c;
   }
 
@@ -51,9 +51,9 @@ class Parser {
 
 }  // namespace
 
-std::vector<Task> read_tasks(const std::string& path) {
+std::vector<Task> read_lines(const std::string& path, const std::string& what) {
   const std::string name = path == "-" ? "standard input" : path;
-  const std::string action = "read the tasks in " + name;
+  const std::string action = "read the " + what + " in " + name;
   const Descriptor file(checked(path == "-" ? ::dup(STDIN_FILENO) : ::open(path.c_str(), O_RDONLY), action));
   Parser parser(name);
   std::string buffer(std::size_t{64} << 10U, '\0');

@@ -16,7 +16,8 @@ struct Task {
   std::string command;
 };
 
-/// The commands in `path`, or in standard input for "-". Throws, naming the file, if it is not text.
-std::vector<Task> read_tasks(const std::string& path);
+/// The lines of `path`, or of standard input for "-", less blank ones and comments. Throws, naming the file and `what`
+/// it should hold, if it is not text.
+std::vector<Task> read_lines(const std::string& path, const std::string& what);
 
 }  // namespace program

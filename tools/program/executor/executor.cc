@@ -6,9 +6,11 @@
 
 #include <filesystem>
 #include <mutex>
+#include <thread>
 
 #include <boost/asio/ip/host_name.hpp>
-#include <boost/asio/post.hpp>
+
+#include <rpcenv/workers.h>
 
 #include "executor/task_runner.h"
 #include "os/console.h"
@@ -70,19 +72,26 @@ class Executor final : public rpcenv::IsolatedThreadSafeRpcEndpoint {
     }
   }
 
-  void on_connected(const rpcenv::Peer& driver) override { driver_peer_ = driver; }
-
   void on_disconnected(const rpcenv::Peer& /*driver*/, const rpcenv::RpcError& why) override {
     end("the driver has gone", why);
   }
 
-  void on_stop() override { abandon_tasks(); }
+  void on_stopping() override {
+    exit_waiter_.decide(0);
+    abandon_tasks();
+  }
 
-  // Any thread may call these two.
+  // Any thread may call these.
 
   void abandon_tasks() {
     const std::lock_guard lock(mutex_);
     if (runner_) runner_->abandon_tasks();
+  }
+
+  /// Gives the driver the reason with a disconnect, so that it blames none of the tasks.
+  void leave(const std::string& why) {
+    abandon_tasks();
+    for (const rpcenv::PeerStats& driver : env().stats().peers) env().disconnect(driver.peer, why);
   }
 
   void suspend() {
@@ -93,17 +102,22 @@ class Executor final : public rpcenv::IsolatedThreadSafeRpcEndpoint {
  private:
   void join() {
     const auto scheduler = env().setup_endpoint_ref(driver_, scheduler_name, rpcenv::AskOptions().wait_for_peer());
-    const auto job = scheduler.ask_sync(rpcenv::make_message<RetrieveJobConfig>());
+    const auto job = scheduler.ask_sync(
+        rpcenv::make_message<RetrieveJobConfig>([](auto request) { request.setAppliesEnvironment(true); }));
     const Shell shell(job->getShell());
     const fs::path folder = job->getFiles().size() == 0 ? fs::path() : make_private_folder();
     guardian_.emplace(folder);
     for (const auto file : job->getFiles()) {
       fetch(env(), driver_.to_spark_url() + file.getPath().cStr(), folder / fs::path(file.getName().cStr()).filename());
     }
-    const auto give_up = [this](const std::string& why) { boost::asio::post(executor(), [this, why] { leave(why); }); };
+    const auto give_up = [this](const std::string& why) {
+      exit_waiter_.decide(1, "this executor cannot go on: " + why);
+    };
+    TaskRunner::Options options{static_cast<std::size_t>(cores_), shell, folder,
+                                job->getWorkingFolder().cStr(),   {},    give_up};
+    for (const auto variable : job->getVariables()) options.variables.emplace_back(variable);
     std::unique_lock lock(mutex_);
-    runner_ = std::make_shared<TaskRunner>(
-        env(), TaskRunner::Options{static_cast<std::size_t>(cores_), shell, folder, give_up}, scheduler, *guardian_);
+    runner_ = std::make_shared<TaskRunner>(env(), std::move(options), scheduler, *guardian_);
     lock.unlock();
     const auto runner = env().setup_endpoint("TaskRunner", runner_);
     scheduler.ask_sync(rpcenv::make_message<RegisterExecutor>([&](RegisterExecutor::Builder request) {
@@ -111,13 +125,6 @@ class Executor final : public rpcenv::IsolatedThreadSafeRpcEndpoint {
       request.setCores(cores_);
       runner.write_to(request.initRunner());
     }));
-  }
-
-  // The driver gets the reason with the disconnect, and so blames none of the tasks.
-  void leave(const std::string& why) {
-    runner_->abandon_tasks();
-    env().disconnect(driver_peer_, why);
-    exit_waiter_.decide(1, "this executor cannot go on: " + why);
   }
 
   void end(const std::string& what, const rpcenv::RpcError& why) {
@@ -130,45 +137,76 @@ class Executor final : public rpcenv::IsolatedThreadSafeRpcEndpoint {
   const std::string id_;
   const int cores_;
   ExitWaiter& exit_waiter_;
-  rpcenv::Peer driver_peer_;
   std::optional<Guardian> guardian_;
   std::mutex mutex_;  // For other threads, which read `runner_`.
   std::shared_ptr<TaskRunner> runner_;
 };
 
+void set_role(rpcenv::RpcConf& conf) {
+  conf.name =
+      "executor " + as_utf8(shortened(conf.executor_id));  // So that the driver's peers and its tasks go by one name.
+  conf.client_mode = true;
+  conf.shutdown_timeout =
+      std::min<rpcenv::RpcConf::Duration>(conf.shutdown_timeout, 200ms);  // Nothing needs to be flushed.
+}
+
+std::shared_ptr<Executor> start_executor(rpcenv::RpcEnv& env, const rpcenv::RpcAddress& driver, const std::string& id,
+                                         std::optional<int> cores, ExitWaiter& exit_waiter) {
+  // The driver runs a task again unless all of its output has arrived.
+  env.on_dead_letter([](const rpcenv::DeadLetter& /*letter*/) {});
+  auto executor = std::make_shared<Executor>(env, driver, id, affordable_slots(cores.value_or(rpcenv::usable_cores())),
+                                             exit_waiter);
+  env.setup_endpoint("Executor", executor);
+  return executor;
+}
+
+// Returns once its env has ended.
+void follow(Executor& executor, ExitWaiter& exit_waiter) {
+  for (ExitWaiter::Event event{}; (event = exit_waiter.wait(std::nullopt)) != ExitWaiter::Event::decided;) {
+    if (event == ExitWaiter::Event::interrupted) exit_waiter.decide(1);
+    if (event == ExitWaiter::Event::suspended) executor.suspend();
+  }
+  const std::string last_words = exit_waiter.verdict().last_words;
+  last_words.empty() ? executor.abandon_tasks() : executor.leave(last_words);
+  executor.env().shutdown();
+  executor.env().await_termination();
+}
+
 }  // namespace
 
 int run_executor(const rpcenv::RpcAddress& driver, std::optional<int> cores, const CommonOptions& common) {
   const std::string process = boost::asio::ip::host_name() + ':' + std::to_string(::getpid());
-  rpcenv::RpcConf conf = common.load(job_defaults("executor " + process, process));
-  // So that the driver's peers and its tasks go by one name.
-  if (conf.name == "executor " + process) conf.name = "executor " + as_utf8(shortened(conf.executor_id));
-  conf.client_mode = true;
-  conf.shutdown_timeout =
-      std::min<rpcenv::RpcConf::Duration>(conf.shutdown_timeout, 200ms);  // Nothing needs to be flushed.
+  rpcenv::RpcConf conf = common.load(job_defaults("executor", process));
+  set_role(conf);
   conf = conf.resolved();
   common.check_status_host(conf);
   conf = common.secured_for_job(conf);
 
   raise_descriptor_limit();
-  const int slots = affordable_slots(cores.value_or(rpcenv::usable_cores()));
   ExitWaiter exit_waiter(ExitWaiter::Watch::signals_only);
   rpcenv::RpcEnv env(conf);
   if (const auto& status = env.status_address()) Console().say("the status page is at http://" + status->host_port());
-  // The driver runs a task again unless all of its output has arrived.
-  env.on_dead_letter([](const rpcenv::DeadLetter& /*letter*/) {});
-  const auto executor = std::make_shared<Executor>(env, driver, conf.executor_id, slots, exit_waiter);
-  env.setup_endpoint("Executor", executor);
-  for (ExitWaiter::Event event{}; (event = exit_waiter.wait(std::nullopt)) != ExitWaiter::Event::decided;) {
-    if (event == ExitWaiter::Event::interrupted) exit_waiter.decide(1);
-    if (event == ExitWaiter::Event::suspended) executor->suspend();
-  }
-  executor->abandon_tasks();
-  env.shutdown();
-  env.await_termination();
+  follow(*start_executor(env, driver, conf.executor_id, cores, exit_waiter), exit_waiter);
   const auto [status, last_words] = exit_waiter.verdict();
   if (!last_words.empty()) Console().say(last_words);
   return status;
+}
+
+int run_drivers_own_executor(std::optional<int> cores) {
+  raise_descriptor_limit();
+  ExitWaiter exit_waiter(ExitWaiter::Watch::signals_only);
+  std::string id;
+  static std::jthread follower;  // The exit waits for it, and so for the tasks' end.
+  rpcenv::run_if_worker(
+      [&](rpcenv::RpcEnv& env, const rpcenv::WorkerInfo& me) {
+        auto executor = start_executor(env, *me.driver_ref(scheduler_name).address(), id, cores, exit_waiter);
+        follower = std::jthread([&exit_waiter, executor = std::move(executor)] { follow(*executor, exit_waiter); });
+      },
+      [&](rpcenv::RpcConf& conf) {
+        id = conf.executor_id;
+        set_role(conf);
+      });
+  throw UsageError("--driver is required");
 }
 
 }  // namespace program

@@ -1,5 +1,6 @@
 #include "executor/task_runner.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
@@ -98,11 +99,21 @@ TaskRunner::TaskRunner(rpcenv::RpcEnv& env, Options options, rpcenv::RpcEndpoint
       environment_(own_environment()),
       slots_(options_.cores, guardian) {
   set_slow_handler_time({});
-  const bool has_files = !options_.files.empty();
-  std::erase_if(environment_, [&](const std::string& variable) {
-    return variable.starts_with("RPCENV_TASK=") || (has_files && variable.starts_with("RPCENV_FILES="));
-  });
-  if (has_files) environment_.push_back("RPCENV_FILES=" + options_.files.native());
+  const auto set = [this](const std::string& assignment) {
+    std::erase_if(environment_, [name = assignment.substr(0, assignment.find('=') + 1)](const std::string& old) {
+      return old.starts_with(name);
+    });
+    environment_.push_back(assignment);
+  };
+  if (const std::filesystem::path& folder = options_.working_folder; !folder.empty()) {
+    // With the dot it must be a folder, and one that we may enter.
+    working_folder_ =
+        Descriptor(checked(::open((folder / ".").c_str(), O_PATH | O_CLOEXEC), "enter " + folder.native() + " (--wd)"));
+    set("PWD=" + folder.native());
+  }
+  std::ranges::for_each(options_.variables, set);
+  if (!options_.files.empty()) set("RPCENV_FILES=" + options_.files.native());
+  set("RPCENV_TASK=");
   receive<LaunchTask>([this](const rpcenv::Message<LaunchTask>& task) {
     try {
       launch(*task);
@@ -132,8 +143,9 @@ void TaskRunner::launch(LaunchTask::Reader task) {
 // Waits out a shortage. Null if the tasks are abandoned.
 std::unique_ptr<Slots::Taken> TaskRunner::start(LaunchTask::Reader task) {
   std::vector<std::string> environment = environment_;
-  environment.push_back("RPCENV_TASK=" + std::to_string(task.getTask() + 1));
-  const Child::Command command{options_.shell.path(), options_.shell.arguments_for(task.getCommand()), environment, {}};
+  environment.back() += std::to_string(task.getTask() + 1);  // RPCENV_TASK.
+  const Child::Command command{
+      options_.shell.path(), options_.shell.arguments_for(task.getCommand()), environment, {}, working_folder_};
   for (const auto began = Clock::now(); !slots_.are_abandoned();
        std::this_thread::sleep_for(std::chrono::milliseconds(100))) {
     try {

@@ -20,12 +20,16 @@ class TaskRunner final : public rpcenv::IsolatedRpcEndpoint {
   struct Options {
     std::size_t cores;
     Shell shell;
-    std::filesystem::path files;  ///< Tasks find it, unless it is empty, in RPCENV_FILES.
+    std::filesystem::path files;           ///< Tasks find it, unless it is empty, in RPCENV_FILES.
+    std::filesystem::path working_folder;  ///< Empty for the executor's own.
+    std::vector<std::string> variables;    ///< Each is NAME=VALUE.
     /// This executor cannot go on, through no fault of a task's. Any thread calls it.
     std::function<void(const std::string& why)> give_up;
   };
 
+  /// Throws if it cannot enter the working folder.
   TaskRunner(rpcenv::RpcEnv& env, Options options, rpcenv::RpcEndpointRef scheduler, const Guardian& guardian);
+  ~TaskRunner() noexcept override = default;
 
   /// Kills the tasks, starts no more, and reports none: the driver runs them elsewhere. Any thread may call it.
   void abandon_tasks() { slots_.abandon(); }
@@ -42,6 +46,7 @@ class TaskRunner final : public rpcenv::IsolatedRpcEndpoint {
   const Options options_;
   const rpcenv::RpcEndpointRef scheduler_;
   std::vector<std::string> environment_;
+  Descriptor working_folder_;
   Slots slots_;
   std::once_flag shortage_warning_;
 };

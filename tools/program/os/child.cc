@@ -58,6 +58,10 @@ struct Launch {
 int become(Launch& launch) {
   launch.command.leads_session ? ::setsid() : ::setpgid(0, 0);
   if (launch.command.before_exec) launch.command.before_exec();
+  if (launch.command.working_folder >= 0 && ::fchdir(launch.command.working_folder) != 0) {
+    launch.error = errno;
+    return 127;
+  }
   for (int target = 0; const int source : launch.command.descriptors) {
     source == target ? ::fcntl(target, F_SETFD, 0) : ::dup2(source < 0 ? launch.null : source, target);
     ++target;

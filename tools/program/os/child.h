@@ -23,6 +23,7 @@ class Child {
     std::vector<std::string> arguments;  ///< With its name first.
     const std::vector<std::string>& environment;
     std::vector<int> descriptors;  ///< These become its 0, 1, 2 and so on. For -1 it gets /dev/null.
+    int working_folder = -1;       ///< A descriptor, or -1 for our own.
     /// Runs in the child, which shares our memory then: so system calls only.
     std::function<void()> before_exec = {};
     bool leads_session = false;  ///< Then it has no controlling terminal either.

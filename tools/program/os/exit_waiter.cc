@@ -15,7 +15,6 @@ ExitWaiter::ExitWaiter(Watch watch) : watch_(watch), decided_(checked(::eventfd(
   sigset_t signals;
   sigemptyset(&signals);
   for (const int number : {SIGINT, SIGTERM, SIGXCPU}) sigaddset(&signals, number);
-  if (watch == Watch::children_and_output) sigaddset(&signals, SIGCHLD);
   for (const int number : {SIGHUP, SIGTSTP}) {
     if (!is_ignored(number)) sigaddset(&signals, number);  // It is under nohup, say.
   }
@@ -36,9 +35,8 @@ ExitWaiter::Verdict ExitWaiter::verdict() {
 }
 
 ExitWaiter::Event ExitWaiter::wait(std::optional<std::chrono::milliseconds> tick) {
-  std::array<pollfd, 3> watched{{{decided_, POLLIN, 0},
-                                 {signals_, POLLIN, 0},
-                                 {watch_ == Watch::children_and_output ? STDOUT_FILENO : -1, 0, 0}}};
+  std::array<pollfd, 3> watched{
+      {{decided_, POLLIN, 0}, {signals_, POLLIN, 0}, {watch_ == Watch::signals_and_output ? STDOUT_FILENO : -1, 0, 0}}};
   if (::poll(watched.data(), watched.size(), tick ? static_cast<int>(tick->count()) : -1) <= 0) return Event::tick;
   if (watched[0].revents != 0) return Event::decided;
   if (watched[1].revents == 0) return Event::output_closed;
@@ -50,7 +48,7 @@ ExitWaiter::Event ExitWaiter::wait(std::optional<std::chrono::milliseconds> tick
   if (bytes < 0 && errno == EAGAIN) return Event::tick;
   checked(bytes, "read a signal");
   if (signal.ssi_signo == SIGTSTP) return std::raise(SIGTSTP), Event::suspended;
-  if (signal.ssi_signo != SIGXCPU) return signal.ssi_signo == SIGCHLD ? Event::child_ended : Event::interrupted;
+  if (signal.ssi_signo != SIGXCPU) return Event::interrupted;
   decide(1, "this process has used up its CPU time (see ulimit -t)");
   return Event::decided;
 }
@@ -65,7 +63,7 @@ void ExitWaiter::suspend() {
 bool ExitWaiter::take_interruptions() {
   bool is_interrupted = false;
   for (signalfd_siginfo signal{}; ::read(signals_, &signal, sizeof signal) > 0;)
-    is_interrupted = is_interrupted || (signal.ssi_signo != SIGCHLD && signal.ssi_signo != SIGTSTP);
+    is_interrupted = is_interrupted || signal.ssi_signo != SIGTSTP;
   return is_interrupted;
 }
 

@@ -27,6 +27,8 @@ void raise_descriptor_limit() {
 
 void restore_descriptor_limit() { ::setrlimit(RLIMIT_NOFILE, &users_limit); }
 
+std::size_t users_descriptor_limit() { return users_limit.rlim_cur; }
+
 std::size_t descriptor_limit() { return current_limit().rlim_cur; }
 
 // By its text, since the library's errors keep no errno.

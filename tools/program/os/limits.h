@@ -10,6 +10,8 @@ namespace program {
 void raise_descriptor_limit();
 /// Undoes that in a new child, since programs that use select() rely on the user's limit. It only makes a system call.
 void restore_descriptor_limit();
+/// The soft limit before it was raised.
+std::size_t users_descriptor_limit();
 /// The most that this process may have open.
 std::size_t descriptor_limit();
 

@@ -35,7 +35,7 @@ std::string find_in_path(const std::string& name) {
   return {};
 }
 
-Shell::Shell(const std::string& name) : path_(name.empty() ? "/bin/sh" : find_shell(name)) {}
+Shell::Shell(const std::string& name) : path_(name.empty() ? "/bin/sh" : fs::absolute(find_shell(name))) {}
 
 std::vector<std::string> Shell::arguments_for(const std::string& command) const {
   const std::string name = fs::path(path_).filename();
