@@ -4,6 +4,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <climits>
 #include <csignal>
 #include <mutex>
 
@@ -112,18 +113,11 @@ class ChildProcess : public std::enable_shared_from_this<ChildProcess> {
 
   // One byte at a time, so that the tunnel gets all that follows.
   awaitable<void> read_to_marker() {
-    std::string last;
-    while (last != Tunnel::marker) {
-      char byte = 0;
-      error_code error;
-      co_await async_read(tunnel_.input, asio::buffer(&byte, 1), redirect_error(use_awaitable, error));
-      if (error) throw boost::system::system_error(error);
-      for (last += byte; !Tunnel::marker.starts_with(last);) {
-        output_.take(last.substr(0, 1));
-        last.erase(0, 1);
-      }
+    for (std::string line; line != Tunnel::marker.substr(1);) {
+      if (line.ends_with('\n') || line.size() == PIPE_BUF) output_.take(std::exchange(line, {}));
+      line += '\0';
+      co_await async_read(tunnel_.input, asio::buffer(&line.back(), 1), use_awaitable);
     }
-    output_.take("\n");
   }
 
   // It blocks, but the driver is on this machine.

@@ -122,11 +122,15 @@ WorkerFailure WorkerProcess::failure() const {
   const bool has_joined = joined_at_ != never;
   const std::optional<RpcError>& cause = killed_for_ ? killed_for_ : disconnect_;
   const ErrorCode code = !has_joined ? ErrorCode::unreachable : cause ? cause->code() : ErrorCode::peer_lost;
-  const std::string text =
-      killed_for_ ? fmt::format("was killed: {}", cause->what())
-      : cause && cause->code() == ErrorCode::disconnected
-          ? fmt::format("has left: {}", cause->what())
-          : fmt::format("has ended{}, {}", has_joined ? "" : " before it joined", printable(*how_ended_));
+  std::string text;
+  if (killed_for_ || (cause && cause->code() == ErrorCode::disconnected)) {
+    text = fmt::format("{}: {}", killed_for_ ? "was killed" : "has left", cause->what());
+  } else {
+    text = fmt::format("has ended{}, {}", has_joined ? "" : " before it joined", printable(*how_ended_));
+    // A worker that finds its connection gone exits by itself.
+    if (cause && cause->code() == ErrorCode::peer_lost && how_ended_->starts_with("exit"))
+      text += fmt::format(" ({})", cause->what());
+  }
   return {{code, fmt::format("worker {} {}", quote(name_), text)}, last_output_};
 }
 
