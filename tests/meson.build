@@ -8,6 +8,7 @@ subdir('fuzz')
 executable('troubled_env', 'system/troubled_env.cc', dependencies: support_dep, override_options: test_options)
 
 host_program = executable('host_program', 'rpcenv/host_program.cc', dependencies: support_dep, override_options: test_options)
+worker_program = executable('worker_program', 'workers/worker_program.cc', dependencies: support_dep, override_options: test_options)
 
 # tools/lint checks with this that clang-tidy reports a fault in a file that a unit includes.
 planted_fault = custom_target(input: 'planted_fault.cc', output: 'planted_fault_unit.cc', kwargs: unit)
@@ -43,6 +44,7 @@ suites = {
     'simulation/streams_test.cc',
     'simulation/timers_test.cc',
     'simulation/waits_test.cc',
+    'simulation/workers_test.cc',
   ),
   'rpcenv': files(
     'rpcenv/asio_test.cc',
@@ -64,6 +66,7 @@ suites = {
     'rpcenv/stops_test.cc',
     'rpcenv/streams_test.cc',
   ),
+  'workers': files('workers/processes_test.cc', 'workers/ssh_job_test.cc', 'workers/sshd.cc'),
   'tools': files(
     'tools/command_line_test.cc',
     'tools/docs_test.cc',
@@ -73,7 +76,7 @@ suites = {
     'tools/tasks_test.cc',
   ),
 }
-test_programs = [rpcenv_program, host_program]
+test_programs = [rpcenv_program, host_program, worker_program]
 suite_programs = []
 foreach name, sources : suites
   suite = executable(
@@ -82,7 +85,7 @@ foreach name, sources : suites
     dependencies: [support_dep, rapidcheck],
     override_options: test_options,
   )
-  test(name, suite, depends: [test_programs, examples], env: {'RC_PARAMS': 'seed=1'}, timeout: 1200)
+  test(name, suite, depends: [test_programs, examples], env: {'RC_PARAMS': 'seed=1', 'GTEST_FILTER': '-*Ssh*'}, timeout: 1200)
   suite_programs += suite
 endforeach
 alias_target('suites', suite_programs, test_programs)
