@@ -1,8 +1,5 @@
-// word_count FILE EXECUTORS prints what `tr -cs A-Za-z '\n' < FILE | grep . | sort | uniq -c` does. Each executor is a
-// process that reads a part of the file, and streams each word straight to the executor that counts it.
-#include <spawn.h>
-#include <unistd.h>
-
+// word_count FILE WORKERS prints what `tr -cs A-Za-z '\n' < FILE | grep . | sort | uniq -c` does. Each worker reads a
+// part of the file, and streams each word straight to the worker that counts it.
 #include <algorithm>
 #include <fstream>
 #include <iomanip>
@@ -13,7 +10,8 @@
 
 #include <boost/asio/use_awaitable.hpp>
 
-#include <rpcenv/rpcenv.h>
+#include <rpcenv/sim.h>
+#include <rpcenv/workers.h>
 
 #include "word_count.capnp.h"
 
@@ -21,22 +19,23 @@ using boost::asio::awaitable;
 using boost::asio::use_awaitable;
 using rpcenv::make_message;
 using rpcenv::Message;
-using rpcenv::RpcEndpointRef;
+using Counts = std::map<std::string, std::uint64_t>;
 
 class Reducer : public rpcenv::ThreadSafeRpcEndpoint {
  public:
   explicit Reducer(rpcenv::RpcEnv& env) : ThreadSafeRpcEndpoint(env) {
-    receive_stream("words", [this](auto /*request*/, auto call) -> awaitable<void> {
+    receive_stream("words", [this](auto attempt, auto call) -> awaitable<void> {
+      auto& counts = counts_[std::string(data_of(attempt))];
       for (;;) {
         const auto words = co_await call.read(use_awaitable);
         if (!words) break;
         std::istringstream lines{std::string(data_of(words))};
-        for (std::string word; lines >> word;) ++counts_[word];
+        for (std::string word; lines >> word;) ++counts[word];
       }
       call.reply();
     });
-    receive_stream<Collect>([this](auto /*request*/, auto call) -> awaitable<void> {
-      for (const auto& entry : counts_) {
+    receive_stream<Collect>([this](auto request, auto call) -> awaitable<void> {
+      for (const auto& entry : counts_[request->getAttempt()]) {
         const auto fill = [&](Collect::Output::Builder out) {
           out.setWord(entry.first);
           out.setCount(entry.second);
@@ -48,13 +47,14 @@ class Reducer : public rpcenv::ThreadSafeRpcEndpoint {
   }
 
  private:
-  std::unordered_map<std::string, std::uint64_t> counts_;
+  std::map<std::string, std::unordered_map<std::string, std::uint64_t>> counts_;  // By attempt.
 };
 
 // It blocks while a reducer is behind, so it runs in an isolated endpoint.
 void shuffle(rpcenv::RpcEnv& env, Map::Reader part) {
   std::vector<rpcenv::RpcStream<rpcenv::Bytes>> reducers;
-  for (const auto to : part.getReducers()) reducers.push_back(env.ref(to).open_stream(rpcenv::make_bytes("words", "")));
+  for (const auto to : part.getReducers())
+    reducers.push_back(env.ref(to).open_stream(rpcenv::make_bytes("words", part.getAttempt().cStr())));
   std::vector<std::string> partitions(reducers.size());
 
   std::ifstream file(part.getPath());
@@ -75,70 +75,91 @@ void shuffle(rpcenv::RpcEnv& env, Map::Reader part) {
   for (const auto& reducer : reducers) reducer.finish_sync();
 }
 
-void run_executor(const char* driver_url) {
-  rpcenv::RpcEnv env({.name = "executor"});
-  const RpcEndpointRef driver = env.setup_endpoint_ref(driver_url);
+void serve(rpcenv::RpcEnv& env, const rpcenv::WorkerInfo& /*me*/) {
   const auto mapper = std::make_shared<rpcenv::IsolatedThreadSafeRpcEndpoint>(env);
   mapper->set_slow_handler_time({});
-  mapper->receive_and_reply<Map>([&](const Message<Map>& part, const auto& call) {
+  mapper->receive_stream<Map>([&env](const Message<Map>& part, const auto& call) {
     shuffle(env, *part);
     call.reply();
   });
-  mapper->watch(driver, [&](const rpcenv::RpcError& /*why*/) { env.shutdown(); });
-  driver.send(make_message<Join>([&](Join::Builder join) {
-    env.setup_endpoint("mapper", mapper).write_to(join.initMapper());
-    env.setup_endpoint("reducer", std::make_shared<Reducer>(env)).write_to(join.initReducer());
-  }));
-  env.await_termination();
+  env.setup_endpoint("mapper", mapper);
+  env.setup_endpoint("reducer", std::make_shared<Reducer>(env));
 }
 
-void run_driver(char* program, const std::string& path, std::size_t executors) {
+Counts count_once(const std::vector<rpcenv::Worker>& workers, const std::string& path, const std::string& attempt) {
   const std::uint64_t size = std::filesystem::file_size(path);
-  std::vector<Message<Join>> joined;
-  std::promise<void> all_joined;
-  rpcenv::RpcEnv env({.name = "driver"});
-  const auto registry = std::make_shared<rpcenv::ThreadSafeRpcEndpoint>(env);
-  registry->receive<Join>([&](const Message<Join>& join) {
-    joined.push_back(join);
-    if (joined.size() == executors) all_joined.set_value();
-  });
-  std::string url = to_string(env.setup_endpoint("registry", registry));
-  const std::array<char*, 3> arguments{program, url.data(), nullptr};
-  for (std::size_t i = 0; i < executors; ++i)
-    ::posix_spawnp(nullptr, program, nullptr, nullptr, arguments.data(), environ);
-  if (all_joined.get_future().wait_for(std::chrono::minutes(1)) != std::future_status::ready) {
-    throw std::runtime_error("the executors have not joined");
-  }
-
-  std::vector<std::future<Message<Map::Reply>>> maps;
-  for (std::size_t i = 0; i < executors; ++i) {
-    const auto part = make_message<Map>([&](Map::Builder map) {
+  std::vector<rpcenv::RpcStream<Map>> maps;
+  for (std::size_t i = 0; i < workers.size(); ++i) {
+    maps.push_back(workers[i].ref("mapper").open_stream(make_message<Map>([&](Map::Builder map) {
       map.setPath(path);
-      map.setBegin(size * i / executors);
-      map.setEnd(size * (i + 1) / executors);
-      auto reducers = map.initReducers(executors);
-      for (unsigned j = 0; j < executors; ++j) reducers.setWithCaveats(j, joined[j]->getReducer());
-    });
-    maps.push_back(env.ref(joined[i]->getMapper()).ask(part, std::chrono::hours(1), boost::asio::use_future));
+      map.setBegin(size * i / workers.size());
+      map.setEnd(size * (i + 1) / workers.size());
+      map.setAttempt(attempt);
+      auto reducers = map.initReducers(workers.size());
+      for (unsigned j = 0; j < workers.size(); ++j) workers[j].ref("reducer").write_to(reducers[j]);
+    })));
   }
-  for (auto& map : maps) map.get();
+  for (const auto& map : maps) map.finish_sync();
 
-  std::map<std::string, std::uint64_t> counts;
-  for (const Message<Join>& join : joined) {
-    const auto entries = env.ref(join->getReducer()).open_stream(make_message<Collect>());
+  Counts counts;
+  for (const rpcenv::Worker& worker : workers) {
+    const auto entries =
+        worker.ref("reducer").open_stream(make_message<Collect>([&](auto collect) { collect.setAttempt(attempt); }));
     while (const auto entry = entries.read_sync()) counts.emplace(entry->getWord(), entry->getCount());
   }
-  for (const auto& [word, count] : counts) std::cout << std::setw(7) << count << ' ' << word << '\n';
+  return counts;
+}
+
+// The refs are pinned, so a restarted worker, which has lost its counts, fails the attempt and cannot spoil it.
+Counts count_words(rpcenv::RpcEnv& driver, const rpcenv::Launchers& launchers, const std::string& path,
+                   const rpcenv::WorkerOptions& options = {}) {
+  const rpcenv::WorkerGroup group(driver, launchers, options);
+  for (int attempt = 1;; ++attempt) {
+    group.wait_sync(launchers.size());
+    try {
+      if (const auto workers = group.members(); !workers.empty())
+        return count_once(workers, path, std::to_string(attempt));
+    } catch (const rpcenv::RpcError& error) {
+      if (!error.is_transient() || attempt == 100) throw;
+      driver.sleep_sync(std::chrono::seconds(1));
+    }
+  }
 }
 
 int main(int argc, char** argv) try {
-  if (argc == 2 && std::string_view(argv[1]).starts_with("spark://")) {
-    run_executor(argv[1]);
-  } else if (argc == 3 && std::stoi(argv[2]) > 0) {
-    run_driver(argv[0], argv[1], std::stoi(argv[2]));
+  rpcenv::run_if_worker(serve);
+  if (argc < 3)
+    throw std::runtime_error(
+        "usage: word_count FILE (WORKERS | --ssh HOST... | --command WORKERS WORD... | --simulate)");
+  const std::string path = std::filesystem::absolute(argv[1]);
+  const std::string way = argv[2];
+  const std::vector<std::string> rest(argv + 3, argv + argc);
+
+  Counts counts;
+  if (way == "--simulate") {
+    using namespace std::chrono_literals;
+    const auto scenario = [&](rpcenv::sim::Cluster& cluster) {
+      // The job takes only milliseconds, so the faults begin as a storm.
+      rpcenv::RpcEnv& driver = cluster.start({.name = "driver"});
+      cluster.start_random_faults({.interval = 2ms, .longest = 1min});
+      driver.sleep(10ms, [&cluster](const std::exception_ptr& error) {
+        if (!error) cluster.start_random_faults();
+      });
+      const Counts found = count_words(driver, cluster.launch(3, serve), path, {.max_failures = 100});
+      if (!counts.empty() && found != counts) throw std::runtime_error("the counts differ from the last seed's");
+      counts = found;
+    };
+    rpcenv::sim::run_seeds(scenario);
   } else {
-    throw std::runtime_error("usage: word_count FILE EXECUTORS");
+    rpcenv::RpcEnv driver({.name = "driver", .secret = rpcenv::make_secret()});
+    counts = count_words(driver,
+                         way == "--ssh" ? rpcenv::launch_ssh(rest)
+                         : way == "--command"
+                             ? rpcenv::launch_command(std::stoul(rest.at(0)), {rest.begin() + 1, rest.end()})
+                             : rpcenv::launch_local(std::max(std::stoi(way), 1)),
+                         path);
   }
+  for (const auto& [word, count] : counts) std::cout << std::setw(7) << count << ' ' << word << '\n';
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
   return 1;
