@@ -27,6 +27,9 @@ inline constexpr std::size_t mib = std::size_t{1} << 20U;
 /// How often a measurement is repeated for its median.
 inline constexpr int rounds = 5;
 
+/// The argument with which this program does nothing.
+inline constexpr std::string_view exit_at_once = "--exit";
+
 struct Usage {
   double resident_mib;
   double peak_mib;
@@ -107,5 +110,7 @@ bool mass_failure();
 bool many_watchers();
 bool memory_after_burst();
 bool simulated_hour();
+bool worker_launches();
+bool simulated_workers();
 
 }  // namespace bench

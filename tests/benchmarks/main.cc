@@ -5,6 +5,8 @@
 
 #include <glog/logging.h>
 
+#include <rpcenv/workers.h>
+
 #include "tests/benchmarks/harness.h"
 
 namespace {
@@ -28,6 +30,7 @@ constexpr auto benchmarks = std::to_array<Benchmark>({
     {"scale", "growth", bench::growth},
     {"scale", "tasks", bench::many_tasks},
     {"scale", "copy", bench::one_copy},
+    {"scale", "workers", bench::worker_launches},
     {"files", "file", bench::file_transfer},
     {"files", "link", bench::long_link},
     {"build", "compile", bench::compile_time},
@@ -40,11 +43,14 @@ constexpr auto benchmarks = std::to_array<Benchmark>({
     {"burst", "watchers", bench::many_watchers},
     {"burst", "memory", bench::memory_after_burst},
     {"simulation", "hour", bench::simulated_hour},
+    {"simulation", "group", bench::simulated_workers},
 });
 
 }  // namespace
 
 int main(int argc, char** argv) try {
+  rpcenv::run_if_worker([](rpcenv::RpcEnv& env, const rpcenv::WorkerInfo& /*me*/) { bench::serve(env, "echo"); });
+  if (argc == 2 && argv[1] == bench::exit_at_once) return 0;
   FLAGS_logtostderr = true;
   FLAGS_minloglevel = google::GLOG_ERROR;
   google::InitGoogleLogging(argv[0]);

@@ -11,5 +11,6 @@ benchmark_sources = files(
   'speed.cc',
   'streams.cc',
   'stress.cc',
+  'workers.cc',
 )
 executable('benchmarks', custom_target(input: benchmark_sources, output: 'benchmarks_unit.cc', kwargs: unit), dependencies: support_dep)
