@@ -14,7 +14,7 @@ ip link set lo up
 echo '127.0.0.1 localhost first.example first second third docker-host' >hosts
 mount --bind hosts /etc/hosts
 mount -t tmpfs tmpfs /run
-mkdir bin /run/sshd /run/secrets
+mkdir /run/secrets
 
 # succeeds WHAT PROCESS...
 succeeds() {
@@ -26,17 +26,17 @@ succeeds() {
 }
 
 printf 'echo %s\n' one two >tasks.txt
-start first bash -ec "$(block README.md sh 2 | sed '/^$/q')"
+start first bash -ec "$(block docs/deploying.md sh 3 | sed '/^$/q')"
 driver=$!
 await test -s secret
-start second bash -ec "$(block README.md sh 2 | sed '1,/^$/d')"
-succeeds "the README's job" $driver $!
-[[ $(xargs <first.out) == 'one two' ]] || fail "the README's job gives the wrong output"
-[[ $(stat -c %a secret) == 600 ]] || fail "others can read the README's secret"
+start second bash -ec "$(block docs/deploying.md sh 3 | sed '1,/^$/d')"
+succeeds 'the job that is started by hand' $driver $!
+[[ $(xargs <first.out) == 'one two' ]] || fail 'the job that is started by hand gives the wrong output'
+[[ $(stat -c %a secret) == 600 ]] || fail 'others can read its secret'
 
 # A relay stands for the container's published port.
 cp secret /run/secrets/rpcenv
-start container bash -ec "$(block docs/deploying.md sh 3) --address-file url"
+start container bash -ec "$(block docs/deploying.md sh 4) --address-file url"
 driver=$!
 start relay socat TCP4-LISTEN:17077,fork TCP4:127.0.0.1:7077
 await test -e url
@@ -45,19 +45,17 @@ RPCENV_SECRET=$(<secret) start executor rpcenv executor --driver "$(<url)"
 succeeds "the container's job" $driver $!
 [[ $(xargs <container.out) == 'one two' ]] || fail "the container's job gives the wrong output"
 
-# sshd and ssh get keys and settings of their own, so that nobody's ~/.ssh is read or changed.
-for key in host_key user_key; do ssh-keygen -q -t ed25519 -N '' -f $key; done
-echo "* $(<host_key.pub)" >known_hosts
-start sshd /usr/sbin/sshd -D -e -f /dev/null -h "$work/host_key" -o ListenAddress=127.0.0.1 -o UsePAM=yes -o StrictModes=no \
-  -o "AuthorizedKeysFile=$work/user_key.pub" -o "SetEnv=PATH=$PATH HOME=$work"
-printf '#!/bin/sh\nexec /usr/bin/ssh -F none -i %q -o UserKnownHostsFile=%q -o BatchMode=yes "$@"\n' "$work"/{user_key,known_hosts} >bin/ssh
-chmod +x bin/ssh
-await grep -q listening sshd.log
-# There are more tasks than one executor has slots, and none ends before both executors have one.
-for task in $(seq 0 "$(nproc)"); do
-  echo "cd $work; echo \$PPID >> executors; until [ \$(sort -u executors | wc -l) = 2 ]; do sleep 0.1; done; echo $task"
+start_sshd sshd 127.0.0.1
+start readme bash -ec "$(block README.md sh 2)"
+succeeds "the README's job" $!
+[[ $(xargs <readme.out) == 'one two' ]] || fail "the README's job gives the wrong output"
+
+mkdir /run/data
+# No task ends before each of the 2 + 8 slots has one.
+for task in {1..10}; do
+  echo "echo >> begun; until [ \$(wc -l < begun) = 10 ]; do sleep 0.1; done; echo $task \$MODEL \$PWD"
 done >tasks.txt
-start ssh bash -ec "$(block docs/deploying.md sh 2); wait"
+MODEL=small start ssh bash -ec "$(block docs/deploying.md sh | sed 's|/data|/run/data|; s/ada@/root@/') --cores 2"
 succeeds 'the job over ssh' $!
-seq 0 "$(nproc)" | cmp - ssh.out || fail 'the job over ssh gives the wrong output'
+seq -f '%g small /run/data' 10 | cmp - ssh.out || fail 'the job over ssh gives the wrong output'
 echo 'deploying: ok' >&2

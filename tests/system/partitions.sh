@@ -4,37 +4,15 @@
 set -euo pipefail
 
 rpcenv=$1
-prefix=rpcenv-$$
 name=partitions
 # shellcheck source=tests/system/scenario.sh
 source "$(dirname "$0")/scenario.sh"
 export HOME=$work # For the secret that the program makes there.
-trap 'clean_up; for host in driver a b; do ip netns delete "$prefix-$host"; done' EXIT
-
-on() { ip netns exec "$prefix-$1" "${@:2}"; }
 
 # start_on HOST NAME ARGUMENT...
-start_on() { EXECUTOR=$2 start "$2" ip netns exec "$prefix-$1" "$rpcenv" "${@:3}" --conf spark.rpc.livenessTimeout=6s; }
+start_on() { EXECUTOR=$2 start "$2" ip netns exec "rpcenv-$$-$1" "$rpcenv" "${@:3}" --conf spark.rpc.livenessTimeout=6s; }
 
-partition() {
-  on a nft -f - <<<'table inet cut {
-    chain in { type filter hook input priority 0; policy drop; }
-    chain out { type filter hook output priority 0; policy drop; }
-  }'
-}
-heal() { on a nft delete table inet cut; }
-
-for host in driver a b; do ip netns add "$prefix-$host"; done
-on driver ip link add hub type bridge
-on driver ip address add 10.77.0.1/24 dev hub
-on driver ip link set hub up
-number=2
-for host in a b; do
-  on driver ip link add "to-$host" type veth peer name uplink netns "$prefix-$host"
-  on driver ip link set "to-$host" master hub up
-  on "$host" ip address add "10.77.0.$((number++))/24" dev uplink
-  on "$host" ip link set uplink up
-done
+join_hosts driver a b
 
 # Each pair of tasks waits for its own file, so the test knows what runs during each partition.
 for task in 1 2 3 4; do
@@ -51,19 +29,19 @@ start_on b other executor --driver $url --cores 1
 other=$!
 await has_lines runs 2
 
-partition
+partition a
 touch go-1
 sleep 1.5
-heal
+heal a
 await has_lines runs 4
 [[ $(cut -d' ' -f1 runs | sort | xargs) == '1 2 3 4' ]] || fail 'a task ran again after the short partition'
 [[ $(grep -c first runs) == 2 ]] || fail 'the executor did not outlast the short partition'
 
-partition
+partition a
 await has_ended $first
 wait $first && fail 'the executor that was cut off exited with 0'
 grep -q livenessTimeout first.log || fail 'the executor that was cut off does not say why'
-heal
+heal a
 start_on a second executor --driver $url --cores 1
 second=$!
 await grep -q second runs

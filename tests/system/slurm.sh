@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs tools/rpcenv.sbatch on Slurm, in namespaces of its own, since its daemons listen everywhere.
+# Runs tools/rpcenv.sbatch and the command launcher on Slurm, in namespaces of its own, since its daemons listen everywhere.
 # usage, as root: slurm.sh PATH/TO/rpcenv
 set -euo pipefail
 [[ ${2:-} == inside ]] || exec unshare --net --uts --mount "$0" "$1" inside
@@ -55,8 +55,20 @@ await nodes_are_idle
 cp "$script" .
 touch begun
 for task in {1..64}; do echo "echo >> begun; until [ \$(wc -l < begun) = 64 ]; do sleep 0.5; done; echo $task"; done >tasks.txt
-SBATCH_PARTITION=wide SBATCH_WAIT=1 quietly timeout 120 bash -ec "$(block docs/deploying.md sh)"
+SBATCH_PARTITION=wide SBATCH_WAIT=1 quietly timeout 120 bash -ec "$(block docs/deploying.md sh 2)"
 seq 64 | cmp - results.txt || fail 'the documented job gives the wrong output'
+
+# Workers that srun starts. Even those that never join end with their driver.
+word_count=$(dirname "$1")/examples/word_count
+timeout 120 "$word_count" "$source/README.md" --command 2 srun -N1 -n1 >counts 2>count.log || fail 'the workers under srun fail'
+"$word_count" "$source/README.md" 1 | cmp - counts || fail 'the workers under srun count wrongly'
+await nodes_are_idle
+echo "echo \$\$ >> under-srun; sleep 300" >blocked
+start workers "$word_count" "$source/README.md" --command 2 srun -N1 -n1 sh blocked
+await has_lines under-srun 2
+kill -KILL $!
+for process in $(<under-srun); do await has_ended "$process"; done
+await nodes_are_idle
 
 # Neither task ends before the other has begun, and a node has one slot.
 for task in 1 2; do

@@ -29,7 +29,10 @@ class Docs : public Job {
 class Examples : public Docs {};
 
 TEST_F(Examples, ThoseShownAreTheOnesThatAreCompiledAndRun) {
-  EXPECT_EQ(first_block("README.md", "cpp"), source("tools/examples/hello.cc"));
+  EXPECT_EQ(blocks("README.md", "cpp"),
+            std::vector({source("tools/examples/hello.cc"), source("tools/examples/cluster.cc")}));
+  EXPECT_EQ(run(folder, RPCENV_PROGRAM_DIR "/examples/cluster").output,
+            "Hello, world, from worker 0\nHello, world, from worker 1\n");
   EXPECT_EQ(first_block("docs/guide.md", "capnp"), source("tools/examples/registry.capnp"));
   EXPECT_EQ(first_block("docs/guide.md", "cpp"), source("tools/examples/registry.cc"));
   EXPECT_EQ(run(folder, RPCENV_PROGRAM_DIR "/examples/hello").output, "Hello, world!\n");
@@ -97,6 +100,13 @@ TEST_F(Examples, TheWordCountAgreesWithTheShell) {
   EXPECT_TRUE(result.output == expected) << result.errors;
 }
 
+TEST_F(Examples, TheWordCountIsRightUnderRandomFaults) {
+  const std::string command = RPCENV_PROGRAM_DIR "/examples/word_count " RPCENV_SOURCE_DIR "/README.md ";
+  const auto result = run(folder, command + "--simulate");
+  EXPECT_TRUE(has_all(result.output, {" rpcenv\n"})) << result.errors;
+  EXPECT_EQ(result.output, run(folder, command + "1").output);
+}
+
 TEST_F(Docs, CommandsDoWhatTheySay) {
   EXPECT_EQ(run(folder, first_block("docs/program.md", "sh")).output, "one\ntwo\n");
   EXPECT_EQ(run(folder, first_block("docs/security.md", "sh")).output, "secured\n");
@@ -117,7 +127,7 @@ TEST_F(Docs, TheCommandThatResumesAJobGivesEachResultOnce) {
 TEST_F(Docs, EveryBlockOfShellCommandsIsRunByATest) {
   std::map<std::string, std::vector<std::string>> runners = {
       {"README.md", {".ci/run", "deploying.sh"}},
-      {"docs/deploying.md", {"slurm.sh", "deploying.sh", "deploying.sh"}},
+      {"docs/deploying.md", {"deploying.sh", "slurm.sh", "deploying.sh", "deploying.sh"}},
       {"docs/install.md", {"install.sh", "install.sh"}},
       {"docs/operations.md", {"docs_test.cc"}},
       {"docs/program.md", {"docs_test.cc", "docs_test.cc"}},
