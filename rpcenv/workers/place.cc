@@ -13,11 +13,15 @@ using Phase = WorkerProcess::Phase;
 
 constexpr std::chrono::milliseconds first_back_off(100);
 constexpr std::size_t most_doublings = 8;
+constexpr std::size_t longest_launcher_name = 200;  // An env's name has at most 255 bytes.
 
 }  // namespace
 
 Place::Place(Group& group, std::size_t index, std::shared_ptr<Launcher> starter)
-    : launcher(std::move(starter)), name(fmt::format("{}#{}", launcher->name(), index)), group_(group), index_(index) {}
+    : launcher(std::move(starter)),
+      name(fmt::format("{}#{}", printable(launcher->name()).substr(0, longest_launcher_name), index)),
+      group_(group),
+      index_(index) {}
 
 // False if the user has no such callback.
 template <typename Callback, typename... Arguments>

@@ -114,11 +114,13 @@ void Supervisor::stop() {
   }
   std::unique_lock lock(mutex_);
   takes_callbacks_ = false;
-  if (callback_thread_ == std::this_thread::get_id()) callback_thread_ = {};
+  const bool is_in_callback = callback_thread_ == std::this_thread::get_id();
+  if (is_in_callback) callback_thread_ = {};
   lock.unlock();
   post([this] { end_workers(); });
   thread_.reset();
   stop_endpoints();
+  if (!is_in_callback) options_ = {};  // What the callbacks own goes with the group, and not later on another thread.
 }
 
 void Supervisor::stop_endpoints() {

@@ -66,7 +66,7 @@ class Supervisor : public std::enable_shared_from_this<Supervisor> {
   bool settle(Wait& wait);
 
   const std::shared_ptr<EnvCore> core_;
-  const WorkerOptions options_;
+  WorkerOptions options_;
   std::size_t size_ = 0;
   Ticket ticket_;
   std::shared_ptr<HostedEndpoint> endpoint_;

@@ -186,6 +186,26 @@ TEST_F(Groups, CallbacksRunInTheInboxOfTheEndpointThatMadeItWhichMayBlockOnIt) {
   EXPECT_THAT(events, ElementsAre("handler", "joined worker#0", testing::_, "joined worker#0"));
 }
 
+TEST_F(Groups, OneThatIsAMemberOfAnEndpointEndsWithThatAtAShutdown) {
+  struct Owner final : rpcenv::ThreadSafeRpcEndpoint {
+    Owner(RpcEnv& env, rpcenv::Launchers given, std::vector<Worker>& joined)
+        : ThreadSafeRpcEndpoint(env), launchers(std::move(given)), workers(joined) {}
+    void on_start() override {
+      group.emplace(env(), launchers,
+                    rpcenv::WorkerOptions{.on_joined = [this](const Worker& worker) { workers.push_back(worker); }});
+    }
+    rpcenv::Launchers launchers;
+    std::vector<Worker>& workers;
+    std::optional<WorkerGroup> group;
+  };
+  std::vector<Worker> workers;
+  server.setup_endpoint("owner", std::make_shared<Owner>(server, launch(2), workers));
+  cluster.run_until([&] { return workers.size() == 2; });
+  server.shutdown();
+  EXPECT_TRUE(server.await_termination(1s));
+  EXPECT_TRUE(has_ended(workers[0]) && has_ended(workers[1]));
+}
+
 TEST_F(Groups, ACallbackMayThrowOrDestroyItsGroup) {
   std::optional<WorkerGroup> group;
   int joins = 0;

@@ -66,7 +66,7 @@ await nodes_are_idle
 echo "echo \$\$ >> under-srun; sleep 300" >blocked
 start workers "$word_count" "$source/README.md" --command 2 srun -N1 -n1 sh blocked
 await has_lines under-srun 2
-kill -KILL $!
+{ kill -KILL $! && wait $!; } 2>/dev/null || true
 for process in $(<under-srun); do await has_ended "$process"; done
 await nodes_are_idle
 

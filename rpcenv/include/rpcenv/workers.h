@@ -95,8 +95,8 @@ struct WorkerOptions {
 
 /// Keeps one worker process running in each of its places. Any thread may call it.
 ///
-/// Waits have no deadline unless their options give one. They complete after the callbacks so far have run, unless
-/// they block a handler. Tokens follow the rules given at `RpcEndpointRef`.
+/// Of a wait's options only the timeout counts, and by default there is none. It completes after the callbacks so far
+/// have run, unless it blocks a handler. Tokens follow the rules given at `RpcEndpointRef`.
 class WorkerGroup {
  public:
   /// Returns without waiting for a launch. Throws `invalid_argument` if `driver` is in client mode, or has neither a
