@@ -11,7 +11,7 @@ source "$(dirname "$0")/scenario.sh"
 export HOME=$work # For the secret that the program makes there.
 ip link set lo up
 
-# Two asks to join, and then a status for each task that has ended.
+# One ask to join the group and two to join the job, and then a status for each task that has ended.
 printf 'true\n%.0s' {1..25} >tasks
 echo 'sleep 300' >>tasks
 start driver "$1/tools/rpcenv" driver --tasks tasks --local-executors 1 --conf spark.rpc.status.port=4040
@@ -20,7 +20,7 @@ start prometheus prometheus --config.file prometheus.yml --storage.tsdb.path dat
 gives() { [[ $(promtool query instant http://127.0.0.1:9090 "$1" 2>&1) == *"=> $2 @"* ]]; }
 await gives 'rpcenv_endpoint_sends_total{endpoint="CoarseGrainedScheduler"}' 25
 await gives 'rpcenv_endpoint_figure{figure="done"}' 25
-await gives 'sum(rpcenv_endpoint_asks_total)' 2
+await gives 'sum(rpcenv_endpoint_asks_total)' 3
 curl -sSf http://127.0.0.1:4040/metrics | promtool check metrics || fail 'promtool finds fault with the metrics'
 
 /usr/bin/python3 -B "$source/tests/system/status_page.py" "$1" "$2" || fail 'the page is wrong'
