@@ -83,8 +83,8 @@ TEST_F(Job, TaskFailsAfterFourLostAttemptsAndPrintsNothingOfThem) {
 
 TEST_F(Job, ALocalExecutorThatDiesIsReplaced) {
   for (const std::string signal : {"KILL", "TERM"}) {
-    const auto result = run_tasks("mkdir " + signal + " && kill -" + signal + " $PPID && sleep 100; echo again\n",
-                                  "--local-executors 1");
+    const auto result =
+        run_tasks("s=" + signal + "; mkdir $s && kill -$s $PPID && sleep 100; echo again\n", "--local-executors 1");
     EXPECT_EQ(std::tuple(result.output, result.status), std::tuple("again\n", 0)) << result.errors;
     EXPECT_TRUE(has_all(result.errors, {"another takes its place"}));
   }

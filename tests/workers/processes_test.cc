@@ -32,7 +32,7 @@ class Processes : public testing::TestWithParam<std::string> {
     return sshd ? rpcenv::launch_ssh(Strings(count, "far"), program, sshd->ssh())
                 : rpcenv::launch_local(count, program);
   }
-  void start(std::size_t count, RpcConf conf = {.secret = rpcenv::make_secret()}) {
+  void start(std::size_t count, const RpcConf& conf = {.secret = rpcenv::make_secret()}) {
     group.emplace(driver.emplace(conf), launch(count, {worker_program, folder.path(), "serves"}),
                   rpcenv::WorkerOptions{
                       .on_left = [this](const Worker& /*worker*/, const RpcError& why) { departures.push(why); }});
