@@ -85,7 +85,9 @@ TEST_F(JobOverSsh, AKilledExecutorIsReplacedAndAKilledDriverLeavesNoProcess) {
   EXPECT_TRUE(eventually([&] { return processes_naming(sshd.folder / "ssh_config").empty(); }));
 }
 
-TEST_F(JobOverSsh, TheWordCountAgreesWithTheLocalOne) {
+using ExamplesOverSsh = JobOverSsh;
+
+TEST_F(ExamplesOverSsh, TheWordCountAgreesWithTheLocalOne) {
   const std::string command = RPCENV_PROGRAM_DIR "/examples/word_count " RPCENV_SOURCE_DIR "/README.md ";
   const auto result = run(folder, with_ssh(command + "--ssh first second second"));
   EXPECT_TRUE(has_all(result.output, {" rpcenv\n"})) << result.errors;

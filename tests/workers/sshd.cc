@@ -16,10 +16,12 @@ Sshd::Sshd() {
   // As root it needs PAM, since root's password may be locked, and a folder to confine itself to.
   const bool is_root = ::geteuid() == 0;
   if (is_root) std::filesystem::create_directories("/run/sshd");
-  folder.write("login",
-               fmt::format("cd {0}; PATH={0}/bin:$PATH; printf 'Welcome!\\nno newline'; echo Mind the quota >&2\n"
-                           "exec sh -c \"$SSH_ORIGINAL_COMMAND\"\n",
-                           here));
+  folder.write(
+      "login",
+      fmt::format(
+          "cd {0}; PATH={0}/bin:$PATH; . ./sanitizers; printf 'Welcome!\\nno newline'; echo Mind the quota >&2\n"
+          "exec sh -c \"$SSH_ORIGINAL_COMMAND\"\n",
+          here));
   folder.write(
       "sshd_config",
       fmt::format("ListenAddress 127.0.0.1:{1}\nHostKey {0}/host\nAuthorizedKeysFile {0}/user.pub\nPidFile none\n"
@@ -32,7 +34,8 @@ Sshd::Sshd() {
                            "HostKeyAlias test\nUserKnownHostsFile {0}/known_hosts\n",
                            here, link.address().port(), closed_port_.number()));
   server_.emplace(folder,
-                  "for key in host user; do ssh-keygen -q -t ed25519 -N '' -f $key; done; "
+                  "export -p | grep SAN_OPTIONS > sanitizers; for key in host user; do ssh-keygen -q -t ed25519 -N '' "
+                  "-f $key; done; "
                   "echo test $(cat host.pub) > known_hosts; exec /usr/sbin/sshd -D -e -f $PWD/sshd_config");
   const auto is_listening = [this] { return bool(has_all(server_->errors(), {"listening"})); };
   if (!eventually([&] { return is_listening() || server_->has_ended(); }) || !is_listening())
