@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "dispatcher/runtime/log.h"
 #include "rpcenv/calls/internal.capnp.h"
 #include "rpcenv/workers/group_status.h"
 #include "serialization/base/names.h"
@@ -119,6 +120,7 @@ void Supervisor::stop() {
   lock.unlock();
   post([this] { end_workers(); });
   thread_.reset();
+  flush_log();  // The env may have done so for the last time.
   stop_endpoints();
   if (!is_in_callback) options_ = {};  // What the callbacks own goes with the group, and not later on another thread.
 }
