@@ -20,13 +20,16 @@ namespace {
 namespace fs = std::filesystem;
 using namespace std::chrono_literals;
 
+bool uses_ssh(const DriverOptions& options) { return !options.ssh.empty() || options.ssh_file; }
+
 bool expects_others(const DriverOptions& options, const rpcenv::RpcConf& conf) {
-  const bool starts_own = options.local_executors > 0 || !options.ssh.empty() || options.ssh_file;
-  return !starts_own || options.port || options.host || options.bind || options.address_file || conf.port != 0 ||
-         !conf.host.empty() || !conf.bind_address.empty();
+  const bool starts_own = options.local_executors > 0 || uses_ssh(options);
+  return !starts_own || options.port || options.address_file || conf.port != 0 || !conf.host.empty() ||
+         !conf.bind_address.empty();
 }
 
-rpcenv::RpcConf resolve_conf(rpcenv::RpcConf conf, const DriverOptions& options, const CommonOptions& common) {
+rpcenv::RpcConf load_conf(const DriverOptions& options, const CommonOptions& common) {
+  rpcenv::RpcConf conf = common.load(job_defaults("driver", "driver"));
   if (options.host) conf.host = *options.host;
   if (options.bind || options.host) conf.bind_address = options.bind.value_or("");
   if (options.port) {
@@ -34,11 +37,15 @@ rpcenv::RpcConf resolve_conf(rpcenv::RpcConf conf, const DriverOptions& options,
     conf.port_max_retries = 0;
   }
   conf.shutdown_timeout = std::min<rpcenv::RpcConf::Duration>(conf.shutdown_timeout, 2s);  // For a frozen executor.
+  return conf;
+}
+
+rpcenv::RpcConf resolve_conf(const rpcenv::RpcConf& conf, const DriverOptions& options, const CommonOptions& common) {
   rpcenv::RpcConf resolved = conf.resolved();  // Once, as the secret's file may be a pipe.
   common.check_status_host(resolved);
   if (!is_secured(resolved) && !expects_others(options, conf)) resolved.secret = rpcenv::make_secret();
   resolved = common.secured_for_job(resolved);
-  if (!is_secured(resolved) && (!options.ssh.empty() || options.ssh_file))
+  if (!is_secured(resolved) && uses_ssh(options))
     throw UsageError("executors over ssh need a secret, so leave out --insecure");
   // Each executor chooses its own.
   resolved.dispatcher_threads = conf.dispatcher_threads;
@@ -129,7 +136,7 @@ void wait_for_end(ExitWaiter& exit_waiter, Scheduler& scheduler, const ExecutorG
 }  // namespace
 
 int run_driver(const DriverOptions& options, const CommonOptions& common) {
-  const rpcenv::RpcConf conf = common.load(job_defaults("driver", "driver"));
+  const rpcenv::RpcConf conf = load_conf(options, common);
   const rpcenv::RpcConf resolved = resolve_conf(conf, options, common);
   Job job = read_job(options);
 

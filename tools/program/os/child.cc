@@ -1,7 +1,6 @@
 #include "os/child.h"
 
 #include <fcntl.h>
-#include <poll.h>
 #include <sched.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -105,11 +104,6 @@ Child::~Child() {
   if (id_ == 0) return;
   signal_group(SIGKILL);
   reap();
-}
-
-bool Child::has_ended_within(std::chrono::milliseconds wait) const {
-  pollfd ended{ended_, POLLIN, 0};
-  return ::poll(&ended, 1, static_cast<int>(std::max<std::int64_t>(wait.count(), 0))) > 0;
 }
 
 void Child::signal_group(int number) const {
