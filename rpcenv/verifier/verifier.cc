@@ -44,7 +44,7 @@ class Verifier final : public ThreadSafeRpcEndpoint {
           if (PeerId{request->getPeer()} != env().self().id) {
             return IncomingCall::of(call).fail({ErrorCode::peer_lost, "its process has been restarted"});
           }
-          const RpcEndpointRef named = ref_of(request->getName());
+          const RpcEndpointRef named = request->getRegistration() == 0 ? ref_of(request->getName()) : RpcEndpointRef();
           const std::uint64_t registration = named ? RefState::of(named)->registration : request->getRegistration();
           if (endpoints_.has_finished(registration)) return tell_of_stop(call);
           park(watches_, registration, call);

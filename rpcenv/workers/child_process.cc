@@ -77,6 +77,7 @@ class ChildProcess : public std::enable_shared_from_this<ChildProcess> {
   void start(const Command& command) try {
     const kj::AutoCloseFd input = open_pipe(tunnel_.output, true);
     const kj::AutoCloseFd errors = open_pipe(output_.pipe, false);
+    output_.pipe.non_blocking(true);
     const kj::AutoCloseFd output = has_tunnel_ ? open_pipe(tunnel_.input, false) : nullptr;
     // With no terminal, ssh cannot wait at a prompt.
     pid_ = spawn(command, {input, has_tunnel_ ? output : errors, errors}, has_tunnel_);

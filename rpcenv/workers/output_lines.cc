@@ -43,7 +43,6 @@ boost::asio::awaitable<void> OutputLines::run() {
 bool OutputLines::read_some() {
   std::array<char, longest_line> bytes{};
   boost::system::error_code error;
-  pipe.non_blocking(true, error);
   take({bytes.data(), pipe.read_some(boost::asio::buffer(bytes), error)});
   if (error && error != boost::asio::error::would_block) {
     pipe.close();

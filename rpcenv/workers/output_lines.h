@@ -28,7 +28,7 @@ class OutputLines {
   /// Once the child has ended. Returns its last lines.
   std::string finish();
 
-  boost::asio::posix::stream_descriptor pipe;
+  boost::asio::posix::stream_descriptor pipe;  ///< It must be non-blocking.
 
  private:
   void end_line();

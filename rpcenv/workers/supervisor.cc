@@ -25,8 +25,12 @@ Ticket common_ticket(EnvCore& core) {
   if (conf.advertised_port != 0 && !*conf.ssl_enabled) conf.host = local.host();  // Only the driver's port is mapped.
   conf.port = conf.advertised_port = 0;
   conf.status_port.reset();
-  return {std::move(conf), 0,        "",    core.next_group_name(),
-          core.self().id,  *address, local, std::string(core.caller().platform().machine())};
+  return {.conf = std::move(conf),
+          .group = core.next_group_name(),
+          .driver = core.self().id,
+          .address = *address,
+          .local_address = local,
+          .machine = std::string(core.caller().platform().machine())};
 }
 
 }  // namespace
@@ -60,7 +64,7 @@ class Supervisor::Endpoint final : public ThreadSafeRpcEndpoint {
   }
 
   void on_stopping() override {
-    group_->post([] {});
+    group_->post([] {});  // Wakes it, so that its waits fail now.
   }
   void on_disconnected(const Peer& peer, const RpcError& why) override {
     tell(peer, [why](WorkerProcess& process) { process.on_disconnected(why); });
@@ -244,18 +248,17 @@ void Supervisor::publish() {
 
 void Supervisor::post_callback(std::function<void()> callback) {
   // It counts as run when it is destroyed, since it may throw, or its endpoint may have stopped.
-  auto count = [self = shared_from_this()](Supervisor* group) { group->post([group] { ++group->callbacks_run_; }); };
-  callback_endpoint_->post(
-      [counted = std::shared_ptr<Supervisor>(this, std::move(count)), this, callback = std::move(callback)] {
-        const auto run_on = [this](std::thread::id thread) {
-          const std::lock_guard lock(mutex_);
-          callback_thread_ = takes_callbacks_ ? thread : std::thread::id();
-          return takes_callbacks_;
-        };
-        if (!run_on(std::this_thread::get_id())) return;
-        const auto when_done = kj::defer([&] { run_on({}); });
-        callback();
-      });
+  auto counted = kj::defer([this, self = shared_from_this()] { post([this] { ++callbacks_run_; }); });
+  callback_endpoint_->post([this, counted = std::move(counted), callback = std::move(callback)] {
+    const auto run_on = [this](std::thread::id thread) {
+      const std::lock_guard lock(mutex_);
+      callback_thread_ = takes_callbacks_ ? thread : std::thread::id();
+      return takes_callbacks_;
+    };
+    if (!run_on(std::this_thread::get_id())) return;
+    const auto when_done = kj::defer([&] { run_on({}); });
+    callback();
+  });
 }
 
 void Supervisor::add_wait(OperationPtr operation, Goal goal, bool blocks_handler) {

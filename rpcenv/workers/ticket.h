@@ -20,9 +20,9 @@ struct Ticket {
   std::string to_text() const;
 
   RpcConf conf;  ///< The worker's, but with the driver's host and bind address.
-  std::size_t index;
-  std::string token;  ///< Lets one process join, once.
-  std::string group;  ///< The name of the group's endpoint.
+  std::size_t index = 0;
+  std::string token = {};  ///< Lets one process join, once.
+  std::string group;       ///< The name of the group's endpoint.
   PeerId driver;
   RpcAddress address;        ///< What the driver advertises.
   RpcAddress local_address;  ///< Where its own machine reaches it.
