@@ -1,4 +1,4 @@
-"""Watches a job and then troubled_env in Chromium. usage: status_page.py BUILD_FOLDER SCREENSHOT_FOLDER"""
+"""Watches a job, its workers and then troubled_env in Chromium. usage: status_page.py BUILD_FOLDER SCREENSHOT_FOLDER"""
 
 import contextlib
 import signal
@@ -85,6 +85,21 @@ def watch_job(page, stack):
     assert page.run("return points.some((point, i) => !point.work && points[i - 1]?.work)")
 
 
+def watch_workers(page, stack):
+    Path("job").write_text("mkdir killed && kill -9 $PPID; sleep 300\n")
+    flags = ["--tasks", "job", "--local-executors", "1", "--conf", "spark.rpc.status.port=4042"]
+    driver = start(stack, [f"{BUILD}/tools/rpcenv", "driver", *flags], stderr=subprocess.PIPE)
+    assert "4042" in driver.stderr.readline()
+    page.browser.get("http://127.0.0.1:4042/")
+
+    def row():
+        return page.texts("#published section:last-child td")
+
+    page.wait(lambda: row()[:2] == ["local#0", "joined"] and row()[3] == "1")
+    assert "killed by signal 9" in row()[4]
+    assert page.texts("#published h2")[-1] == "rpcenv.workers"
+
+
 def watch_troubled_env(page, stack):
     def go_on():
         print(file=env.stdin, flush=True)
@@ -133,7 +148,7 @@ def watch_troubled_env(page, stack):
 def main():
     page = Page(sys.argv[2])
     with page.browser:
-        for watch in [watch_job, watch_troubled_env]:
+        for watch in [watch_job, watch_workers, watch_troubled_env]:
             with contextlib.ExitStack() as stack:
                 watch(page, stack)
 
