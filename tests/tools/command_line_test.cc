@@ -34,7 +34,7 @@ TEST_F(CommandLine, WrongUsageExitsWithTwoAndNamesTheFault) {
         std::pair("driver --tasks t --cores 0", "--cores"), std::pair("driver --tasks t --task-timeout soon", "soon"),
         std::pair("executor --driver host", "host"), std::pair("conf --conf novalue", "KEY=VALUE"),
         std::pair("conf --conf spark.rpc.askTimeout=1.5s", "spark.rpc.askTimeout"),
-        std::pair("bench load 1 poke 1 1 1", "poke")}) {
+        std::pair("bench load 1 poke 1 1 1", "poke"), std::pair("bench load 1 ask 64 2 1 1000", "window of 1")}) {
     EXPECT_TRUE(exits(std::string("rpcenv ") + arguments, 2, {fault}));
   }
 }
@@ -102,6 +102,9 @@ TEST_F(CommandLine, BenchKeepsItsContract) {
     EXPECT_THAT(run(folder, "rpcenv bench load " + number + load + " 0.05").output,
                 testing::MatchesRegex(R"(\{"ops_per_s": [0-9.]+, "p50_us": [0-9.]+, "p99_us": [0-9.]+\}.)"));
   }
+  // With a pause of 100 ms, there can be at most ten asks a second.
+  EXPECT_THAT(run(folder, "rpcenv bench load " + number + " ask 64 1 0.05 100000").output,
+              testing::ContainsRegex(R"("ops_per_s": ([0-9]\.[0-9]|10\.0),)"));
   folder.write("done", "");
   EXPECT_EQ(server.wait().status, 0);
 }

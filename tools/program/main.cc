@@ -262,6 +262,8 @@ class CommandLine {
         ->required()
         ->check(CLI::Range(1, 10'000'000));
     load.add_option("seconds", load_.seconds, "How long to measure")->required()->check(CLI::Range(0.001, 86400.0));
+    load.add_option("pause_us", load_.pause_us, "Microseconds to sleep after each reply")
+        ->check(CLI::Range(0, 60'000'000));
   }
 
   CLI::App app_{"Named endpoints that ask and send across hosts, and a driver and executors that use them", "rpcenv"};

@@ -6,6 +6,7 @@
 #include <iomanip>
 #include <iostream>
 #include <limits>
+#include <thread>
 
 #include <rpcenv/rpcenv.h>
 
@@ -120,11 +121,11 @@ Measured measure(rpcenv::RpcEnv& env, const rpcenv::RpcEndpointRef& server, cons
     return result.get();
   }
   Measured measured;
-  for (Clock::time_point time = Clock::now(); time < end || measured.operations == 0;) {
+  for (Clock::time_point began = Clock::now(); began < end || measured.operations == 0; began = Clock::now()) {
     is_send ? send_round(server, payload, load.window) : check(server.ask_sync(build<Echo>(payload)), payload);
-    const Clock::time_point began = std::exchange(time, Clock::now());
+    measured.latencies.push_back(Clock::now() - began);
     measured.operations += load.window;
-    measured.latencies.push_back(time - began);
+    std::this_thread::sleep_for(std::chrono::microseconds(load.pause_us));
   }
   return measured;
 }
@@ -144,6 +145,8 @@ int run_bench_serve(int port, const CommonOptions& common) {
 }
 
 int run_bench_load(const LoadOptions& options, const CommonOptions& common) {
+  if (options.pause_us > 0 && options.kind == "ask" && options.window > 1)
+    throw UsageError("a pause needs a window of 1, since only a blocking caller can sleep between asks");
   rpcenv::RpcEnv env(common.load({.name = "bench load", .client_mode = true}));
   const auto server = env.setup_endpoint_ref(rpcenv::RpcAddress("127.0.0.1", options.port), endpoint_name);
   measure(env, server, options, options.seconds / 2);

@@ -13,6 +13,7 @@ struct LoadOptions {
   std::size_t bytes = 0;
   std::size_t window = 0;
   double seconds = 0;
+  int pause_us = 0;  ///< How long to sleep after each reply.
 };
 
 /// These return the exit status, or throw for a failure.
