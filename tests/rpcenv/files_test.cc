@@ -163,7 +163,8 @@ TEST_F(Files, AStalledOrAbandonedReaderHoldsUpNoOther) {
   pair.client.open_channel(uri);
   EXPECT_TRUE(fetch(uri) == content);
   EXPECT_TRUE(read_rest(stalled) == content);
-  EXPECT_EQ(pair.client.stats().pending_asks, 0);
+  // A read ends with the last piece, and the stream's reply follows that.
+  EXPECT_TRUE(eventually([&] { return pair.client.stats().pending_asks == 0; }));
 }
 
 }  // namespace
