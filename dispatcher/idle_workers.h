@@ -20,10 +20,10 @@ struct IdleWorkers {
   /// How many of the `queued` inboxes are not assigned to a reader. Any worker may take one of those.
   std::size_t unclaimed(std::size_t queued) const { return queued > called ? queued - called : 0; }
 
-  /// Chooses for the newest inbox. A reader leaves its I/O loop for a slow inbox only if no other worker is free.
-  Taker choose(std::size_t queued, bool is_reader, bool is_fast) {
+  /// Chooses for the newest inbox. A reader takes what it has read itself.
+  Taker choose(std::size_t queued, bool is_reader) {
     const bool has_other = unclaimed(queued) <= polling + sleeping;
-    if (has_other && !(is_reader && is_fast)) return unclaimed(queued) <= polling ? Taker::poller : Taker::sleeper;
+    if (has_other && !is_reader) return unclaimed(queued) <= polling ? Taker::poller : Taker::sleeper;
     if (reading == 0) return Taker::nobody;
     --reading;
     ++called;

@@ -49,7 +49,6 @@ class Inbox : public std::enable_shared_from_this<Inbox> {
 
   bool is_open() const { return state_.load() == State::open; }
   bool is_serial() const { return concurrency_ == Concurrency::serial; }
-  const SpeedRecord& speed() const { return speed_; }
   /// Null until started.
   std::shared_ptr<MessageLoop> loop() const;
 

@@ -18,73 +18,71 @@ constexpr int largest_group = 8;
 }  // namespace
 
 void LoopWorker::begin_turn(SpeedRecord& speed) {
-  turn_began_ = group_began_ = loop_.runtime().now();
-  const bool is_fast = speed.is_fast(turn_began_);
-  if (!is_fast) return_io_loop();
-  timed_ = loop_.takes_io_loops() && (io_loop_ || !is_fast) ? &speed : nullptr;
+  turn_began_ = loop_.runtime().now();
+  // Leaving an I/O loop briefly takes an alarm, which only a quick succession of turns, or of messages, pays for.
+  const bool has_waited = !SpeedRecord::is_brief(turn_began_ - std::exchange(group_began_, turn_began_));
+  if (has_waited && group_ < largest_group) speed.note(false);
+  speed_ = &speed;
   group_ = left_in_group_ = 1;
-  if (timed_ != nullptr) SpeedRecord::begin(turn_began_);
+  leave_io_loop();
 }
 
 bool LoopWorker::goes_on() {
-  if (timed_ != nullptr && --left_in_group_ == 0) {
+  if (io_loop_ && --left_in_group_ == 0) {
     const Duration took = time_group();
     group_ = left_in_group_ = took < tiny_group ? std::min(2 * group_, largest_group) : 1;
-    if (io_loop_) poll_io_loop();
-    SpeedRecord::begin(group_began_);
+    leave_io_loop();
   }
   return !loop_.is_turn_over(turn_began_);
 }
 
 void LoopWorker::end_turn() {
-  if (timed_ != nullptr && left_in_group_ < group_) time_group();
+  if (io_loop_ && left_in_group_ < group_) time_group();
 }
 
 Duration LoopWorker::time_group() {
   const TimePoint began = std::exchange(group_began_, loop_.runtime().now());
-  timed_->note(began, group_began_);
+  speed_->note_run(began, group_began_);
   return group_began_ - began;
 }
 
-void LoopWorker::poll_io_loop() {
-  if (!timed_->is_fast(group_began_)) return return_io_loop();
-  if (group_began_ - io_loop_left_at_ < catch_up_period || !take_io_loop()) return;
-  io_loop_->catch_up();
-  release_io_loop();
-  group_began_ = io_loop_left_at_;
+// Before each group of messages.
+void LoopWorker::leave_io_loop() {
+  if (hold_ == Hold::none) return;
+  if (!speed_->is_fast(group_began_)) {
+    release_io_loop();
+    group_began_ = loop_.runtime().now();
+  } else if ((hold_ == Hold::owned || group_began_ - io_loop_left_at_ >= catch_up_period) && own_io_loop()) {
+    hold_ = Hold::left_briefly;
+    group_began_ = io_loop_left_at_ = io_loop_->leave_briefly();
+  }
 }
 
-void LoopWorker::inherit(std::shared_ptr<IoLoop> io_loop) {
-  if (io_loop != io_loop_) return_io_loop();
-  set_io_loop(std::move(io_loop));
-  io_loop_left_at_ = loop_.runtime().now();
-}
-
-bool LoopWorker::take_io_loop() {
-  if (!io_loop_->take()) forget_io_loop();
-  return has_io_loop();
-}
-
-bool LoopWorker::read() {
-  const bool is_still_wanted = io_loop_->run_until(IoLoop::Owner::worker, is_called_, poller_);
-  release_io_loop();
-  return is_still_wanted;
+bool LoopWorker::own_io_loop() {
+  if (hold_ == Hold::left_briefly) hold_ = io_loop_->come_back() ? Hold::owned : Hold::none;
+  return hold_ == Hold::owned;
 }
 
 void LoopWorker::release_io_loop() {
-  io_loop_->release();
-  io_loop_left_at_ = loop_.runtime().now();
+  if (own_io_loop()) io_loop_->release();
+  hold_ = Hold::none;
 }
 
-void LoopWorker::return_io_loop() {
-  if (!io_loop_) return;
-  io_loop_->wake_io_thread();
-  forget_io_loop();
-}
-
-void LoopWorker::set_io_loop(std::shared_ptr<IoLoop> io_loop) {
+void LoopWorker::follow(std::shared_ptr<IoLoop> io_loop) {
+  if (io_loop == io_loop_) return;
+  release_io_loop();
   io_loop_ = std::move(io_loop);
-  IoLoop::expect_back(io_loop_.get());
+}
+
+void LoopWorker::forget_io_loop() {
+  hold_ = Hold::none;
+  io_loop_ = nullptr;
+}
+
+bool LoopWorker::read() {
+  if (hold_ == Hold::owned) release_io_loop();  // Another worker took the inbox that it was called for.
+  hold_ = io_loop_->run_for_worker(is_called_, poller_) ? Hold::owned : Hold::none;
+  return hold_ == Hold::owned;
 }
 
 }  // namespace rpcenv

@@ -47,20 +47,17 @@ std::size_t MessageLoop::worker_index() { return current_worker == nullptr ? 0 :
 void MessageLoop::schedule(std::shared_ptr<Inbox> inbox) noexcept {
   using Taker = IdleWorkers::Taker;
   IoLoop* const io_loop = takes_io_loops_ ? IoLoop::running() : nullptr;
-  const bool is_fast = io_loop != nullptr && inbox->speed().is_fast(runtime_->now());
   std::unique_lock lock(mutex_);
   if (stopped_) return;
-  active_.push_back({std::move(inbox), nullptr});
   const bool is_reader = std::ranges::find(readers_, current_worker) != readers_.end();
-  const Taker taker = idle_.choose(active_.size(), is_reader, is_fast);
+  active_.push_back({std::move(inbox), io_loop == nullptr || is_reader ? nullptr : io_loop->shared_from_this()});
+  const Taker taker = idle_.choose(active_.size(), is_reader);
   if (taker == Taker::this_reader) {
     call(*current_worker);
   } else if (taker == Taker::other_reader) {
     LoopWorker& reader = *readers_.back();
     call(reader);
     reader.interrupt();
-  } else if (taker != Taker::nobody && is_fast && io_loop->hand_over_to(IoLoop::Owner::worker)) {
-    active_.back().io_loop = io_loop->shared_from_this();
   }
   count_unclaimed();
   lock.unlock();
@@ -97,7 +94,7 @@ void MessageLoop::work(std::size_t index, Duration poll) {
   for (;;) {
     auto [inbox, io_loop] = take(worker);
     if (!inbox) break;
-    if (io_loop && current_worker != nullptr) worker.inherit(std::move(io_loop));
+    if (io_loop && current_worker != nullptr) worker.follow(std::move(io_loop));
     runtime_->before_turn();
     inbox->process(worker);
   }
@@ -128,11 +125,6 @@ MessageLoop::Queued MessageLoop::take(LoopWorker& worker) {
 }
 
 void MessageLoop::read(LoopWorker& worker, std::unique_lock<std::mutex>& lock) {
-  lock.unlock();
-  const bool holds = worker.take_io_loop();
-  lock.lock();
-  if (!holds) return;
-  if (wants_worker()) return worker.release_io_loop();
   readers_.push_back(&worker);
   ++idle_.reading;
   lock.unlock();

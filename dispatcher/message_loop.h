@@ -67,7 +67,7 @@ class MessageLoop {
  private:
   struct Queued {
     std::shared_ptr<Inbox> inbox;
-    std::shared_ptr<IoLoop> io_loop;  // Handed to the worker that takes the inbox.
+    std::shared_ptr<IoLoop> io_loop;  // The one that brought the message, for the worker to read when it is idle.
   };
 
   bool others_wait() const { return unclaimed_.load(std::memory_order_relaxed) > 0; }

@@ -7,78 +7,113 @@
 namespace rpcenv {
 namespace {
 
-// An owner with work of its own reads for at most this long, so that other threads get their messages too.
+// An owner with work of its own runs queued events for at most this long before it leaves.
 constexpr std::chrono::microseconds longest_catch_up(50);
+// One wake-up more means little to a call that has lasted this long, so it stops reading the messages of others.
+constexpr std::chrono::milliseconds long_call(10);
 
 }  // namespace
 
-bool IoLoop::take() {
-  std::unique_lock lock(mutex_);
-  handed_over_.wait(lock, [this] { return !state_.is_handing_over(); });
-  if (!state_.take()) return false;
-  owner_ = Owner::caller;  // Only `run_until` can hand the loop over.
-  return true;
-}
+/// Holds the lock while the state changes, and then brings the watches into line with it.
+class IoLoop::Step {
+ public:
+  explicit Step(IoLoop& loop) : loop_(loop), lock_(loop.mutex_), before_(loop.state_) {}
+  Step(const Step&) = delete;
+  Step& operator=(const Step&) = delete;
 
-void IoLoop::wake_io_thread() {
-  const std::lock_guard lock(mutex_);
-  update(state_.wake_io_thread());
-}
-
-bool IoLoop::run_until(Owner owner, const std::atomic<bool>& is_called, Poller& poller) {
-  owner_ = owner;
-  while (!is_called && !is_handing_over_) {
-    if (!poller.poll([this] { return run(Wait::no); }) && !run(Wait::yes)) return false;
-    if (!is_called) catch_up();
+  ~Step() {
+    const IoLoopState after = loop_.state_;
+    loop_.is_wanted_.store(after.is_wanted(), std::memory_order_relaxed);
+    set(loop_.io_thread_watch_, before_.io_thread(), after.io_thread());
+    set(loop_.worker_watch_, before_.worker(), after.worker());
+    lock_.unlock();
+    if (after.io_thread().is_woken && !before_.io_thread().is_woken) loop_.io_thread_watch_.wake();
+    if (after.worker().is_woken && !before_.worker().is_woken) loop_.worker_watch_.wake();
+    if (before_.caller_is_next() && !after.caller_is_next()) loop_.passed_to_caller_.notify_all();
   }
-  return !is_handing_over_;
+
+  IoLoopState* operator->() const { return &loop_.state_; }
+
+ private:
+  static void set(const IoWatch& watch, const IoLoopState::Watch& before, const IoLoopState::Watch& after) {
+    if (after.is_armed != before.is_armed) watch.set_armed(after.is_armed);
+    if (after.alarm > before.alarm) watch.set_alarm(after.alarm);
+  }
+
+  IoLoop& loop_;
+  std::unique_lock<std::mutex> lock_;
+  const IoLoopState before_;
+};
+
+bool IoLoop::claim() { return Step(*this)->claim(); }
+
+void IoLoop::run_for_caller(TimePoint began, const std::atomic<bool>& is_done, Poller& poller) {
+  {
+    std::unique_lock lock(mutex_);
+    passed_to_caller_.wait(lock, [this] { return !state_.caller_is_next(); });
+  }
+  TimePoint time = began;
+  for (; !is_done && time - began < long_call && !has_ended_; time = real_now()) {
+    if (!poller.poll([this] { return run(Wait::no); })) run(Wait::yes);
+  }
+  between_calls_.note_run(std::exchange(last_call_ended_, time), began);
+  if (!SpeedRecord::is_brief(time - began)) between_calls_.note(false);
+  between_calls_.is_fast(time) ? void(leave_briefly()) : release();
+  coming_back_to_ = nullptr;  // It may never call again, so its sends must wake a thread.
 }
 
-void IoLoop::catch_up() {
-  if (!run(Wait::no)) return;
-  for (const TimePoint end = real_now() + longest_catch_up; run(Wait::no) && real_now() < end;) {
+bool IoLoop::run_for_worker(const std::atomic<bool>& is_called, Poller& poller) {
+  for (bool is_owner = Step(*this)->take(Role::worker);; is_owner = sleep(worker_watch_, Role::worker)) {
+    if (is_owner) run_until_idle(is_called, poller);
+    const Step step(*this);
+    if (is_called) return is_owner;
+    if (is_owner) step->release(has_queued_events());
+    if (has_ended_ || !step->begin_watch()) return false;
   }
 }
 
-bool IoLoop::hand_over_to(Owner next_owner) {
-  if (next_owner <= owner_) return false;
-  const std::lock_guard lock(mutex_);
-  if (!state_.begin_hand_over()) return false;
-  is_handing_over_ = true;
-  return true;
-}
+void IoLoop::interrupt_worker() { Step(*this)->interrupt_worker(); }
 
 void IoLoop::release() {
-  const bool was_handing_over = std::exchange(is_handing_over_, false);
-  {
-    const std::lock_guard lock(mutex_);
-    update(state_.release(real_now()));
-  }
-  if (was_handing_over) handed_over_.notify_all();
+  run_queued();
+  coming_back_to_ = nullptr;
+  const Step step(*this);
+  step->release(has_queued_events());
+}
+
+TimePoint IoLoop::leave_briefly() {
+  run_queued();
+  coming_back_to_ = this;
+  const TimePoint time = real_now();
+  SpeedRecord::begin_trusted_run(time);
+  const Step step(*this);
+  step->leave_briefly(has_queued_events(), time);
+  return time;
+}
+
+bool IoLoop::come_back() {
+  if (!Step(*this)->take(Role::worker)) return false;
+  run(Wait::no);
+  return true;
 }
 
 void IoLoop::run_io_thread(Duration poll) {
   Poller poller(poll);
-  const std::atomic<bool> never_called = false;
-  for (run_until(Owner::io_thread, never_called, poller); is_handing_over_;
-       run_until(Owner::io_thread, never_called, poller)) {
-    release();
-    for (bool holds = false; !holds;) {
-      await_alarm();
-      const std::lock_guard lock(mutex_);
-      holds = state_.on_alarm();
+  for (bool is_owner = true;; is_owner = sleep(io_thread_watch_, Role::io_thread)) {
+    if (is_owner) {
+      run_until_idle(has_ended_, poller);
+      const Step step(*this);
+      step->release(has_queued_events());
     }
+    if (has_ended_) return;
   }
 }
 
-void IoLoop::on_posted() {
-  const std::lock_guard lock(mutex_);
-  update(state_.on_posted(expects_back()));
-}
+void IoLoop::on_posted() { Step(*this)->on_posted(coming_back_to_ == this); }
 
-void IoLoop::on_post_run() {
-  const std::lock_guard lock(mutex_);
-  state_.on_post_run();
+void IoLoop::on_out_of_work() {
+  has_ended_ = true;
+  io_thread_watch_.wake();
 }
 
 bool IoLoop::run(Wait wait) {
@@ -88,8 +123,26 @@ bool IoLoop::run(Wait wait) {
   return has_run;
 }
 
-void IoLoop::update(IoLoopState::NewAlarm alarm) {
-  if (alarm) set_alarm(*alarm);
+void IoLoop::run_queued() {
+  if (!has_queued_events()) return;
+  for (const TimePoint end = real_now() + longest_catch_up; run(Wait::no) && has_queued_events() && real_now() < end;) {
+  }
+}
+
+// It ends sooner if the owner is called, or another thread wants the loop.
+void IoLoop::run_until_idle(const std::atomic<bool>& is_called, Poller& poller) {
+  const auto must_leave = [&] { return is_called || has_ended_ || is_wanted_.load(std::memory_order_relaxed); };
+  while (!must_leave()) {
+    if (has_queued_events() ? !run(Wait::no) : !poller.poll([&] { return must_leave() || run(Wait::no); })) return;
+  }
+}
+
+// Returns whether the thread has taken the loop afterwards. It has then run the event that woke it.
+bool IoLoop::sleep(const IoWatch& watch, Role role) {
+  watch.sleep();
+  if (!Step(*this)->on_woken(role)) return false;
+  run(Wait::no);
+  return true;
 }
 
 }  // namespace rpcenv

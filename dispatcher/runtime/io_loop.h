@@ -7,6 +7,8 @@
 #include <mutex>
 
 #include "dispatcher/runtime/io_loop_state.h"
+#include "dispatcher/runtime/io_watch.h"
+#include "dispatcher/runtime/speed_record.h"
 
 namespace rpcenv {
 
@@ -14,40 +16,39 @@ class Poller;
 
 /// The event loop of some sockets and alarms. One thread at a time owns it and runs its events.
 ///
-/// A thread that waits for a message can own the loop and read the message itself, which saves a wake-up. It releases
-/// the loop before it runs user code. Each loop also has an I/O thread, which runs no user code. That thread takes the
-/// loop if it has had no owner for `IoLoopState::max_unowned`. Any thread may call it, unless stated otherwise.
+/// A thread that waits for a message reads that message itself, which saves a wake-up. So the owner is a blocked caller
+/// if there is one, or else an idle worker, or else the loop's own I/O thread. The last two sleep in an `IoWatch`, and
+/// not as owners. No owner runs a handler. Any thread may call it, unless stated otherwise.
 class IoLoop : public std::enable_shared_from_this<IoLoop> {
  public:
-  /// An owner hands the loop over only to a kind that is later in this list.
-  enum class Owner : std::uint8_t { io_thread, worker, caller };
-
-  IoLoop() = default;
+  /// `reactor` is an epoll descriptor that is readable while the system has events for the loop.
+  explicit IoLoop(int reactor)
+      : io_thread_watch_(reactor, IoWatch::Alarm::yes), worker_watch_(reactor, IoWatch::Alarm::no) {}
   IoLoop(const IoLoop&) = delete;
   IoLoop& operator=(const IoLoop&) = delete;
   virtual ~IoLoop() = default;
 
   /// The I/O loop whose events the calling thread is running, if any.
   static IoLoop* running() { return running_; }
-  /// Notes that the calling thread will soon take `io_loop`, which may be null.
-  static void expect_back(const IoLoop* io_loop) { expected_back_ = io_loop; }
-  bool expects_back() const { return expected_back_ == this; }
 
-  /// False if another thread owns the loop. Call it with no lock held, since it waits for a hand-over in progress.
-  [[nodiscard]] bool take();
-  /// Makes the I/O thread take the loop now, if it has no owner.
-  void wake_io_thread();
-  /// Makes the owner check `is_called` again.
-  virtual void interrupt() noexcept = 0;
+  /// For a caller that is about to block. If it returns true, the caller must go on to `run_for_caller`.
+  [[nodiscard]] bool claim();
+  /// Runs events until `is_done`, and leaves the loop. A long call on a busy loop leaves it sooner.
+  void run_for_caller(TimePoint began, const std::atomic<bool>& is_done, Poller& poller);
+  /// Makes that caller check `is_done` again.
+  virtual void interrupt_caller() noexcept = 0;
 
-  // The next four are for the owner. This runs events until `is_called`. It returns false if it ends sooner, because
-  // the loop is being handed over or has run out of work.
-  bool run_until(Owner owner, const std::atomic<bool>& is_called, Poller& poller);
-  /// Runs the events that are ready, for a short while at most.
-  void catch_up();
-  /// Call it in an event, just before waking `next_owner`. True if the owner will release the loop for that thread.
-  bool hand_over_to(Owner next_owner);
+  /// For an idle worker: runs events, or watches for them, until `is_called`. Returns whether it then owns the loop. It
+  /// returns false sooner if the loop has another worker.
+  [[nodiscard]] bool run_for_worker(const std::atomic<bool>& is_called, Poller& poller);
+  /// Makes that worker check `is_called` again.
+  void interrupt_worker();
+  /// A worker that owns the loop calls one of these before it runs a message. The second is cheaper, but no thread
+  /// reads until the worker comes back, or for up to `IoLoopState::max_unwatched`. It returns the time.
   void release();
+  TimePoint leave_briefly();
+  /// Takes the loop again, and looks for events. False if another thread has taken it.
+  [[nodiscard]] bool come_back();
 
   /// The body of the I/O thread, which is the first owner. It returns when the loop runs out of work.
   void run_io_thread(Duration poll);
@@ -55,29 +56,37 @@ class IoLoop : public std::enable_shared_from_this<IoLoop> {
  protected:
   enum class Wait : std::uint8_t { no, yes };
 
-  /// Call these after posting urgent work, and when that work runs. They wake the I/O thread if it is needed.
   void on_posted();
-  void on_post_run();
+  /// No event will ever come again.
+  void on_out_of_work();
 
  private:
+  using Role = IoLoopState::Role;
+  class Step;
+
   /// False if no event is ready or, with a wait, if none will ever come.
   virtual bool run_event(Wait wait) noexcept = 0;
-  /// The alarm that wakes the I/O thread. Setting it clears an earlier expiry.
-  virtual void set_alarm(TimePoint time) noexcept = 0;
-  virtual void await_alarm() noexcept = 0;
+  /// Whether events have been collected or posted, and have not run yet. The reactor does not show those.
+  virtual bool has_queued_events() const noexcept = 0;
 
   bool run(Wait wait);
-  void update(IoLoopState::NewAlarm alarm);
+  void run_queued();
+  void run_until_idle(const std::atomic<bool>& is_called, Poller& poller);
+  bool sleep(const IoWatch& watch, Role role);
 
   static inline constinit thread_local IoLoop* running_ = nullptr;
-  static inline constinit thread_local const IoLoop* expected_back_ = nullptr;
+  static inline constinit thread_local const IoLoop* coming_back_to_ = nullptr;  // Only to compare.
 
+  const IoWatch io_thread_watch_;
+  const IoWatch worker_watch_;
   std::mutex mutex_;
-  std::condition_variable handed_over_;
+  std::condition_variable passed_to_caller_;
   IoLoopState state_;
+  std::atomic<bool> is_wanted_ = false;  // A copy from `state_`, for the owner to read without the lock.
+  std::atomic<bool> has_ended_ = false;
   // Only the owner uses these.
-  Owner owner_ = Owner::io_thread;
-  bool is_handing_over_ = false;
+  SpeedRecord between_calls_;
+  TimePoint last_call_ended_;
 };
 
 }  // namespace rpcenv

@@ -1,5 +1,6 @@
 dispatcher_runtime = files(
   'io_loop.cc',
+  'io_watch.cc',
   'log.cc',
   'poller.cc',
   'runtime.cc',

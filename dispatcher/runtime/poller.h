@@ -1,6 +1,6 @@
 #pragma once
 
-#include "dispatcher/runtime/clock.h"
+#include "dispatcher/runtime/speed_record.h"
 
 namespace rpcenv {
 
@@ -38,8 +38,7 @@ class Poller {
   Duration limit_;
   TimePoint began_;
   TimePoint last_look_;
-  TimePoint barred_until_;
-  int quick_waits_ = 0;
+  SpeedRecord waits_;
 };
 
 }  // namespace rpcenv

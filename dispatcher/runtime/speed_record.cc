@@ -2,7 +2,6 @@
 
 #include <sys/resource.h>
 
-#include <algorithm>
 #include <utility>
 
 #include "dispatcher/runtime/io_loop_state.h"
@@ -10,8 +9,6 @@
 namespace rpcenv {
 namespace {
 
-// So one slow inbox or caller delays an I/O loop for at most 2% of the time.
-constexpr int penalty_per_delay = 50;
 // Counting is a system call, so a count is reused for this long.
 constexpr std::chrono::microseconds recount_after(200);
 
@@ -27,20 +24,17 @@ bool count_preemptions() {
 
 }  // namespace
 
-void SpeedRecord::begin(TimePoint time) {
+void SpeedRecord::begin_trusted_run(TimePoint time) {
   if (time - counted_at < recount_after) return;
   counted_at = time;
   count_preemptions();
 }
 
-bool SpeedRecord::has_lost_its_core() { return count_preemptions(); }
-
-void SpeedRecord::note_long(Duration length, TimePoint ended, bool lost_its_core) {
-  fast_runs_.store(std::max(fast_runs_.load(std::memory_order_relaxed) - fast_runs_needed, 0),
-                   std::memory_order_relaxed);
-  if (lost_its_core) return;
-  const TimePoint until = ended + penalty_per_delay * std::min(length, IoLoopState::max_unowned);
-  if (until > slow_until_.load(std::memory_order_relaxed)) slow_until_.store(until, std::memory_order_relaxed);
+// A run in which the thread was preempted says little about its code. Judged by the clock alone, no code
+// would be fast on a busy core.
+void SpeedRecord::note_long_run(TimePoint began, TimePoint ended) {
+  if (is_fast(began) && !count_preemptions()) charge(ended, std::min(ended - began, IoLoopState::max_unwatched));
+  note(false);
 }
 
 }  // namespace rpcenv

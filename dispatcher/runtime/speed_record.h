@@ -1,46 +1,57 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 
 #include "dispatcher/runtime/clock.h"
 
 namespace rpcenv {
 
-/// Records whether some user code has recently run fast. If so, a thread may leave its `IoLoop` without an owner while
-/// it runs that code. Any thread may call it. A race may lose a sample, which costs only speed.
+/// Predicts whether the next of a series of waits or runs will be brief. A thread that trusts it saves a wake-up or a
+/// system call, and causes a delay when it is wrong. Any thread may call it. A race may lose a sample, which costs only
+/// speed.
 class SpeedRecord {
  public:
-  /// A run of up to this length is fast. It is about the cost of a few wake-ups. Tests raise it, since nothing is fast
-  /// under a sanitizer.
+  /// The longest run that is brief. Tests raise it, since nothing is brief under a sanitizer.
   static inline constinit std::atomic<Duration> brief = Duration(std::chrono::microseconds(100));
+  static bool is_brief(Duration length) { return length <= load(brief); }
 
-  bool is_fast(TimePoint time) const {
-    return fast_runs_.load(std::memory_order_relaxed) >= fast_runs_needed &&
-           time >= slow_until_.load(std::memory_order_relaxed);
+  bool is_fast(TimePoint time) const { return load(streak_) == full_streak && time >= load(barred_until_); }
+
+  void note(bool was_brief) {
+    if (!was_brief || load(streak_) < full_streak) store(streak_, was_brief ? load(streak_) + 1 : 0);
+  }
+  void assume_fast() { store(streak_, full_streak); }
+
+  /// Wrong predictions may cause delays for 1% of the time, averaged over about a second. Without that allowance, each
+  /// pause of a virtual machine would count. A negative `delay` is time that was saved.
+  void charge(TimePoint time, Duration delay) {
+    store(barred_until_, std::max(load(barred_until_), time - std::chrono::seconds(1)) + 100 * delay);
   }
 
-  /// The calling thread is about to run the code.
-  static void begin(TimePoint time);
-  /// The calling thread has run the code.
-  void note(TimePoint began, TimePoint ended) {
-    ended - began > brief.load(std::memory_order_relaxed) ? note_long(ended - began, ended, has_lost_its_core())
-                                                          : note_brief();
+  /// The calling thread is about to run users' code while no thread watches its I/O loop.
+  static void begin_trusted_run(TimePoint time);
+  /// The calling thread has run users' code, trusted or not.
+  void note_run(TimePoint began, TimePoint ended) {
+    is_brief(ended - began) ? note(true) : note_long_run(began, ended);
   }
-
-  /// The logic, separate from the system for tests. A run in which the thread was preempted says little about the code.
-  void note_brief() {
-    if (const int fast_runs = fast_runs_.load(std::memory_order_relaxed); fast_runs < 2 * fast_runs_needed)
-      fast_runs_.store(fast_runs + 1, std::memory_order_relaxed);
-  }
-  void note_long(Duration length, TimePoint ended, bool lost_its_core);
 
  private:
-  static constexpr int fast_runs_needed = 4;
+  static constexpr int full_streak = 8;
 
-  static bool has_lost_its_core();
+  template <typename T>
+  static T load(const std::atomic<T>& from) {
+    return from.load(std::memory_order_relaxed);
+  }
+  template <typename T>
+  static void store(std::atomic<T>& to, T value) {
+    to.store(value, std::memory_order_relaxed);
+  }
 
-  std::atomic<int> fast_runs_ = 0;
-  std::atomic<TimePoint> slow_until_ = TimePoint();
+  void note_long_run(TimePoint began, TimePoint ended);
+
+  std::atomic<int> streak_ = 0;  // Of brief ones.
+  std::atomic<TimePoint> barred_until_ = TimePoint();
 };
 
 }  // namespace rpcenv

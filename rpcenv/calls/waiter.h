@@ -16,8 +16,7 @@ namespace rpcenv::detail {
 
 /// The completion of a blocking call, with no inbox in between.
 ///
-/// If the I/O loop that will read the reply has no owner, the blocked thread takes it. A thread that makes calls in
-/// quick succession is also handed the loop, and leaves it free for its next call.
+/// The blocked thread takes the I/O loop that will read the reply, unless another blocked thread has it.
 class Waiter final : public Completion {
  public:
   /// Just before the operation begins, on the thread that will wait. `io_loop` may be null.
@@ -29,8 +28,8 @@ class Waiter final : public Completion {
 
  private:
   const std::shared_ptr<IoLoop> io_loop_;
-  const bool calls_often_;
   const bool owns_io_loop_;
+  const TimePoint began_ = owns_io_loop_ ? real_now() : TimePoint();
   std::optional<IoScope> while_owned_;  // Starting the call may run a deleter, which must not block.
   std::mutex mutex_;
   Condition completed_;

@@ -2,7 +2,6 @@
 
 #include <list>
 
-#include <boost/asio/post.hpp>
 #include <boost/beast/core/flat_buffer.hpp>
 #include <boost/beast/http/empty_body.hpp>
 #include <boost/beast/http/parser.hpp>
@@ -80,7 +79,7 @@ class StatusServer::Visits {
 
   ~Visits() {  // NOLINT(bugprone-exception-escape): cancelling a timer cannot fail
     server_.stop();
-    asio::post(*thread_.first(), [this] {
+    thread_.first()->post([this] {
       while (!visits_.empty()) end(visits_.front());
     });
     thread_.join();

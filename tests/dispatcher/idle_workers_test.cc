@@ -23,8 +23,8 @@ struct Loop {
     std::ranges::sort(workers);
   }
 
-  void schedule(bool is_reader, bool is_fast) {
-    const Taker taker = idle.choose(++queued, is_reader, is_fast);
+  void schedule(bool is_reader) {
+    const Taker taker = idle.choose(++queued, is_reader);
     if (taker == Taker::sleeper) change_one(Worker::asleep, Worker::woken);
     if (taker == Taker::this_reader || (taker == Taker::other_reader && interrupts_readers))
       change_one(Worker::reading, Worker::called);
@@ -50,8 +50,7 @@ struct Loop {
   void steps(const Next& next) const {
     for (const bool is_reader : {false, true}) {
       if (queued == 5 || (is_reader && count(Worker::reading) == 0)) continue;
-      for (const bool is_fast : {false, true})
-        step(*this, next, [&](Loop& loop) { loop.schedule(is_reader, is_fast); });
+      step(*this, next, [&](Loop& loop) { loop.schedule(is_reader); });
     }
     for (const Worker from : workers) {
       // Any wait may end by itself: a poll gives up, a sleeper wakes for nothing, and a reader's I/O loop is wanted.

@@ -5,6 +5,7 @@
 #include <thread>
 
 #include <boost/asio/bind_executor.hpp>
+#include <boost/asio/steady_timer.hpp>
 #include <gtest/gtest.h>
 
 #include "dispatcher/inbox.h"
@@ -55,7 +56,7 @@ class Reading : public testing::Test {
   }
 
   bool one_thread_reads_and_runs(Duration work = {}) {
-    threads.first()->post_urgent([this, work] {
+    threads.first()->post([this, work] {
       post([this, work, reader = std::this_thread::get_id()] {
         EXPECT_FALSE(rpcenv::IoScope::is_entered());
         std::this_thread::sleep_for(work);
@@ -81,18 +82,17 @@ TEST_F(Reading, AnIdleWorkerReadsItsNextMessageItselfAndStillHearsOfOtherWork) {
 
 TEST_F(Reading, EventsGoOnWhileThatWorkerBlocks) {
   ASSERT_TRUE(eventually([&] { return one_thread_reads_and_runs(); }));
-  threads.first()->post_urgent([&] { post([&] { gate.pass(); }); });
+  threads.first()->post([&] { post([&] { gate.pass(); }); });
   ASSERT_TRUE(gate.is_reached_by(1));
-  boost::asio::post(*threads.first(), [&] { answers.push(gate.waiting() == 1); });
+  boost::asio::steady_timer timer(threads.first()->get_executor(), 1ms);
+  timer.async_wait([&](auto /*error*/) { answers.push(gate.waiting() == 1); });
   EXPECT_TRUE(answers.next());
   gate.open();
 }
 
-TEST_F(Reading, AnInboxThatIsSlowIsReadForByTheIoThread) {
-  ASSERT_TRUE(eventually([&] { return one_thread_reads_and_runs(); }));
+TEST_F(Reading, TheWorkerOfASlowInboxReadsForItselfToo) {
   SpeedRecord::brief = 100us;
-  for (int i = 0; i < 3; ++i) one_thread_reads_and_runs(2ms);
-  for (int i = 0; i < 10; ++i) EXPECT_FALSE(one_thread_reads_and_runs(2ms));
+  EXPECT_TRUE(eventually([&] { return one_thread_reads_and_runs(2ms) && one_thread_reads_and_runs(2ms); }));
 }
 
 // Shows which thread has read a reply, since that one hands the completion to its executor.
@@ -114,26 +114,26 @@ struct Witness {
   Queue<std::thread::id>* readers;
 };
 
-class RegularCaller : public testing::Test {
+// With a true parameter, the caller leaves its I/O loop only briefly, as one does that asks in quick succession.
+class BlockingCaller : public testing::TestWithParam<bool> {
  protected:
-  // Afterwards this thread has left the client's I/O loop lying.
+  // Whether it reads the reply to another ask, which comes during its own.
   bool reads_for_itself() {
-    for (int i = 0; i < 20; ++i) ask_text(ref, "echo");
-    return eventually([&] {
-      ref.ask(bytes("keep"), boost::asio::bind_executor(Witness{&readers}, [](auto&&...) {}));
-      for (int i = 0; i < 20; ++i) ask_text(ref, "echo");
-      ask_text(ref, "release");
-      return readers.next() == std::this_thread::get_id();
-    });
+    ref.ask(bytes("keep"), boost::asio::bind_executor(Witness{&readers}, [](auto&&...) {}));
+    const auto began = std::chrono::steady_clock::now();
+    ask_text(ref, "release");
+    const bool is_long_call = std::chrono::steady_clock::now() - began >= 10ms;  // It may have left the loop.
+    return readers.next() == std::this_thread::get_id() || (is_long_call && ++long_calls < 10 && reads_for_itself());
   }
 
   void SetUp() override {
+    if (!GetParam()) SpeedRecord::brief = Duration::zero();
     other.on_ask("release", [this](const auto& /*request*/, const Call& call) {
       other->kept.next().reply("");
       call.reply("");
     });
     ref = pass_to(pair.client, other.start("other"));
-    ASSERT_TRUE(reads_for_itself());
+    for (int i = 0; i < 20; ++i) ask_text(ref, "echo");
   }
 
   const AllIsQuick all_is_quick{};
@@ -141,13 +141,44 @@ class RegularCaller : public testing::Test {
   Pair pair;
   Probe other{pair.server};
   RpcEndpointRef ref;
+  int long_calls = 0;
 };
 
-TEST_F(RegularCaller, StillTimesOut) {
+INSTANTIATE_TEST_SUITE_P(Paces, BlockingCaller, testing::Bool());
+
+TEST_P(BlockingCaller, ReadsForItselfAfterAnyPause) {
+  for (const auto pause : {0ms, 2ms, 20ms}) {
+    std::this_thread::sleep_for(pause);
+    EXPECT_TRUE(reads_for_itself());
+  }
+}
+
+TEST_P(BlockingCaller, ReadsForItselfInAnEnvWhoseWorkerReadsToo) {
+  Probe in_client(pair.client);
+  const RpcEndpointRef back = pass_to(pair.server, in_client.start());
+  for (int round = 0; round < 5; ++round) {
+    for (int i = 0; i < 20; ++i) ask_text(back, "echo");
+    EXPECT_TRUE(reads_for_itself());
+  }
+}
+
+TEST_P(BlockingCaller, LeavesTheMessagesOfOthersToThemOnceItHasWaitedLong) {
+  const std::jthread asker([&, caller = std::this_thread::get_id()] {
+    const Call kept = other->kept.next();
+    EXPECT_TRUE(eventually([&] {
+      ref.ask(bytes("echo"), boost::asio::bind_executor(Witness{&readers}, [](auto&&...) {}));
+      return readers.next() != caller;
+    }));
+    kept.reply("at last");
+  });
+  EXPECT_EQ(ask_text(ref, "keep"), "at last");
+}
+
+TEST_P(BlockingCaller, StillTimesOut) {
   EXPECT_TRUE(fails([&] { ask_text(ref, "keep", "", AskOptions(20ms)); }, ErrorCode::timeout));
 }
 
-TEST_F(RegularCaller, HearsOfAShutdownThatAnotherThreadBegins) {
+TEST_P(BlockingCaller, HearsOfAShutdownThatAnotherThreadBegins) {
   const std::jthread ender([&] {
     const Call kept = other->kept.next();
     pair.client.shutdown();
@@ -156,7 +187,7 @@ TEST_F(RegularCaller, HearsOfAShutdownThatAnotherThreadBegins) {
   EXPECT_TRUE(fails([&] { ask_text(ref, "keep"); }, ErrorCode::env_stopped));
 }
 
-TEST_F(RegularCaller, LeavesAnEnvThatStillAnswers) {
+TEST_P(BlockingCaller, LeavesAnEnvThatStillAnswers) {
   Probe in_client(pair.client);
   EXPECT_EQ(ask_text(pass_to(pair.server, in_client.start()), "echo", "x"), "x");
 }

@@ -7,8 +7,6 @@
 #include <array>
 #include <bit>
 
-#include <boost/asio/dispatch.hpp>
-
 #include "dispatcher/runtime/poller.h"
 #include "transport/net/round_trip.h"
 #include "transport/peers/peer_table.h"
@@ -48,12 +46,13 @@ RpcError cause_of(error_code error) {
 void Connection::start(const IoContextPtr& io, Socket socket, PeerTable& table, TlsContext* tls,
                        const std::optional<RpcAddress>& dialled) {
   const auto connection = std::make_shared<Connection>(io, std::move(socket));
-  asio::dispatch(*io, [connection, &table, tls, dialled] {
+  const auto attach = [connection, &table, tls, dialled] {
     error_code ignored;
     connection->socket_.non_blocking(true, ignored);
     connection->session_ = table.attach(connection, dialled, remote_address(connection->socket_));
     connection->run_or_close([&] { connection->begin(tls); });
-  });
+  };
+  IoLoop::running() == io.get() ? attach() : io->post(attach);
 }
 
 // Every step on the I/O thread goes through here, since one that threw would leave the socket unread.
@@ -74,7 +73,7 @@ void Connection::run_or_close(Step step) {
 template <typename Step>
 void Connection::post(Step step) noexcept {
   if (closed_) return;
-  io_->post_urgent([self = shared_from_this(), step] { self->run_or_close([&] { std::invoke(step, *self); }); });
+  io_->post([self = shared_from_this(), step] { self->run_or_close([&] { std::invoke(step, *self); }); });
 }
 
 void Connection::begin(TlsContext* tls) {

@@ -29,7 +29,8 @@ class Connection final : public Channel, public std::enable_shared_from_this<Con
   static void start(const IoContextPtr& io, Socket socket, PeerTable& table, TlsContext* tls,
                     const std::optional<RpcAddress>& dialled);
 
-  Connection(IoContextPtr io, Socket socket) : io_(std::move(io)), socket_(std::move(socket)), timer_(*io_) {}
+  Connection(IoContextPtr io, Socket socket)
+      : io_(std::move(io)), socket_(std::move(socket)), timer_(io_->get_executor()) {}
 
   void flush(Flush how) noexcept override;
   void abort() noexcept override;

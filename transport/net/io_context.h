@@ -4,37 +4,35 @@
 
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/post.hpp>
-#include <kj/io.h>
 
 #include "dispatcher/runtime/io_loop.h"
 
 namespace rpcenv {
 
-/// An `io_context` that is run as an `IoLoop`.
-class IoContext : public boost::asio::io_context, public IoLoop {
+/// An `io_context` that is run as an `IoLoop`. Outside its events, give it work only through `post`: Asio alone would
+/// not wake a thread that watches the loop.
+class IoContext : private boost::asio::io_context, public IoLoop {
  public:
   /// Throws a system error if the system refuses a descriptor.
   IoContext();
   ~IoContext() noexcept override = default;
 
-  /// Like `asio::post`, but wakes the I/O thread if the loop has no owner.
+  /// For making sockets and timers.
+  using io_context::get_executor;
+
   template <typename Work>
-  void post_urgent(Work work) {
-    boost::asio::post(*this, [this, work = std::move(work)] {
-      on_post_run();
-      work();
-    });
+  void post(Work work) {
+    boost::asio::post(get_executor(), std::move(work));
     on_posted();
   }
 
-  void interrupt() noexcept override;
+  void interrupt_caller() noexcept override;
 
  private:
   bool run_event(Wait wait) noexcept override;  // NOLINT(bugprone-exception-escape)
-  void set_alarm(TimePoint time) noexcept override;
-  void await_alarm() noexcept override;
+  bool has_queued_events() const noexcept override;
 
-  kj::AutoCloseFd alarm_;
+  boost::asio::detail::scheduler& scheduler_;
 };
 
 }  // namespace rpcenv

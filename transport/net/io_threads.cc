@@ -4,7 +4,6 @@
 
 #include <mutex>
 
-#include <boost/asio/post.hpp>
 #include <boost/asio/steady_timer.hpp>
 
 #include <rpcenv/rpc_error.h>
@@ -19,7 +18,8 @@ namespace asio = boost::asio;
 
 class TimerAlarm final : public Alarm {
  public:
-  TimerAlarm(IoContextPtr io, std::function<void()> ring) : io_(std::move(io)), timer_(*io_), ring_(std::move(ring)) {}
+  TimerAlarm(IoContextPtr io, std::function<void()> ring)
+      : io_(std::move(io)), timer_(io_->get_executor()), ring_(std::move(ring)) {}
 
   void wake_at(TimePoint time) override {
     const std::lock_guard lock(mutex_);
@@ -35,7 +35,7 @@ class TimerAlarm final : public Alarm {
 
  private:
   void post_arm() {
-    asio::post(*io_, [this] { arm(); });
+    io_->post([this] { arm(); });
   }
 
   void arm() {
@@ -79,8 +79,7 @@ IoThreads::IoThreads(const char* name, std::size_t count, Duration poll) {
 void IoThreads::join() {
   // In order, since the first hands sockets to the others.
   for (std::size_t i = 0; i < threads_.size(); ++i) {
-    contexts_[i]->get_executor().on_work_finished();
-    contexts_[i]->wake_io_thread();
+    contexts_[i]->post([executor = contexts_[i]->get_executor()] { executor.on_work_finished(); });
     threads_[i].join();
   }
   threads_.clear();

@@ -3,8 +3,6 @@
 #include <list>
 #include <thread>
 
-#include <boost/asio/post.hpp>
-
 #include "serialization/base/names.h"
 #include "transport/net/connection.h"
 #include "transport/peers/peer_table.h"
@@ -25,10 +23,10 @@ class TransportClient::Dial : public std::enable_shared_from_this<Dial> {
         io_(std::move(io)),
         address_(std::move(address)),
         way_(std::move(way)),
-        deadline_(*io_),
-        next_attempt_(*io_) {}
+        deadline_(io_->get_executor()),
+        next_attempt_(io_->get_executor()) {}
 
-  asio::io_context& io() const { return *io_; }
+  IoContext& io() const { return *io_; }
 
   void start() {
     deadline_.expires_at(after(real_now(), client_.timeout_));
@@ -52,7 +50,7 @@ class TransportClient::Dial : public std::enable_shared_from_this<Dial> {
     if (const std::lock_guard lock(end_mutex_); std::exchange(ended_, true)) return false;
     deadline_.cancel();
     next_attempt_.cancel();
-    for (Socket& socket : attempts_) socket = Socket(*io_);
+    for (Socket& socket : attempts_) socket = Socket(io_->get_executor());
     const std::lock_guard lock(client_.mutex_);
     client_.dials_.erase(shared_from_this());
     return true;
@@ -64,7 +62,7 @@ class TransportClient::Dial : public std::enable_shared_from_this<Dial> {
     auto endpoints = resolve(way_.host(), way_.port(), error);
     const std::lock_guard lock(end_mutex_);
     if (ended_) return;
-    asio::post(*io_, [self = shared_from_this(), endpoints = std::move(endpoints), error] {
+    io_->post([self = shared_from_this(), endpoints = std::move(endpoints), error] {
       if (error || self->ended_) return self->fail(error.message());
       self->untried_.assign(endpoints.begin(), endpoints.end());
       self->resolved_ = true;
@@ -77,7 +75,7 @@ class TransportClient::Dial : public std::enable_shared_from_this<Dial> {
     if (ended_ || untried_.empty()) return;
     const tcp::endpoint endpoint = untried_.front();
     untried_.pop_front();
-    Socket& socket = attempts_.emplace_back(*io_);
+    Socket& socket = attempts_.emplace_back(io_->get_executor());
     ++under_way_;
     error_code error;
     const int descriptor = open_socket(endpoint.protocol(), client_.sockets_, error);
@@ -130,13 +128,13 @@ void TransportClient::dial(const RpcAddress& address, const RpcAddress& way) {
   if (stopped_) return;
   const auto dial = std::make_shared<Dial>(*this, threads_.next(), address, way);
   dials_.insert(dial);
-  asio::post(dial->io(), [dial] { dial->start(); });
+  dial->io().post([dial] { dial->start(); });
 }
 
 void TransportClient::stop() {
   const std::lock_guard lock(mutex_);
   stopped_ = true;
-  for (const auto& dial : dials_) asio::post(dial->io(), [dial] { dial->end(); });
+  for (const auto& dial : dials_) dial->io().post([dial] { dial->end(); });
 }
 
 }  // namespace rpcenv

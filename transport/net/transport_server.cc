@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include <boost/asio/ip/v6_only.hpp>
-#include <boost/asio/post.hpp>
 
 #include <rpcenv/rpc_error.h>
 
@@ -33,7 +32,7 @@ std::string advice(error_code error, const ListenOptions& listen) {
 }  // namespace
 
 TransportServer::TransportServer(IoThreads& threads, const ListenOptions& listen, const SocketOptions& sockets)
-    : threads_(threads), acceptor_(*threads.first()), pause_(*threads.first()) {
+    : threads_(threads), acceptor_(threads.first()->get_executor()), pause_(threads.first()->get_executor()) {
   error_code error;
   std::vector<tcp::endpoint> endpoints = resolve(listen.host, listen.port, error);
   if (error) {
@@ -74,11 +73,11 @@ error_code TransportServer::bind(const tcp::endpoint& endpoint, const ListenOpti
 void TransportServer::start(Serve serve, OnShortage on_shortage) {
   serve_ = std::move(serve);
   on_shortage_ = std::move(on_shortage);
-  asio::post(acceptor_.get_executor(), [this] { accept(); });
+  threads_.first()->post([this] { accept(); });
 }
 
 void TransportServer::stop() {
-  asio::post(acceptor_.get_executor(), [this] {
+  threads_.first()->post([this] {
     close_for_all(acceptor_);
     pause_.cancel();
   });
@@ -92,7 +91,7 @@ void TransportServer::accept() {
     if (descriptor < 0 && (errno == ECONNABORTED || errno == EINTR)) continue;
     if (descriptor < 0) return pause(last_error());
     const IoContextPtr& io = threads_.next();
-    Socket socket(*io);
+    Socket socket(io->get_executor());
     error_code error;
     adopt(socket, bound_.protocol(), descriptor, error);
     if (error) return pause(error);
