@@ -33,6 +33,9 @@ class MessageLoops {
   /// Stops and joins them all. Not from one of their threads.
   void stop();
 
+  /// How long a thread of this env polls before it sleeps.
+  Duration poll_time() const { return poll_; }
+
  private:
   const std::shared_ptr<Runtime> runtime_;
   const Duration poll_;

@@ -3,6 +3,7 @@
 #include "dispatcher/runtime/log.h"
 #include "rpcenv/calls/verifier_requests.h"
 #include "rpcenv/files/file_reader.h"
+#include "rpcenv/settings/cpu_share.h"
 #include "rpcenv/verifier/verifier.h"
 
 namespace rpcenv::detail {
@@ -18,7 +19,7 @@ TlsOptions tls_options(const RpcConf& conf) {
           .need_client_certificate = conf.ssl_need_client_auth};
 }
 
-NetworkOptions network_options(const RpcConf& conf) {
+NetworkOptions network_options(const RpcConf& conf, Duration poll_time) {
   const ListenOptions listen{conf.bind_address,          static_cast<std::uint16_t>(conf.port),
                              conf.port_max_retries,      conf.backlog,
                              "spark.driver.bindAddress", "choose another port, or raise spark.port.maxRetries"};
@@ -27,7 +28,7 @@ NetworkOptions network_options(const RpcConf& conf) {
           .connect_timeout = *conf.connection_creation_timeout,
           .tls = tls_options(conf),
           .threads = static_cast<std::size_t>(*conf.io_threads),
-          .poll = conf.poll_time};
+          .poll = poll_time};
 }
 
 TransportOptions transport_options(const RpcConf& conf, PeerId id, std::uint16_t bound_port) {
@@ -77,9 +78,10 @@ EnvCore::EnvCore(const RpcConf& given, std::shared_ptr<Platform> platform)
       conf_(given.resolved()),
       given_dispatcher_threads_(given.dispatcher_threads),
       given_io_threads_(given.io_threads),
+      poll_time_(cpu_share().is_throttled ? Duration::zero() : conf_.poll_time),
       warnings_(conf_.name, *platform_),
       slow_warnings_(conf_.name, *platform_),
-      loops_(platform_->runtime(), static_cast<std::size_t>(*conf_.dispatcher_threads), conf_.poll_time),
+      loops_(platform_->runtime(), static_cast<std::size_t>(*conf_.dispatcher_threads), poll_time_),
       dead_letters_(state_, loops_.shared(), warnings_),
       transport_(make_transport()),
       caller_(conf_, state_, *platform_, transport_, loops_, warnings_,
@@ -95,8 +97,8 @@ EnvCore::EnvCore(const RpcConf& given, std::shared_ptr<Platform> platform)
 
 Transport EnvCore::make_transport() {
   const std::shared_ptr<Runtime> runtime = platform_->runtime();
-  auto network =
-      platform_->open_network(network_options(conf_), [this](const std::string& text) { warnings_.log(text); });
+  auto network = platform_->open_network(network_options(conf_, poll_time_),
+                                         [this](const std::string& text) { warnings_.log(text); });
   const PeerId id{std::max<std::uint64_t>(runtime->random(), 1)};
   TransportOptions options = transport_options(conf_, id, network->port());
   return {runtime, std::move(network), std::move(options),

@@ -11,6 +11,7 @@ namespace rpcenv::detail {
 Caller::Caller(const RpcConf& conf, const EnvState& state, Platform& platform, Transport& transport,
                const MessageLoops& loops, Warnings& warnings, FindInbox find_inbox)
     : conf_(conf),
+      poll_time_(loops.poll_time()),
       state_(state),
       platform_(platform),
       runtime_(*platform.runtime()),

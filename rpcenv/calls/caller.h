@@ -37,6 +37,7 @@ class Caller {
   std::shared_ptr<Caller> share() const { return self_.lock(); }
 
   const RpcConf& conf() const { return conf_; }
+  Duration poll_time() const { return poll_time_; }
   const EnvState& state() const { return state_; }
   Platform& platform() const { return platform_; }
   Runtime& runtime() const { return runtime_; }
@@ -94,6 +95,7 @@ class Caller {
   void expire();
 
   const RpcConf& conf_;
+  const Duration poll_time_;
   const EnvState& state_;
   Platform& platform_;
   Runtime& runtime_;

@@ -98,7 +98,7 @@ void Operation::await() {
   Waiter& waiter = *completion;
   const Duration ends_within = deadline_ == never ? Duration::max() : deadline_ - started_;
   launch(std::move(completion), expects_bytes_ ? Flush::now : HandlerScope::take_flush(), false, refusal);
-  waiter.wait(caller_.conf().poll_time, {[this] { return "the outcome of its " + describe(); }, ends_within});
+  waiter.wait(caller_.poll_time(), {[this] { return "the outcome of its " + describe(); }, ends_within});
   leave();
   finish(error_, false);
   if (error_) std::rethrow_exception(std::move(error_));

@@ -17,7 +17,7 @@ namespace {
 namespace fs = std::filesystem;
 
 // Version 2 of cgroups has one file, and version 1 has two. No limit is "max" or -1.
-std::optional<int> quota_in(const std::string& group) {
+std::optional<double> quota_in(const std::string& group) {
   double quota = 0;
   double period = 0;
   if (!(std::ifstream(group + "/cpu.max") >> quota >> period)) {
@@ -25,13 +25,13 @@ std::optional<int> quota_in(const std::string& group) {
     std::ifstream(group + "/cpu.cfs_period_us") >> period;
   }
   if (quota <= 0 || period <= 0) return std::nullopt;
-  return static_cast<int>(std::min(std::ceil(quota / period), 1e6));
+  return quota / period;
 }
 
 }  // namespace
 
-std::optional<int> cpu_quota(const fs::path& root) {
-  std::optional<int> least;
+std::optional<double> cpu_quota(const fs::path& root) {
+  std::optional<double> least;
   std::ifstream groups(root.native() + "/proc/self/cgroup");
   std::string id;
   std::string controllers;
@@ -48,13 +48,16 @@ std::optional<int> cpu_quota(const fs::path& root) {
   return least;
 }
 
-}  // namespace detail
-
-int usable_cores() {
+CpuShare cpu_share(const fs::path& root) {
   cpu_set_t allowed;
   const bool is_known = sched_getaffinity(0, sizeof allowed, &allowed) == 0;
   const int cores = is_known ? CPU_COUNT(&allowed) : static_cast<int>(std::thread::hardware_concurrency());
-  return std::max(1, std::min(cores, detail::cpu_quota("/").value_or(cores)));
+  const double share = std::min<double>(cores, cpu_quota(root).value_or(cores));
+  return {std::max(1, static_cast<int>(std::ceil(share))), share < cores};
 }
+
+}  // namespace detail
+
+int usable_cores() { return detail::cpu_share().cores; }
 
 }  // namespace rpcenv

@@ -171,11 +171,22 @@ TEST(CpuQuota, IsTheLeastOfAGroupAndItsParentsInEitherVersion) {
   root.write("sys/fs/cgroup/pod/job/cpu.max", "max 100000\n");
   EXPECT_EQ(rpcenv::detail::cpu_quota(root.path()), std::nullopt);
   root.write("sys/fs/cgroup/pod/cpu.max", "250000 100000\n");
-  EXPECT_EQ(rpcenv::detail::cpu_quota(root.path()), 3);
+  EXPECT_EQ(rpcenv::detail::cpu_quota(root.path()), 2.5);
   root.write("proc/self/cgroup", "5:cpuset:/\n4:cpu,cpuacct:/docker/hidden\n");
   root.write("sys/fs/cgroup/cpu/cpu.cfs_quota_us", "50000\n");
   root.write("sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000\n");
-  EXPECT_EQ(rpcenv::detail::cpu_quota(root.path()), 1);
+  EXPECT_EQ(rpcenv::detail::cpu_quota(root.path()), 0.5);
+}
+
+TEST(CpuQuota, ThrottlesAProcessThatMayRunOnMoreCores) {
+  const Folder root;
+  const int cores = rpcenv::detail::cpu_share(root.path()).cores;
+  root.write("proc/self/cgroup", "0::/\n");
+  for (const int tenths : {-5, 0, 10}) {
+    root.write("sys/fs/cgroup/cpu.max", std::to_string(10 * cores + tenths) + " 10\n");
+    EXPECT_EQ(rpcenv::detail::cpu_share(root.path()).cores, cores);
+    EXPECT_EQ(rpcenv::detail::cpu_share(root.path()).is_throttled, tenths < 0);
+  }
 }
 
 }  // namespace
