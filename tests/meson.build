@@ -18,6 +18,7 @@ suites = {
   'serialization': files(
     'serialization/address_test.cc',
     'serialization/frames_test.cc',
+    'serialization/large_blocks_test.cc',
     'serialization/message_test.cc',
   ),
   'dispatcher': files('dispatcher/idle_workers_test.cc', 'dispatcher/inbox_test.cc', 'dispatcher/poller_test.cc', 'dispatcher/io_loop_test.cc'),

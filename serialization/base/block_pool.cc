@@ -2,17 +2,16 @@
 
 #include <malloc.h>
 #include <pthread.h>
-#include <sys/mman.h>
 
 #include <algorithm>
 #include <array>
 #include <atomic>
-#include <memory>
 #include <mutex>
 #include <new>
 #include <utility>
 
 #include "serialization/base/freed_memory.h"
+#include "serialization/base/large_blocks.h"
 
 namespace rpcenv {
 namespace {
@@ -113,19 +112,6 @@ void empty_shelves_at_thread_end() {
   thread_local const Emptier emptier;
 }
 
-// From this size malloc maps fresh memory each time. In small pages, filling and unmapping it would hold up an I/O
-// thread for tens of milliseconds.
-void* allocate_large(std::size_t size) {
-  constexpr std::size_t always_mapped = std::size_t{32} << 20U;
-  constexpr std::size_t huge_page = std::size_t{2} << 20U;
-  void* const block = ::operator new(size);
-  void* start = block;
-  if (size >= always_mapped && std::align(huge_page, huge_page, start, size) != nullptr) {
-    ::madvise(start, size / huge_page * huge_page, MADV_HUGEPAGE);
-  }
-  return block;
-}
-
 // These give the shelf a batch to take from, or to put into, if they can.
 bool refill(Shelf& shelf, std::size_t size_class) {
   if (thread_is_ending) return false;
@@ -152,7 +138,7 @@ bool make_room(Shelf& shelf, std::size_t size_class) {
 
 void* allocate_block(std::size_t size) {
   const std::size_t size_class = class_of(size);
-  if (size_class >= size_classes) return allocate_large(size);
+  if (size_class >= size_classes) return allocate_large_block(size);
   Shelf& shelf = shelves[size_class];
   if ((shelf.in_use == nullptr || shelf.in_use->count == 0) && !refill(shelf, size_class))
     return ::operator new(size_of(size_class));
@@ -164,10 +150,7 @@ void* allocate_block(std::size_t size) {
 
 void free_block(void* block, std::size_t size) noexcept {
   const std::size_t size_class = class_of(size);
-  if (size_class >= size_classes) {
-    ::operator delete(block);
-    return note_freed(size);
-  }
+  if (size_class >= size_classes) return free_large_block(block, size);
   Shelf& shelf = shelves[size_class];
   if ((shelf.in_use == nullptr || shelf.in_use->count == batch_size) && !make_room(shelf, size_class))
     return ::operator delete(block);
@@ -175,6 +158,7 @@ void free_block(void* block, std::size_t size) noexcept {
 }
 
 void trim_memory() {
+  free_kept_blocks();
   // Each spare block may be all that is in use of its page.
   for (std::size_t size_class = 0; size_class != size_classes; ++size_class) {
     while (const Batch* spare = depot.take(size_class)) delete spare;

@@ -1,6 +1,7 @@
 serialization_base = files(
   'block_pool.cc',
   'freed_memory.cc',
+  'large_blocks.cc',
   'mutex.cc',
   'names.cc',
   'peer.cc',

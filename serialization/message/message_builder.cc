@@ -6,6 +6,7 @@
 #include <rpcenv/message_builder.h>
 #include <rpcenv/rpc_error.h>
 
+#include "serialization/base/large_blocks.h"
 #include "serialization/base/text.h"
 #include "serialization/message/body.h"
 #include "serialization/message/body_reader.h"
@@ -20,6 +21,17 @@ constexpr std::size_t max_data_size = (std::size_t{1} << 29U) - 1;
 
 ByteView bytes_of(kj::ArrayPtr<const capnp::word> segment) {
   return std::as_bytes(std::span(segment.begin(), segment.size()));
+}
+
+// Beyond the kept blocks, calloc is faster: the system's fresh pages are zero already.
+std::shared_ptr<void> allocate_zeroed(std::size_t size) try {
+  if (size <= largest_kept_block)
+    return {std::memset(allocate_large_block(size), 0, size), [size](void* block) { free_large_block(block, size); }};
+  void* const block = std::calloc(size, 1);
+  if (block == nullptr) throw std::bad_alloc();
+  return {block, std::free};
+} catch (const std::bad_alloc&) {
+  throw out_of_memory(size);
 }
 
 Body::Segment copy_of(kj::ArrayPtr<const capnp::word> segment) {
@@ -54,9 +66,9 @@ kj::ArrayPtr<capnp::word> AnyMessageBuilder::Arena::allocateSegment(unsigned min
   // Growth is capped so that the unused end of a segment, which no limit counts, stays small.
   const std::size_t words =
       std::max<std::size_t>(minimum_words, std::clamp<std::size_t>(allocated_words / 4, 128, 1U << 20U));
-  auto* segment = static_cast<capnp::word*>(std::calloc(words, word_size));
-  if (segment == nullptr) throw out_of_memory(words * word_size);
-  owners.emplace_back(segment, std::shared_ptr<void>(segment, std::free));
+  std::shared_ptr<void> owner = allocate_zeroed(words * word_size);
+  auto* const segment = static_cast<capnp::word*>(owner.get());
+  owners.emplace_back(segment, std::move(owner));
   allocated_words += words;
   return {segment, words};
 }
