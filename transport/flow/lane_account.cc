@@ -55,7 +55,8 @@ void LaneAccount::release(std::size_t cost, std::uint64_t position) noexcept {
   const std::size_t batch = credit_.window() / 4;
   if (credit_.extension.size() < batch || is_closed_ || !is_registered_ || request_.budget()->waiters() > 0)
     credit_.shrink_extension();
-  if (credit_.owed() >= batch) grant_what_is_due();
+  // A busy lane's batch grows with its extension, up to a whole window.
+  if (credit_.owed() >= batch + std::min(credit_.extension.size() / 4, 3 * batch)) grant_what_is_due();
 }
 
 void LaneAccount::want(std::size_t bytes) {
