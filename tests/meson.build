@@ -23,6 +23,7 @@ suites = {
   ),
   'dispatcher': files('dispatcher/idle_workers_test.cc', 'dispatcher/inbox_test.cc', 'dispatcher/poller_test.cc', 'dispatcher/io_loop_test.cc'),
   'transport': files(
+    'transport/cork_test.cc',
     'transport/listening_test.cc',
     'transport/resolving_test.cc',
     'transport/security_test.cc',

@@ -104,6 +104,7 @@ void Connection::read() {
 
 void Connection::on_read(error_code error, std::size_t bytes, std::size_t body_space) {
   if (error || closed_) return close(cause_of(error));
+  has_read_ = true;
   if (bytes >= direct_read) Poller::expect_more();
   const std::size_t placed = std::min(bytes, body_space);
   const ByteView buffered = ByteView(read_buffer_).first(bytes - placed);
@@ -235,11 +236,25 @@ void Connection::write() {
   if (wrote == Wrote::batch) post(&Connection::write);  // Reads and other connections get their turn first.
   lock.unlock();
   if (wrote == Wrote::the_last) half_close();
+  hold_small_writes();
   if (wrote != Wrote::until_blocked) return;
   waits_to_write_ = true;
   socket_.async_wait(Socket::wait_write, [self = shared_from_this()](error_code) {
     self->waits_to_write_ = false;
     self->run_or_close([&] { self->write(); });
+  });
+}
+
+void Connection::hold_small_writes() {
+  if (is_holding_) return;
+  const Duration length = session_->begin_hold(std::exchange(has_read_, false));
+  if (length == Duration::zero()) return;
+  is_holding_ = true;
+  const auto timer = std::make_shared<asio::steady_timer>(io_->get_executor(), length);
+  timer->async_wait([self = shared_from_this(), timer](error_code) {
+    self->is_holding_ = false;
+    self->session_->end_hold();
+    self->hold_small_writes();
   });
 }
 

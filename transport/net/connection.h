@@ -57,6 +57,7 @@ class Connection final : public Channel, public std::enable_shared_from_this<Con
   Wrote write_out();
   std::optional<std::size_t> send(std::span<const ByteView> pieces);
   void write();
+  void hold_small_writes();
   void half_close();
 
   void arm_timer();
@@ -79,6 +80,8 @@ class Connection final : public Channel, public std::enable_shared_from_this<Con
   bool closed_ = false;              // Written by the I/O thread.
 
   bool waits_to_write_ = false;
+  bool is_holding_ = false;
+  bool has_read_ = false;  // Since the last hold was considered.
   asio::steady_timer timer_;
   TimePoint timer_due_ = never;
   bool tick_deferred_ = false;

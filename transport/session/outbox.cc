@@ -30,17 +30,23 @@ class Outbox::Change {
   Change& operator=(const Change&) = delete;
 
   ~Change() {
-    const bool has_work =
-        !outbox_.queue_.batch.empty() || !outbox_.queue_.empty() || !outbox_.cancels_.empty() || outbox_.close_frame_;
-    const bool starts_flush = has_work && !std::exchange(outbox_.flushing_, true);
+    const bool starts_flush = outbox_.must_write() && !std::exchange(outbox_.flushing_, true);
     outbox_.mutex_.unlock();
     if (const auto channel = starts_flush ? outbox_.channel_.lock() : nullptr) channel->flush(flush_);
+  }
+
+  /// A send or an item has been added to a batch that had `size` bytes. The cork may hold it, unless its sender writes
+  /// it anyway. The sender writes a full batch too, since waking a thread for each costs more.
+  void note_one_way_message(std::size_t size) {
+    if (flush_ == Flush::now) return;
+    outbox_.cork_.count(outbox_.queue_.batch.size() - size);
+    if (outbox_.cork_.is_full()) flush_ = Flush::now;
   }
 
  private:
   const LockScope until_flushed_;
   Outbox& outbox_;
-  const Flush flush_;
+  Flush flush_;
 };
 
 Outbox::Outbox(TransportContext& context, Link& link, std::weak_ptr<Channel> channel, const frames::Hello& hello)
@@ -76,13 +82,15 @@ Outbox::Lane& Outbox::lane_named(std::string_view name) {
 }
 
 Offer Outbox::offer(std::string_view name, Outgoing& message, Flush flush) noexcept {
-  const Change change(*this, flush);
+  Change change(*this, flush);
   if (closed_ || !takes_requests_) return Offer::closed;
   Lane& lane = lane_named(name);
   message.after_reply = replies_.mark();
   if (message.after_reply == 0 && lane.messages.empty() && queue_.fits_at_once(*message.body) &&
       lane.waiting.pay_at_once(message)) {
+    const std::size_t before = queue_.batch.size();
     queue_.write_whole(begin_request(lane, message), message.body);
+    if (message.kind != Outgoing::Kind::ask) change.note_one_way_message(before);
     return Offer::taken;
   }
   message.now = {};
@@ -122,8 +130,11 @@ void Outbox::watch(CallId call, CancelWatcher watcher) {
 }
 
 void Outbox::send_item(StreamEndId from, BodyPtr item, Flush flush) noexcept {
-  const Change change(*this, flush);
-  if (!closed_) replies_.add_item(from, std::move(item));
+  Change change(*this, flush);
+  if (closed_) return;
+  const std::size_t before = queue_.batch.size();
+  replies_.add_item(from, std::move(item));
+  change.note_one_way_message(before);
 }
 
 void Outbox::send_control(const Frame& frame) noexcept {
@@ -240,10 +251,26 @@ frames::Request Outbox::begin_request(const Lane& lane, const Outgoing& message)
   return {lane.name, call, message.body->type(), message.body->size(), time_left(message, context_)};
 }
 
+bool Outbox::must_write() const {
+  return queue_.batch.size() > cork_.held_bytes() || !queue_.empty() || !cancels_.empty() || close_frame_;
+}
+
+Duration Outbox::begin_hold(bool has_read) {
+  const std::lock_guard lock(mutex_);
+  return cork_.begin_hold(has_read);
+}
+
+void Outbox::end_hold() {
+  const Change change(*this, Flush::now);
+  cork_.end_hold();
+}
+
 bool Outbox::take(WriteBatch& batch) {
   batch.clear();
   const std::lock_guard lock(mutex_);
   std::erase_if(finishing_, [this](const Finishing& send) { return send.end <= bytes_taken_; });
+  if (cork_.held_bytes() > 0 && !must_write()) return flushing_ = false;
+  cork_.on_batch_taken();
   WriteBatch& next = queue_.batch;
   for (const std::size_t end = next.size() + queue_.turn_size(); !cancels_.empty() && next.size() < end;
        cancels_.pop_back())

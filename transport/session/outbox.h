@@ -14,6 +14,7 @@
 #include "serialization/frames/write_batch.h"
 #include "transport/channel.h"
 #include "transport/context.h"
+#include "transport/flow/cork.h"
 #include "transport/flow/outbox_lane.h"
 #include "transport/flow/reply_flows.h"
 #include "transport/session/unfinished_calls.h"
@@ -61,6 +62,9 @@ class Outbox {
 
   /// Swaps the next batch into `batch`, which has been written. False if there is none, which ends the flush.
   bool take(WriteBatch& batch);
+  /// See `Cork`. The channel must end a hold after the time that it is given.
+  Duration begin_hold(bool has_read);
+  void end_hold();
 
   TimePoint last_taken() const;
   /// How many bytes have been put in batches so far, the next one included.
@@ -120,6 +124,7 @@ class Outbox {
   void ask_for_credit(Lane& lane);
   void set_lacks_credit(Lane& lane, bool lacks_credit);
   frames::Request begin_request(const Lane& lane, const Outgoing& message);
+  bool must_write() const;
   void resume_paused();
   void write_control(const Frame& frame);
   void give_up_requests(Lane& lane, UnfinishedCalls& unfinished);
@@ -130,6 +135,7 @@ class Outbox {
   mutable Mutex mutex_;
 
   FlowQueue queue_;
+  Cork cork_;
   bool flushing_ = true;
   TimePoint last_taken_;
   std::uint64_t bytes_taken_ = 0;

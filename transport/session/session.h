@@ -49,6 +49,8 @@ class Session final : public Link {
   BodySpace body_space() const { return receiver_.body_space(); }
   /// From the thread that flushes. See `Outbox::take`.
   bool take(WriteBatch& batch) { return outbox_.take(batch); }
+  Duration begin_hold(bool has_read) { return outbox_.begin_hold(has_read); }
+  void end_hold() { outbox_.end_hold(); }
   /// Once this is true and `take` gives nothing, half-close and read to the end.
   bool has_written_all() const { return outbox_.has_finished(); }
   /// When `tick` is due. It changes only in `receive` and `tick`.
