@@ -106,6 +106,7 @@ bool frozen_peer();
 bool flush_at_shutdown();
 bool small_beside_large();
 bool churn();
+bool soak();
 bool mass_failure();
 bool many_watchers();
 bool memory_after_burst();

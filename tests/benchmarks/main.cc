@@ -39,6 +39,7 @@ constexpr auto benchmarks = std::to_array<Benchmark>({
     {"stress", "flush", bench::flush_at_shutdown},
     {"stress", "mixed", bench::small_beside_large},
     {"stress", "churn", bench::churn},
+    {"stress", "soak", bench::soak},
     {"burst", "failure", bench::mass_failure},
     {"burst", "watchers", bench::many_watchers},
     {"burst", "memory", bench::memory_after_burst},

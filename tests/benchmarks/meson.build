@@ -8,6 +8,7 @@ benchmark_sources = files(
   'roles.cc',
   'scale.cc',
   'simulation.cc',
+  'soak.cc',
   'speed.cc',
   'streams.cc',
   'stress.cc',
