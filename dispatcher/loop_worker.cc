@@ -49,7 +49,7 @@ Duration LoopWorker::time_group() {
 // Before each group of messages.
 void LoopWorker::leave_io_loop() {
   if (hold_ == Hold::none) return;
-  if (!speed_->is_fast(group_began_)) {
+  if (!speed_->begin_run(group_began_)) {
     release_io_loop();
     group_began_ = loop_.runtime().now();
   } else if ((hold_ == Hold::owned || group_began_ - io_loop_left_at_ >= catch_up_period) && own_io_loop()) {

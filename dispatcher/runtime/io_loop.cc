@@ -58,7 +58,7 @@ void IoLoop::run_for_caller(TimePoint began, const std::atomic<bool>& is_done, P
   }
   between_calls_.note_run(std::exchange(last_call_ended_, time), began);
   if (!SpeedRecord::is_brief(time - began)) between_calls_.note(false);
-  between_calls_.is_fast(time) ? void(leave_briefly()) : release();
+  between_calls_.begin_run(time) ? void(leave_briefly()) : release();
   coming_back_to_ = nullptr;  // It may never call again, so its sends must wake a thread.
 }
 
@@ -85,7 +85,6 @@ TimePoint IoLoop::leave_briefly() {
   run_queued();
   coming_back_to_ = this;
   const TimePoint time = real_now();
-  SpeedRecord::begin_trusted_run(time);
   const Step step(*this);
   step->leave_briefly(has_queued_events(), time);
   return time;

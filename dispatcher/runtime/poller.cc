@@ -1,6 +1,5 @@
 #include "dispatcher/runtime/poller.h"
 
-#include <algorithm>
 #include <thread>
 #include <utility>
 
@@ -13,8 +12,6 @@ using namespace std::chrono_literals;
 constexpr int dense_gap_in_limits = 2;
 // A yield this long means that other work had the core for a time slice. A sleeping thread would have preempted it.
 constexpr Duration long_yield = 1ms;
-// A pause of the whole process counts as no more than one such slice.
-constexpr Duration longest_yield = 20ms;
 constexpr Duration saved_by_a_poll = 4us;
 
 constinit thread_local bool expects_more = false;
@@ -32,7 +29,7 @@ bool Poller::begin(TimePoint time) {
 
 bool Poller::resume(TimePoint time) {
   const Duration away = time - std::exchange(last_look_, time);
-  if (away > long_yield) waits_.charge(time, std::min(away, longest_yield));
+  if (away > long_yield) waits_.charge(time, away);
   if (time - began_ < limit_) return true;
   waits_.note(false);
   return false;

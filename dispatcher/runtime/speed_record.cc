@@ -24,16 +24,18 @@ bool count_preemptions() {
 
 }  // namespace
 
-void SpeedRecord::begin_trusted_run(TimePoint time) {
-  if (time - counted_at < recount_after) return;
-  counted_at = time;
-  count_preemptions();
+bool SpeedRecord::begin_run(TimePoint time) const {
+  if (has_streak() && time - counted_at >= recount_after) {
+    counted_at = time;
+    count_preemptions();
+  }
+  return is_fast(time);
 }
 
 // A run in which the thread was preempted says little about its code. Judged by the clock alone, no code
 // would be fast on a busy core.
 void SpeedRecord::note_long_run(TimePoint began, TimePoint ended) {
-  if (is_fast(began) && !count_preemptions()) charge(ended, std::min(ended - began, IoLoopState::max_unwatched));
+  if (has_streak() && !count_preemptions()) charge(ended, std::min(ended - began, IoLoopState::max_unwatched));
   note(false);
 }
 

@@ -16,22 +16,23 @@ class SpeedRecord {
   static inline constinit std::atomic<Duration> brief = Duration(std::chrono::microseconds(100));
   static bool is_brief(Duration length) { return length <= load(brief); }
 
-  bool is_fast(TimePoint time) const { return load(streak_) == full_streak && time >= load(barred_until_); }
+  bool is_fast(TimePoint time) const { return has_streak() && time >= load(barred_until_); }
 
   void note(bool was_brief) {
-    if (!was_brief || load(streak_) < full_streak) store(streak_, was_brief ? load(streak_) + 1 : 0);
+    if (!was_brief || !has_streak()) store(streak_, was_brief ? load(streak_) + 1 : 0);
   }
   void assume_fast() { store(streak_, full_streak); }
 
-  /// Wrong predictions may cause delays for 1% of the time, averaged over about a second. Without that allowance, each
-  /// pause of a virtual machine would count. A negative `delay` is time that was saved.
+  /// A wrong prediction has caused `delay`, or would have. Nothing is fast while those add up to over 1% of about a
+  /// second, so a virtual machine's rare pauses do not count. A negative `delay` is time that was saved.
   void charge(TimePoint time, Duration delay) {
-    store(barred_until_, std::max(load(barred_until_), time - std::chrono::seconds(1)) + 100 * delay);
+    constexpr std::chrono::seconds memory(1);
+    store(barred_until_, std::min(std::max(load(barred_until_), time - memory) + 100 * delay, time + memory));
   }
 
-  /// The calling thread is about to run users' code while no thread watches its I/O loop.
-  static void begin_trusted_run(TimePoint time);
-  /// The calling thread has run users' code, trusted or not.
+  /// The calling thread is about to run users' code. Returns `is_fast`.
+  bool begin_run(TimePoint time) const;
+  /// It has run that code.
   void note_run(TimePoint began, TimePoint ended) {
     is_brief(ended - began) ? note(true) : note_long_run(began, ended);
   }
@@ -48,6 +49,7 @@ class SpeedRecord {
     to.store(value, std::memory_order_relaxed);
   }
 
+  bool has_streak() const { return load(streak_) == full_streak; }
   void note_long_run(TimePoint began, TimePoint ended);
 
   std::atomic<int> streak_ = 0;  // Of brief ones.

@@ -168,29 +168,32 @@ void earn_trust(SpeedRecord& speed, TimePoint time) {
   for (int i = 0; i < 8; ++i) speed.note_run(time, time + 1us);
 }
 
-TEST(SpeedRecord, TrustIsEarnedByAStreakAndLostByOneLongRun) {
+TEST(SpeedRecord, CodeThatOftenBlocksIsNotFastUntilASecondAfterItStops) {
+  SpeedRecord speed;
+  TimePoint time(1h);
+  int misjudged = 0;
+  for (; time < TimePoint(1h + 100s); time += 10ms) {
+    earn_trust(speed, time);
+    misjudged += speed.begin_run(time) ? 1 : 0;
+    speed.note_run(time, time + 5ms);
+  }
+  EXPECT_GE(misjudged, 10);
+  EXPECT_LT(misjudged, 100);  // A run in which this thread is preempted is forgiven.
+  earn_trust(speed, time);
+  EXPECT_FALSE(speed.is_fast(time));
+  EXPECT_TRUE(speed.is_fast(time + 1s));
+}
+
+TEST(SpeedRecord, OneLongRunEndsOnlyTheStreak) {
   const TimePoint time(1h);
   SpeedRecord speed;
   EXPECT_FALSE(speed.is_fast(time));
   earn_trust(speed, time);
   EXPECT_TRUE(speed.is_fast(time));
-  speed.note_run(time, time + 200us);
-  EXPECT_FALSE(speed.is_fast(time + 1ms));
-  earn_trust(speed, time);
-  EXPECT_TRUE(speed.is_fast(time + 1ms));
-}
-
-TEST(SpeedRecord, CodeThatOftenBlocksIsTrustedForLittleOfTheTime) {
-  SpeedRecord speed;
-  int misjudged = 0;
-  for (TimePoint time(1h); time < TimePoint(1h + 100s); time += 10ms) {
-    earn_trust(speed, time);
-    misjudged += speed.is_fast(time) ? 1 : 0;
-    speed.note_run(time, time + 5ms);
-  }
-  // Each has left a loop unread for 1 ms. Runs in which this test was preempted are free.
-  EXPECT_GE(misjudged, 1000);
-  EXPECT_LT(misjudged, 1200);
+  speed.note_run(time, time + 4ms);
+  EXPECT_FALSE(speed.is_fast(time + 1h));
+  earn_trust(speed, time + 4ms);
+  EXPECT_TRUE(speed.is_fast(time + 4ms));
 }
 
 }  // namespace
