@@ -8,8 +8,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// Traffic is dense while each wait begins within a few poll limits of the previous one.
-constexpr int dense_gap_in_limits = 2;
 // A yield this long means that other work had the core for a time slice. A sleeping thread would have preempted it.
 constexpr Duration long_yield = 1ms;
 constexpr Duration saved_by_a_poll = 4us;
@@ -21,7 +19,7 @@ constinit thread_local bool expects_more = false;
 void Poller::expect_more() { expects_more = true; }
 
 bool Poller::begin(TimePoint time) {
-  waits_.note(time - began_ < dense_gap_in_limits * limit_);
+  waits_.note(time - began_ < limit_);
   if (std::exchange(expects_more, false)) waits_.assume_fast();
   began_ = last_look_ = time;
   return waits_.is_fast(time);
