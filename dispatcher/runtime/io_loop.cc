@@ -45,7 +45,11 @@ class IoLoop::Step {
   const IoLoopState before_;
 };
 
-bool IoLoop::claim() { return Step(*this)->claim(); }
+bool IoLoop::claim() {
+  if (!Step(*this)->claim()) return false;
+  if (is_wanted_.load(std::memory_order_relaxed)) interrupt_owner();
+  return true;
+}
 
 void IoLoop::run_for_caller(TimePoint began, const std::atomic<bool>& is_done, Poller& poller) {
   {
@@ -64,7 +68,8 @@ void IoLoop::run_for_caller(TimePoint began, const std::atomic<bool>& is_done, P
 
 bool IoLoop::run_for_worker(const std::atomic<bool>& is_called, Poller& poller) {
   for (bool is_owner = Step(*this)->take(Role::worker);; is_owner = sleep(worker_watch_, Role::worker)) {
-    if (is_owner) run_until_idle(is_called, poller);
+    // Until a caller has used the loop, the worker sleeps as its owner, which saves a system call for each message.
+    if (is_owner) run_until_idle(is_called, poller, last_call_ended_ == TimePoint() ? Wait::yes : Wait::no);
     const Step step(*this);
     if (is_called) return is_owner;
     if (is_owner) step->release(has_queued_events());
@@ -72,7 +77,9 @@ bool IoLoop::run_for_worker(const std::atomic<bool>& is_called, Poller& poller) 
   }
 }
 
-void IoLoop::interrupt_worker() { Step(*this)->interrupt_worker(); }
+void IoLoop::interrupt_worker() {
+  if (!Step(*this)->wake_worker()) interrupt_owner();
+}
 
 void IoLoop::release() {
   run_queued();
@@ -100,7 +107,7 @@ void IoLoop::run_io_thread(Duration poll) {
   Poller poller(poll);
   for (bool is_owner = true;; is_owner = sleep(io_thread_watch_, Role::io_thread)) {
     if (is_owner) {
-      run_until_idle(has_ended_, poller);
+      run_until_idle(has_ended_, poller, Wait::no);
       const Step step(*this);
       step->release(has_queued_events());
     }
@@ -128,11 +135,16 @@ void IoLoop::run_queued() {
   }
 }
 
-// It ends sooner if the owner is called, or another thread wants the loop.
-void IoLoop::run_until_idle(const std::atomic<bool>& is_called, Poller& poller) {
+// It also ends if the owner is called or another thread wants the loop. With a wait, only those end it.
+void IoLoop::run_until_idle(const std::atomic<bool>& is_called, Poller& poller, Wait wait) {
   const auto must_leave = [&] { return is_called || has_ended_ || is_wanted_.load(std::memory_order_relaxed); };
   while (!must_leave()) {
-    if (has_queued_events() ? !run(Wait::no) : !poller.poll([&] { return must_leave() || run(Wait::no); })) return;
+    if (has_queued_events()) {
+      run(Wait::no);
+    } else if (!poller.poll([&] { return must_leave() || run(Wait::no); })) {
+      if (wait == Wait::no) return;
+      run(Wait::yes);
+    }
   }
 }
 

@@ -17,8 +17,9 @@ class Poller;
 /// The event loop of some sockets and alarms. One thread at a time owns it and runs its events.
 ///
 /// A thread that waits for a message reads that message itself, which saves a wake-up. So the owner is a blocked caller
-/// if there is one, or else an idle worker, or else the loop's own I/O thread. The last two sleep in an `IoWatch`, and
-/// not as owners. No owner runs a handler. Any thread may call it, unless stated otherwise.
+/// if there is one, or else an idle worker, or else the loop's own I/O thread. The last two sleep in an `IoWatch`, so
+/// that a caller can take the loop without waking them. No owner runs a handler. Any thread may call it, unless stated
+/// otherwise.
 class IoLoop : public std::enable_shared_from_this<IoLoop> {
  public:
   /// `reactor` is an epoll descriptor that is readable while the system has events for the loop.
@@ -35,8 +36,8 @@ class IoLoop : public std::enable_shared_from_this<IoLoop> {
   [[nodiscard]] bool claim();
   /// Runs events until `is_done`, and leaves the loop. A long call on a busy loop leaves it sooner.
   void run_for_caller(TimePoint began, const std::atomic<bool>& is_done, Poller& poller);
-  /// Makes that caller check `is_done` again.
-  virtual void interrupt_caller() noexcept = 0;
+  /// Ends the owner's wait for an event, so that a caller checks `is_done` again.
+  virtual void interrupt_owner() noexcept = 0;
 
   /// For an idle worker: runs events, or watches for them, until `is_called`. Returns whether it then owns the loop. It
   /// returns false sooner if the loop has another worker.
@@ -71,7 +72,7 @@ class IoLoop : public std::enable_shared_from_this<IoLoop> {
 
   bool run(Wait wait);
   void run_queued();
-  void run_until_idle(const std::atomic<bool>& is_called, Poller& poller);
+  void run_until_idle(const std::atomic<bool>& is_called, Poller& poller, Wait wait);
   bool sleep(const IoWatch& watch, Role role);
 
   static inline constinit thread_local IoLoop* running_ = nullptr;

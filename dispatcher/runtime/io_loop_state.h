@@ -71,7 +71,8 @@ class IoLoopState {
     set_watches();
     return true;
   }
-  void interrupt_worker() { worker_.is_woken = worker_watches_; }
+  /// False if no worker is in its watch.
+  bool wake_worker() { return worker_.is_woken = worker_watches_; }
 
   /// For the I/O thread or the worker, after its sleep. Returns whether it now owns the loop.
   [[nodiscard]] bool on_woken(Role role) {

@@ -36,7 +36,7 @@ void Waiter::invoke(std::exception_ptr /*error*/, Operation& /*operation*/) {
     const std::lock_guard lock(mutex_);
     is_complete_ = true;
   }
-  if (owns_io_loop_ && io_loop_.get() != IoLoop::running()) io_loop_->interrupt_caller();
+  if (owns_io_loop_ && io_loop_.get() != IoLoop::running()) io_loop_->interrupt_owner();
   completed_.notify_one();
 }
 

@@ -43,7 +43,7 @@ struct World {
   template <typename Next>
   void steps(const Next& next) const {
     if (now < end) step(*this, next, [](World& world) { world.now += IoLoopState::max_unwatched / 2; });
-    locked_step(next, [](World& world) { world.loop.interrupt_worker(); });
+    locked_step(next, [](World& world) { world.loop.wake_worker(); });
     poster_steps(next);
     for (std::size_t who = 0; who < threads.size(); ++who) {
       if (threads[who] == Thread::away) arrival_steps(who, next);

@@ -10,6 +10,7 @@
 
 #include "dispatcher/inbox.h"
 #include "dispatcher/message_loops.h"
+#include "dispatcher/runtime/poller.h"
 #include "dispatcher/runtime/speed_record.h"
 #include "tests/support/probe.h"
 #include "transport/net/io_context.h"
@@ -78,6 +79,16 @@ TEST_F(Reading, AnIdleWorkerReadsItsNextMessageItselfAndStillHearsOfOtherWork) {
   ASSERT_TRUE(eventually([&] { return one_thread_reads_and_runs(); }));
   post([&] { answers.push(true); });
   EXPECT_TRUE(answers.next());
+}
+
+TEST_F(Reading, ACallerTakesTheLoopFromThatWorkerAndGivesItBack) {
+  rpcenv::Poller poller({});
+  for (int call = 0; call < 3; ++call) {
+    ASSERT_TRUE(eventually([&] { return one_thread_reads_and_runs(); }));
+    std::this_thread::sleep_for(5ms);  // The worker is asleep by then: as the owner at first, and later in its watch.
+    ASSERT_TRUE(threads.first()->claim());
+    threads.first()->run_for_caller(rpcenv::real_now(), true, poller);
+  }
 }
 
 TEST_F(Reading, EventsGoOnWhileThatWorkerBlocks) {

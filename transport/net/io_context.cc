@@ -52,7 +52,7 @@ bool IoContext::run_event(Wait wait) noexcept {
 
 bool IoContext::has_queued_events() const noexcept { return has_handlers(scheduler_); }
 
-void IoContext::interrupt_caller() noexcept {
+void IoContext::interrupt_owner() noexcept {
   post([] {});
 }
 

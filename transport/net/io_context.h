@@ -26,7 +26,7 @@ class IoContext : private boost::asio::io_context, public IoLoop {
     on_posted();
   }
 
-  void interrupt_caller() noexcept override;
+  void interrupt_owner() noexcept override;
 
  private:
   bool run_event(Wait wait) noexcept override;  // NOLINT(bugprone-exception-escape)
