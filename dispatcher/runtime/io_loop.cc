@@ -67,6 +67,7 @@ void IoLoop::run_for_caller(TimePoint began, const std::atomic<bool>& is_done, P
 }
 
 bool IoLoop::run_for_worker(const std::atomic<bool>& is_called, Poller& poller) {
+  coming_back_to_ = nullptr;
   for (bool is_owner = Step(*this)->take(Role::worker);; is_owner = sleep(worker_watch_, Role::worker)) {
     // Until a caller has used the loop, the worker sleeps as its owner, which saves a system call for each message.
     if (is_owner) run_until_idle(is_called, poller, last_call_ended_ == TimePoint() ? Wait::yes : Wait::no);
@@ -83,7 +84,6 @@ void IoLoop::interrupt_worker() {
 
 void IoLoop::release() {
   run_queued();
-  coming_back_to_ = nullptr;
   const Step step(*this);
   step->release(has_queued_events());
 }
@@ -98,6 +98,7 @@ TimePoint IoLoop::leave_briefly() {
 }
 
 bool IoLoop::come_back() {
+  coming_back_to_ = nullptr;
   if (!Step(*this)->take(Role::worker)) return false;
   run(Wait::no);
   return true;

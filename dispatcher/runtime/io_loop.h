@@ -34,7 +34,7 @@ class IoLoop : public std::enable_shared_from_this<IoLoop> {
 
   /// For a caller that is about to block. If it returns true, the caller must go on to `run_for_caller`.
   [[nodiscard]] bool claim();
-  /// Runs events until `is_done`, and leaves the loop. A long call on a busy loop leaves it sooner.
+  /// Runs events until `is_done`, and leaves the loop. A call that `began` long ago leaves it after any event.
   void run_for_caller(TimePoint began, const std::atomic<bool>& is_done, Poller& poller);
   /// Ends the owner's wait for an event, so that a caller checks `is_done` again.
   virtual void interrupt_owner() noexcept = 0;
