@@ -202,7 +202,8 @@ TEST_F(Tasks, AShortageIsWaitedOutOrElseTheExecutorLeavesAndNoTaskFails) {
 TEST_F(Tasks, ALimitThatStopsTheJobIsNamed) {
   folder.write("tasks", "seq 1000000\n");
   const std::string driver = "; exec rpcenv driver --tasks tasks --local-executors 1";
-  for (const std::string limit : {"ulimit -f 100", "ulimit -n 8", "ulimit -n 12", "ulimit -v 60000"}) {
+  // With such stacks a thread is refused, and not whichever small allocation follows the last stack that fits.
+  for (const std::string limit : {"ulimit -f 100", "ulimit -n 8", "ulimit -n 12", "ulimit -v 90000; ulimit -s 90000"}) {
     const auto result = run(folder, ("exec > /dev/null; " + limit).append(driver));
     EXPECT_EQ(result.status, 1) << limit;
     EXPECT_TRUE(has_all(result.errors, {limit.substr(0, 9)}));
