@@ -91,7 +91,11 @@ class WorkerMain {
       if (core_) core_->shutdown(orphan_shutdown);
       if (core_ && !core_->await_termination(orphan_exit)) exit_at_once();
     }
-    if (is_orphan_) end_own_children();
+    if (is_orphan_) {
+      // Each thread of a dying driver may send another SIGCONT. That would undo the stop that LeakSanitizer waits for.
+      ::prctl(PR_SET_PDEATHSIG, 0);
+      end_own_children();
+    }
     std::exit(is_orphan_ ? 1 : status);  // NOLINT(concurrency-mt-unsafe)
   }
 
