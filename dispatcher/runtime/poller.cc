@@ -33,7 +33,10 @@ bool Poller::resume(TimePoint time) {
   return false;
 }
 
-void Poller::succeed() { waits_.charge(last_look_, -saved_by_a_poll); }
+void Poller::succeed() {
+  waits_.charge(last_look_, -saved_by_a_poll);
+  began_ = never;  // This wait was brief, however long the thread now works.
+}
 
 bool Poller::yield() {
   std::this_thread::yield();

@@ -5,7 +5,7 @@
 namespace rpcenv {
 
 /// Lets one thread poll for work briefly before it sleeps, because a wake-up costs more than a small message. It polls
-/// only while messages arrive close together and the cores are not busy.
+/// only while its waits are brief and the cores are not busy.
 class Poller {
  public:
   /// A `limit` of zero switches polling off.

@@ -24,6 +24,18 @@ TEST(Poller, PollsOnlyWhileTrafficIsDenseAndOnlyUpToItsLimit) {
   EXPECT_EQ(polls(poller, time, 10ms), 0);
 }
 
+TEST(Poller, GoesOnPollingForAThreadThatWorksLongBetweenBriefWaits) {
+  Poller poller(50us);
+  TimePoint time = real_now();
+  polls(poller, time, 30us);
+  for (int i = 0; i < 100; ++i) {
+    poller.succeed();
+    ASSERT_TRUE(poller.begin(time += 1ms));
+  }
+  EXPECT_FALSE(poller.resume(time + 60us));
+  EXPECT_EQ(polls(poller, time, 1ms), 0);
+}
+
 TEST(Poller, PollsOnceInSparseTrafficWhenMoreIsExpected) {
   Poller poller(50us);
   TimePoint time = real_now();
