@@ -43,7 +43,8 @@ void Caller::Shard::drop_stale_deadlines() {
   std::ranges::make_heap(deadlines, std::greater());
 }
 
-void Caller::add(Operation& operation) {
+void Caller::add(OperationPtr added) {
+  Operation& operation = *added;
   const std::uint64_t number =
       operation.route_ == nullptr ? 0 : static_cast<std::uint64_t>(operation.route_->peer) % operation_shards;
   Shard& shard = shards_[number];
@@ -56,7 +57,7 @@ void Caller::add(Operation& operation) {
   shard.free_slots.pop_back();
   if (++shard.last_serial == 0) ++shard.last_serial;
   operation.id_ = CallId{shard.last_serial} << 32U | (CallId{slot} * operation_shards + number);
-  shard.slots[slot] = operation.shared_from_this();
+  shard.slots[slot] = std::move(added);
   schedule_and_unlock(shard, operation, lock);
 }
 

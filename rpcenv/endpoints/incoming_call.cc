@@ -190,7 +190,7 @@ Duration IncomingCall::time_left() const {
 
 }  // namespace detail
 
-void AnyCallContext::answer(const AnyMessage& reply) const { call_->answer(detail::body_to_send(reply)); }
+void AnyCallContext::answer(AnyMessage reply) const { call_->answer(detail::body_to_send(std::move(reply))); }
 
 detail::Async<void> AnyCallContext::make_answer(const AnyMessage& reply) const {
   return {call_->answer_when_room(detail::body_to_send(reply))};

@@ -56,7 +56,7 @@ class AnyCallContext {
 
  protected:
   /// For `RpcCallContext::reply`.
-  void answer(const AnyMessage& reply) const;
+  void answer(AnyMessage reply) const;
   /// For `RpcCallContext::reply` with a token.
   detail::Async<void> make_answer(const AnyMessage& reply) const;
 
