@@ -16,6 +16,7 @@ namespace program {
 namespace {
 
 using Clock = std::chrono::steady_clock;
+using Micros = std::chrono::duration<float, std::micro>;
 using Payload = std::vector<kj::byte>;
 
 constexpr std::string_view endpoint_name = "echo";
@@ -38,7 +39,7 @@ class EchoServer final : public rpcenv::ThreadSafeRpcEndpoint {
 
 struct Measured {
   std::size_t operations = 0;
-  std::vector<Clock::duration> latencies;
+  std::vector<Micros> latencies;
 };
 
 template <typename T>
@@ -83,7 +84,7 @@ class Pipeline final : public rpcenv::ThreadSafeRpcEndpoint {
                   check(reply, payload_);
                   const Clock::time_point time = Clock::now();
                   ++measured_.operations;
-                  measured_.latencies.push_back(time - began);
+                  measured_.latencies.emplace_back(time - began);
                   if (time < end_) return ask(time);
                   if (--in_flight_ == 0) result_.set_value(std::move(measured_));
                 });
@@ -123,7 +124,7 @@ Measured measure(rpcenv::RpcEnv& env, const rpcenv::RpcEndpointRef& server, cons
   Measured measured;
   for (Clock::time_point began = Clock::now(); began < end || measured.operations == 0; began = Clock::now()) {
     is_send ? send_round(server, payload, load.window) : check(server.ask_sync(build<Echo>(payload)), payload);
-    measured.latencies.push_back(Clock::now() - began);
+    measured.latencies.emplace_back(Clock::now() - began);
     measured.operations += load.window;
     std::this_thread::sleep_for(std::chrono::microseconds(load.pause_us));
   }
@@ -155,9 +156,7 @@ int run_bench_load(const LoadOptions& options, const CommonOptions& common) {
   const std::chrono::duration<double> took = Clock::now() - began;
 
   std::ranges::sort(latencies);
-  const auto percentile = [&all = latencies](std::size_t rank) {
-    return std::chrono::duration<double, std::micro>(all[all.size() * rank / 100]).count();
-  };
+  const auto percentile = [&all = latencies](std::size_t rank) { return all[all.size() * rank / 100].count(); };
   std::cout << std::fixed << std::setprecision(1) << R"({"ops_per_s": )"
             << static_cast<double>(operations) / took.count() << R"(, "p50_us": )" << percentile(50)
             << R"(, "p99_us": )" << percentile(99) << "}\n";
