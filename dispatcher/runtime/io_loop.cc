@@ -84,8 +84,7 @@ void IoLoop::interrupt_worker() {
 
 void IoLoop::release() {
   run_queued();
-  const Step step(*this);
-  step->release(has_queued_events());
+  pass_on();
 }
 
 TimePoint IoLoop::leave_briefly() {
@@ -107,11 +106,8 @@ bool IoLoop::come_back() {
 void IoLoop::run_io_thread(Duration poll) {
   Poller poller(poll);
   for (bool is_owner = true;; is_owner = sleep(io_thread_watch_, Role::io_thread)) {
-    if (is_owner) {
-      run_until_idle(has_ended_, poller, Wait::no);
-      const Step step(*this);
-      step->release(has_queued_events());
-    }
+    if (is_owner) run_until_idle(has_ended_, poller, Wait::no);
+    if (is_owner) pass_on();
     if (has_ended_) return;
   }
 }
@@ -128,6 +124,12 @@ bool IoLoop::run(Wait wait) {
   const bool has_run = run_event(wait);
   running_ = nullptr;
   return has_run;
+}
+
+// Releases the loop, and leaves its queued events to the next owner.
+void IoLoop::pass_on() {
+  const Step step(*this);
+  step->release(has_queued_events());
 }
 
 void IoLoop::run_queued() {

@@ -71,6 +71,7 @@ class IoLoop : public std::enable_shared_from_this<IoLoop> {
   virtual bool has_queued_events() const noexcept = 0;
 
   bool run(Wait wait);
+  void pass_on();
   void run_queued();
   void run_until_idle(const std::atomic<bool>& is_called, Poller& poller, Wait wait);
   bool sleep(const IoWatch& watch, Role role);
