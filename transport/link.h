@@ -83,8 +83,10 @@ class Link : public std::enable_shared_from_this<Link> {
   virtual ~Link() = default;
 
   const Peer& peer() const { return peer_; }
-  /// The I/O loop that reads the link's socket. Null if it has no real one.
-  std::shared_ptr<IoLoop> io_loop() const { return io_loop_.lock(); }
+  /// The I/O loop that a blocked caller should run to read its reply. Null if the link has no real socket, or has more
+  /// than a batch to write: the caller would then be writing other threads' messages when its reply came.
+  std::shared_ptr<IoLoop> io_loop() const { return has_write_backlog_ ? nullptr : io_loop_.lock(); }
+  void set_write_backlog(bool has_one) { has_write_backlog_.store(has_one, std::memory_order_relaxed); }
   /// The error for a "message", "reply" or "item" that is past the size limit of either env.
   std::optional<RpcError> check_size(std::string_view what, std::size_t size) const;
 
@@ -125,6 +127,7 @@ class Link : public std::enable_shared_from_this<Link> {
   const std::size_t own_limit_;
   const std::weak_ptr<IoLoop> io_loop_;
   Peer peer_;
+  std::atomic<bool> has_write_backlog_ = false;
   std::atomic<bool> has_reply_backlog_ = false;
 };
 

@@ -12,6 +12,7 @@
 #include "dispatcher/message_loops.h"
 #include "dispatcher/runtime/poller.h"
 #include "dispatcher/runtime/speed_record.h"
+#include "rpcenv/calls/ref_state.h"
 #include "tests/support/probe.h"
 #include "transport/net/io_context.h"
 #include "transport/net/io_threads.h"
@@ -183,6 +184,16 @@ TEST_P(BlockingCaller, LeavesTheMessagesOfOthersToThemOnceItHasWaitedLong) {
     kept.reply("at last");
   });
   EXPECT_EQ(ask_text(ref, "keep"), "at last");
+}
+
+TEST_P(BlockingCaller, LeavesTheLoopAloneWhileItWritesALargeMessageOfAnotherThread) {
+  const auto link = rpcenv::detail::RefState::of(ref)->remembered();
+  std::jthread sender([&](const std::stop_token& stop) {
+    for (const std::string large(16U << 20U, 'x'); !stop.stop_requested();) ask_text(ref, "echo", large);
+  });
+  EXPECT_TRUE(eventually([&] { return link->io_loop() == nullptr; }));
+  sender = {};
+  EXPECT_TRUE(reads_for_itself());
 }
 
 TEST_P(BlockingCaller, StillTimesOut) {

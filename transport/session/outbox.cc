@@ -276,6 +276,7 @@ bool Outbox::take(WriteBatch& batch) {
        cancels_.pop_back())
     encode({frames::Cancel{cancels_.back()}}, next);
   queue_.fill_batch();
+  link_.set_write_backlog(!queue_.empty());
   resume_paused();
   const auto is_empty = [](const auto& entry) { return entry.second.waiting.empty(); };
   if (close_frame_ && queue_.empty() && std::ranges::all_of(lanes_, is_empty)) {
