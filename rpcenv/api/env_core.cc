@@ -19,7 +19,11 @@ TlsOptions tls_options(const RpcConf& conf) {
           .need_client_certificate = conf.ssl_need_client_auth};
 }
 
-NetworkOptions network_options(const RpcConf& conf, Duration poll_time) {
+Duration poll_time(const RpcConf& conf) {
+  return conf.poll_time > Duration::zero() && !cpu_share().is_throttled ? conf.poll_time : Duration::zero();
+}
+
+NetworkOptions network_options(const RpcConf& conf, Duration poll) {
   const ListenOptions listen{conf.bind_address,          static_cast<std::uint16_t>(conf.port),
                              conf.port_max_retries,      conf.backlog,
                              "spark.driver.bindAddress", "choose another port, or raise spark.port.maxRetries"};
@@ -28,7 +32,7 @@ NetworkOptions network_options(const RpcConf& conf, Duration poll_time) {
           .connect_timeout = *conf.connection_creation_timeout,
           .tls = tls_options(conf),
           .threads = static_cast<std::size_t>(*conf.io_threads),
-          .poll = poll_time};
+          .poll = poll};
 }
 
 TransportOptions transport_options(const RpcConf& conf, PeerId id, std::uint16_t bound_port) {
@@ -78,10 +82,9 @@ EnvCore::EnvCore(const RpcConf& given, std::shared_ptr<Platform> platform)
       conf_(given.resolved()),
       given_dispatcher_threads_(given.dispatcher_threads),
       given_io_threads_(given.io_threads),
-      poll_time_(cpu_share().is_throttled ? Duration::zero() : conf_.poll_time),
       warnings_(conf_.name, *platform_),
       slow_warnings_(conf_.name, *platform_),
-      loops_(platform_->runtime(), static_cast<std::size_t>(*conf_.dispatcher_threads), poll_time_),
+      loops_(platform_->runtime(), static_cast<std::size_t>(*conf_.dispatcher_threads), poll_time(conf_)),
       dead_letters_(state_, loops_.shared(), warnings_),
       transport_(make_transport()),
       caller_(conf_, state_, *platform_, transport_, loops_, warnings_,
@@ -97,7 +100,7 @@ EnvCore::EnvCore(const RpcConf& given, std::shared_ptr<Platform> platform)
 
 Transport EnvCore::make_transport() {
   const std::shared_ptr<Runtime> runtime = platform_->runtime();
-  auto network = platform_->open_network(network_options(conf_, poll_time_),
+  auto network = platform_->open_network(network_options(conf_, loops_.poll_time()),
                                          [this](const std::string& text) { warnings_.log(text); });
   const PeerId id{std::max<std::uint64_t>(runtime->random(), 1)};
   TransportOptions options = transport_options(conf_, id, network->port());

@@ -78,7 +78,6 @@ class EnvCore : public std::enable_shared_from_this<EnvCore> {
   const RpcConf conf_;
   const std::optional<int> given_dispatcher_threads_;
   const std::optional<int> given_io_threads_;
-  const Duration poll_time_;
   std::atomic<int> groups_ = 0;
   Warnings warnings_;
   Warnings slow_warnings_;  // Separate from the warnings that remote connections can use up.
