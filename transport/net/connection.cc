@@ -208,27 +208,27 @@ Connection::Wrote Connection::write_out() {
     if (tls_) pieces[0] = tls_->unwritten();
     const std::size_t count = tls_ ? (pieces[0].empty() ? 0 : 1) : batch_.peek(pieces);
     if (count == 0) return Wrote::batch;
-    const std::optional<std::size_t> sent = send(std::span(pieces).first(count));
-    if (!sent) return errno == EAGAIN || errno == ENOBUFS ? Wrote::until_blocked : Wrote::until_failed;
-    if (*sent >= large_batch) Poller::expect_more();
-    if (!tls_) batch_.consume(*sent);
-    bytes_written_ += tls_ ? tls_->on_written(*sent) : *sent;
+    const ssize_t result = send(std::span(pieces).first(count));
+    if (result < 0) return errno == EAGAIN || errno == ENOBUFS ? Wrote::until_blocked : Wrote::until_failed;
+    const auto sent = static_cast<std::size_t>(result);
+    if (sent >= large_batch) Poller::expect_more();
+    if (!tls_) batch_.consume(sent);
+    bytes_written_ += tls_ ? tls_->on_written(sent) : sent;
   }
 }
 
-// Nothing if it fails, and then `errno` says why.
-std::optional<std::size_t> Connection::send(std::span<const ByteView> pieces) {
+// Negative if it fails, and then `errno` says why.
+ssize_t Connection::send(std::span<const ByteView> pieces) {
+  constexpr int flags = MSG_NOSIGNAL | MSG_DONTWAIT;  // It never sleeps, so no signal interrupts it.
+  // The plainer call makes a small ask 2% faster.
+  if (pieces.size() == 1) return ::send(socket_.native_handle(), pieces[0].data(), pieces[0].size(), flags);
   std::array<iovec, max_pieces> vectors;  // NOLINT(cppcoreguidelines-pro-type-member-init): filled as far as it is used
   for (std::size_t i = 0; i < pieces.size(); ++i)
     vectors[i] = {const_cast<std::byte*>(pieces[i].data()), pieces[i].size()};
   msghdr message{};
   message.msg_iov = vectors.data();
   message.msg_iovlen = pieces.size();
-  constexpr int flags = MSG_NOSIGNAL | MSG_DONTWAIT;  // It never sleeps, so no signal interrupts it.
-  // The plainer call makes a small ask 2% faster.
-  const ssize_t sent = pieces.size() == 1 ? ::send(socket_.native_handle(), pieces[0].data(), pieces[0].size(), flags)
-                                          : ::sendmsg(socket_.native_handle(), &message, flags);
-  return sent < 0 ? std::nullopt : std::optional(static_cast<std::size_t>(sent));
+  return ::sendmsg(socket_.native_handle(), &message, flags);
 }
 
 // A failed write leaves the rest to the reader, which may yet find the peer's last messages and its reason.
@@ -308,7 +308,7 @@ void Connection::close(const RpcError& why) {
     if (tls_) {
       // An alert or close_notify, if the socket takes it at once.
       if (tls_->unwritten().empty()) tls_->close();
-      bytes_written_ += tls_->on_written(send(std::array{tls_->unwritten()}).value_or(0));
+      bytes_written_ += tls_->on_written(std::max<ssize_t>(send(std::array{tls_->unwritten()}), 0));
     }
     close_for_all(socket_);
   }

@@ -55,7 +55,7 @@ class Connection final : public Channel, public std::enable_shared_from_this<Con
   Wrote write_batch();
   Wrote refill();
   Wrote write_out();
-  std::optional<std::size_t> send(std::span<const ByteView> pieces);
+  ssize_t send(std::span<const ByteView> pieces);
   void write();
   void hold_small_writes();
   void half_close();
