@@ -30,6 +30,10 @@ OperationPtr Caller::Shard::take(CallId id) {
   OperationPtr* const found = find(id);
   if (found == nullptr) return nullptr;
   free_slots.push_back(static_cast<std::uint32_t>(found - slots.data()));
+  if (Operation& taken = **found; taken.is_held()) {
+    auto& list = taken.owner_->operations[id % operation_shards];
+    list.erase(list.iterator_to(taken));
+  }
   return std::move(*found);
 }
 
@@ -57,6 +61,7 @@ void Caller::add(OperationPtr added) {
   shard.free_slots.pop_back();
   if (++shard.last_serial == 0) ++shard.last_serial;
   operation.id_ = CallId{shard.last_serial} << 32U | (CallId{slot} * operation_shards + number);
+  if (operation.is_held()) operation.owner_->operations[number].push_back(operation);
   shard.slots[slot] = std::move(added);
   schedule_and_unlock(shard, operation, lock);
 }
@@ -104,6 +109,16 @@ void Caller::for_each(const std::function<void(Operation&)>& visit) const {
       for (const OperationPtr& operation : slice) visit(*operation);
     }
   }
+}
+
+std::vector<std::weak_ptr<EndpointWork>> Caller::operations_of(EndpointState& endpoint) const {
+  std::vector<std::weak_ptr<EndpointWork>> all;
+  for (std::size_t number = 0; number < operation_shards; ++number) {
+    const std::lock_guard lock(shards_[number].mutex);
+    for (EndpointWork& work : endpoint.operations[number])
+      all.emplace_back(*shards_[number].find(static_cast<Operation&>(work).id_));
+  }
+  return all;
 }
 
 void Caller::on_replies(const Peer& sender, std::span<Arrival> replies) {

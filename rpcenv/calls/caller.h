@@ -56,6 +56,8 @@ class Caller {
   void set_deadline(Operation& operation, TimePoint deadline);
   /// Visits the pending operations with no lock held.
   void for_each(const std::function<void(Operation&)>& visit) const;
+  /// See `EndpointState::operations`.
+  std::vector<std::weak_ptr<EndpointWork>> operations_of(EndpointState& endpoint) const;
 
   /// Completes the calls that `replies` answer. It runs no user code under a lock.
   void on_replies(const Peer& sender, std::span<Arrival> replies);

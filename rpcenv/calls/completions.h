@@ -15,9 +15,6 @@
 
 namespace rpcenv::detail {
 
-/// An env's pending operations and their callbacks are split this many ways by peer, so that they seldom share a lock.
-inline constexpr std::uint32_t operation_shards = 8;
-
 /// The inboxes in which callbacks run that belong to no endpoint. Any thread may call it.
 class Completions {
  public:

@@ -15,6 +15,20 @@ void EndpointWork::join(EndpointState& endpoint, std::weak_ptr<EndpointWork> sel
   endpoint.work_.push_back(*this);
 }
 
+void EndpointWork::hold(EndpointState& endpoint, StopDelay delay) {
+  endpoint_ = endpoint.shared_from_this();
+  delay_ = std::move(delay);
+  state_.store(State::held, std::memory_order_relaxed);
+}
+
+void EndpointWork::leave() {
+  const State before = state_.exchange(State::left);
+  if (before == State::joined) unlist();
+  if (before != State::held) return;
+  const std::shared_ptr<EndpointState> endpoint = std::move(endpoint_);
+  delay_.reset();
+}
+
 void EndpointWork::unlist() {
   const std::shared_ptr<EndpointState> endpoint = std::move(endpoint_);
   StopDelay ends_after_the_lock;
@@ -33,7 +47,7 @@ void EndpointState::close_inbox_when_done() {
 }
 
 void EndpointState::announce(StopStep step) {
-  std::vector<std::weak_ptr<EndpointWork>> all;
+  std::vector<std::weak_ptr<EndpointWork>> all = home_.operations_of(*this);
   std::unique_lock lock(work_mutex_);
   for (const EndpointWork& work : work_) all.push_back(work.self_);
   lock.unlock();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <cstdint>
 #include <memory>
@@ -17,6 +18,9 @@ namespace rpcenv::detail {
 
 class Caller;
 class EndpointState;
+
+/// An env's pending operations and their callbacks are split this many ways by peer, so that they seldom share a lock.
+inline constexpr std::uint32_t operation_shards = 8;
 
 struct EndDelay {
   void operator()(EndpointState* endpoint) const;
@@ -42,20 +46,21 @@ class EndpointWork : public boost::intrusive::list_base_hook<> {
   /// `self` is this object. It does nothing after `leave`.
   void join(EndpointState& endpoint, std::weak_ptr<EndpointWork> self, StopDelay delay);
   /// Any thread may call it, any number of times.
-  void leave() {
-    if (state_.exchange(State::left) == State::joined) unlist();
-  }
+  void leave();
   bool has_left() const { return state_.load() == State::left; }
 
  protected:
   EndpointWork() = default;
+  /// In place of `join`, for an operation that the endpoint's own `Caller` lists. No other thread may have it yet.
+  void hold(EndpointState& endpoint, StopDelay delay);
+  bool is_held() const { return state_.load(std::memory_order_relaxed) == State::held; }
   ~EndpointWork() {
     if (state_.load() == State::joined) unlist();
   }
 
  private:
   friend class EndpointState;
-  enum class State : std::uint8_t { fresh, joined, left };
+  enum class State : std::uint8_t { fresh, joined, held, left };
 
   /// It runs with no lock held.
   virtual void on_stop_step(StopStep step) = 0;
@@ -102,6 +107,10 @@ class EndpointState : public Recipient, public std::enable_shared_from_this<Endp
 
   /// Before the callback for a reply from `peer` is put in the inbox.
   virtual void before_reply_from(const Peer& peer) = 0;
+
+  /// The pending operations that it has started in its own env. Each shard of the `Caller` keeps one list under its own
+  /// lock, which an operation takes anyway.
+  std::array<boost::intrusive::list<EndpointWork>, operation_shards> operations;
 
  protected:
   EndpointState(Caller& home, Inbox::Concurrency concurrency, Watchdog& watchdog);

@@ -128,7 +128,8 @@ void Operation::launch(CompletionPtr completion, Flush flush, bool is_step,
   OperationPtr self = shared_from_this();
   if (maker != nullptr && (place_ == Place::inbox || place_ == Place::own_executor)) {
     stopped_by_ = owner_ = maker;
-    join(*maker, self, maker->has_cancelled(context_.is_accepted_work) ? StopDelay() : maker->delay_stop());
+    StopDelay delay = maker->has_cancelled(context_.is_accepted_work) ? StopDelay() : maker->delay_stop();
+    &maker->home() == &caller_ ? hold(*maker, std::move(delay)) : join(*maker, self, std::move(delay));
   } else if (stopped_by_ != nullptr || (maker != nullptr && &maker->home() != &caller_)) {
     join(stopped_by_ != nullptr ? *stopped_by_ : *maker, self, {});
   }
