@@ -47,8 +47,7 @@ void Caller::Shard::drop_stale_deadlines() {
   std::ranges::make_heap(deadlines, std::greater());
 }
 
-void Caller::add(OperationPtr added) {
-  Operation& operation = *added;
+void Caller::add(Operation& operation) {
   const std::uint64_t number =
       operation.route_ == nullptr ? 0 : static_cast<std::uint64_t>(operation.route_->peer) % operation_shards;
   Shard& shard = shards_[number];
@@ -62,7 +61,7 @@ void Caller::add(OperationPtr added) {
   if (++shard.last_serial == 0) ++shard.last_serial;
   operation.id_ = CallId{shard.last_serial} << 32U | (CallId{slot} * operation_shards + number);
   if (operation.is_held()) operation.owner_->operations[number].push_back(operation);
-  shard.slots[slot] = std::move(added);
+  shard.slots[slot] = operation.shared_from_this();
   schedule_and_unlock(shard, operation, lock);
 }
 

@@ -47,8 +47,8 @@ class Caller {
   Completions& completions() { return completions_; }
   Warnings& warnings() const { return warnings_; }
 
-  /// Makes an operation pending, and gives it an id.
-  void add(OperationPtr added);
+  /// Makes `operation` pending, and gives it an id.
+  void add(Operation& operation);
   /// These give null unless it is pending. After `take` it no longer is.
   OperationPtr find(CallId id) const;
   OperationPtr take(CallId id);

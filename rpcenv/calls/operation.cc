@@ -125,16 +125,15 @@ void Operation::launch(CompletionPtr completion, Flush flush, bool is_step,
   place_ = completion->place;
   completion_ = std::move(completion);
   EndpointState* const maker = is_step ? nullptr : HandlerScope::endpoint();
-  OperationPtr self = shared_from_this();
   if (maker != nullptr && (place_ == Place::inbox || place_ == Place::own_executor)) {
     stopped_by_ = owner_ = maker;
     StopDelay delay = maker->has_cancelled(context_.is_accepted_work) ? StopDelay() : maker->delay_stop();
-    &maker->home() == &caller_ ? hold(*maker, std::move(delay)) : join(*maker, self, std::move(delay));
+    &maker->home() == &caller_ ? hold(*maker, std::move(delay)) : join(*maker, weak_from_this(), std::move(delay));
   } else if (stopped_by_ != nullptr || (maker != nullptr && &maker->home() != &caller_)) {
-    join(stopped_by_ != nullptr ? *stopped_by_ : *maker, self, {});
+    join(stopped_by_ != nullptr ? *stopped_by_ : *maker, weak_from_this(), {});
   }
   const Abort early = phase_.load();
-  caller_.add(std::move(self));
+  caller_.add(*this);
   try {
     if (early != starting) throw error_for(early, Ran::no);
     refusal ? void(fail(*refusal)) : begin(flush);
