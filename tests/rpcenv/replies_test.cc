@@ -132,6 +132,7 @@ TEST(Replies, ThatWaitForRoomAreNeverDroppedAndTheOthersOnlyFarPastTheLimit) {
     SlowReader reader(mib);
     Asks asks(40);
     for (auto& ask : asks) ask = begin_ask(reader.ref, bytes("keep"));
+    reader.settle();  // A reply is never dropped while its handler has yet to return.
     std::vector<std::future<void>> queued;
     for (const Call& call : reader.blocks->kept.next(asks.size())) {
       waits ? queued.push_back(call.reply(block_of(mib), use_future)) : call.reply(block_of(mib));

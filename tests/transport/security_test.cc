@@ -180,7 +180,8 @@ TEST(Certificates, APeersIdStaysWithItsSubject) {
   EXPECT_EQ(pair.probe->peers.next().subject(), "CN=node");
   EXPECT_TRUE(has_all(connect_as("renewed", 2).wait().output, {"CN=renewed claims the id"}));
   EXPECT_EQ(pair.server.stats().peers.at(0).peer.subject(), "CN=node");
-  EXPECT_EQ(pair.probe->events.rest().size(), 1);
+  EXPECT_EQ(pair.probe->events.next(), "connected mock");
+  EXPECT_EQ(pair.probe->events.rest(), Strings());
 }
 
 TEST(Certificates, ACommonNameDoesNotStandForTheHost) {
