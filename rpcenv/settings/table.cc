@@ -94,8 +94,9 @@ std::vector<Setting> make_table() {
       {"spark.rpc.io.threads", integer(&C::io_threads, 1, most_threads), "one for 4 usable cores, from 1 to 8",
        "How many threads read and write sockets. Each connection belongs to one."},
       {"spark.rpc.pollTime", duration(&C::poll_time, 0ms, 10ms), "",
-       "How long a thread polls for more work before it sleeps, while traffic is dense and cores are free. 0 switches "
-       "it off, and so does a cgroup's CPU quota that is less than the cores which the process may run on."},
+       "How long a thread polls for more work before it sleeps. It starts to poll when traffic is dense, and stops "
+       "when a poll finds nothing or the cores are busy. 0 switches polling off, and so does a cgroup's CPU quota that "
+       "is less than the cores which the process may run on."},
       {"spark.rpc.io.backLog", integer(&C::backlog, -1, most_int), "",
        "How many connections may wait to be accepted. Below 1 the system decides."},
       {"spark.rpc.io.sendBuffer", integer(&C::send_buffer, -1, most_int, "bytes"), "",
