@@ -47,8 +47,8 @@ CMAKE=false PKG_CONFIG_LIBDIR=$PWD/packages quietly meson setup plain archive
 [[ -d plain/tools && ! -d plain/tests ]] || fail 'without RapidCheck the tests are not skipped'
 
 version=$(static/bin/rpcenv --version | cut -d ' ' -f 2)
-readelf -d shared/lib/librpcenv.so | grep -qF "[librpcenv.so.$version]" || fail 'the soname lacks the release'
-quietly capnp compile -o/bin/true -I static/include static/include/rpcenv/wire/{frame,internal,stats}.capnp
+[[ $(readelf -d shared/lib/librpcenv.so) == *"[librpcenv.so.$version]"* ]] || fail 'the soname lacks the release'
+quietly capnp compile -ocapnp -I static/include static/include/rpcenv/wire/{frame,internal,stats}.capnp
 rm -rf clone archive
 
 for kind in shared static; do

@@ -91,7 +91,7 @@ scancel "$job"
 await job_has_gone
 for process in $(<pids); do await has_ended "$process"; done
 await nodes_are_idle
-state_is() { scontrol show job "$job" | grep -q "JobState=$1"; }
+state_is() { [[ $(scontrol show job "$job") == *"JobState=$1"* ]]; }
 submit() {
   rm -f job.out begun go
   job=$(sbatch --parsable --nodes 2 --output job.out --error job.log "$script" --tasks tasks)
@@ -122,5 +122,5 @@ await has_lines begun 2
 scontrol update NodeName=n2 State=DOWN Reason=test
 touch go
 expect_all_results 'the failure of a node'
-scontrol show job "$job" | grep -q Restarts=0 || fail 'the failure of a node has restarted the job'
+[[ $(scontrol show job "$job") == *Restarts=0* ]] || fail 'the failure of a node has restarted the job'
 echo 'slurm: ok' >&2
