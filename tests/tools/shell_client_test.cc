@@ -66,6 +66,12 @@ TEST_F(ShellClient, ListsEndpointsWithTheirHandlers) {
   EXPECT_TRUE(has_all(run(folder, "rpcenv ping --json " + url).output, {R"({"name":"server",)", "roundTripSeconds"}));
 }
 
+TEST_F(ShellClient, InspectsAnEnvByTheUrlOfAnEndpoint) {
+  for (const char* command : {"ping", "stats", "ls"}) EXPECT_EQ(call(command, "").status, 0) << command;
+  const auto several = run(folder, "rpcenv ping " + to_string(pair.local) + ",127.0.0.1:1");
+  EXPECT_TRUE(several.status == 2 && has_all(several.errors, {"one env"})) << several.errors;
+}
+
 TEST_F(ShellClient, PassesOverTheStatusPortOfASharedSettingsFileAndKeepsNamesAsText) {
   RpcEnv env({.name = "a\xc2\x9bz", .status_port = 0});
   folder.write("conf", "spark.rpc.status.port " + std::to_string(env.status_address()->port()));

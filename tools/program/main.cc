@@ -30,11 +30,19 @@ std::chrono::nanoseconds duration_of(const std::string& flag, const std::string&
   throw UsageError(flag + ": " + error.what());
 }
 
-template <typename Address = rpcenv::RpcAddress>
+template <typename Address>
 Address address_of(const std::string& url) try {
   return Address::parse(url);
 } catch (const rpcenv::RpcError& error) {
   throw UsageError(error.what());
+}
+
+// An endpoint's URL names its env too.
+rpcenv::RpcAddress env_address_of(const std::string& url) {
+  if (url.find('@') == std::string::npos) return address_of<rpcenv::RpcAddress>(url);
+  const auto addresses = address_of<rpcenv::RpcEndpointAddress>(url).addresses();
+  if (addresses.size() != 1) throw UsageError("expected the address of one env, not '" + url + "'");
+  return addresses.front();
 }
 
 rpcenv::Headers headers_of(const std::vector<std::string>& arguments) {
@@ -165,11 +173,11 @@ class CommandLine {
   }
 
   void add_executor() {
-    CLI::App& command =
-        add(app_, "executor", "Run the tasks of a driver", "rpcenv executor --driver spark://127.0.0.1:7077 --cores 4",
-            [this] {
-              return url_.empty() ? run_drivers_own_executor(cores_) : run_executor(address_of(url_), cores_, common_);
-            });
+    CLI::App& command = add(app_, "executor", "Run the tasks of a driver",
+                            "rpcenv executor --driver spark://127.0.0.1:7077 --cores 4", [this] {
+                              return url_.empty() ? run_drivers_own_executor(cores_)
+                                                  : run_executor(env_address_of(url_), cores_, common_);
+                            });
     command.add_option("--driver", url_, "The driver, which may start later")->type_name("spark://HOST:PORT");
     command.add_flag(std::string(rpcenv::worker_argument))->group("");
     command.add_option("--cores", cores_, "Tasks at once; by default the CPU share")->check(CLI::Range(1, most_slots));
@@ -179,9 +187,9 @@ class CommandLine {
 
   void add_inspection(const std::string& name, const std::string& summary, decltype(&run_ping) run) {
     CLI::App& command = add(app_, name, summary, "rpcenv " + name + " spark://127.0.0.1:7077", [this, run] {
-      return run({address_of(url_), timeout(), as_json_}, common_);
+      return run({env_address_of(url_), timeout(), as_json_}, common_);
     });
-    command.add_option("url", url_, "The env")->type_name("spark://HOST:PORT")->required();
+    command.add_option("url", url_, "The env")->type_name("spark://[NAME@]HOST:PORT")->required();
     command.add_option("--timeout", timeout_, "By default 10s")->type_name("DURATION");
     command.add_flag("--json", as_json_, "Print JSON");
   }
