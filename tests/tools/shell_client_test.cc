@@ -113,6 +113,17 @@ TEST_F(ShellClient, PrintsAStreamAsLinesOfJsonAndPassesHeaders) {
   EXPECT_EQ(call("send", "--method block --header user < /dev/null").status, 2);
 }
 
+TEST_F(ShellClient, LeavesAQuietStreamWhenItsReaderHasGone) {
+  Probe probe(pair.server);
+  const Streamer streamer(*probe.endpoint);
+  Process reader(folder, "rpcenv ask " + to_string(probe.start("streamer")) + " --method drive < /dev/null | head -1");
+  const StreamCall handler = streamer->kept.next();
+  handler.write_sync("only");
+  const auto result = reader.wait();
+  EXPECT_EQ(std::tuple(result.output, result.errors),
+            std::tuple("\"only\"\n", "rpcenv: cannot write to standard output\n"));
+}
+
 TEST_F(ShellClient, JsonArrivesExactlyAsWrittenUnderAnySchemaThatCompiles) {
   // The probe echoes a Number, so these two structs take its ids and its layout.
   std::filesystem::create_directory(folder / "lib");

@@ -1,8 +1,12 @@
 // `rpcenv ask` and `send`.
+#include <poll.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
+#include <atomic>
 #include <iostream>
+#include <thread>
 
 #include <fmt/format.h>
 
@@ -103,6 +107,26 @@ auto before_sending(Step step) try {
   throw rpcenv::RpcError(error.code(), error.what(), rpcenv::Ran::no);
 }
 
+// Leaves `stream` when the reader of our output does, also if no item comes to show that.
+void print_stream(const rpcenv::AnyStream& stream, std::optional<UserSchema>& schema) {
+  std::atomic<bool> is_output_closed = false;
+  Pipe done;
+  const std::jthread watcher([&] {
+    std::array<pollfd, 2> watched{{{STDOUT_FILENO, 0, 0}, {done.read_end, POLLIN, 0}}};
+    if (::poll(watched.data(), watched.size(), -1) <= 0 || watched[0].revents == 0) return;
+    is_output_closed = true;
+    stream.cancel();
+  });
+  const Descriptor ends_watcher = std::move(done.write_end);
+  try {
+    for (rpcenv::AnyMessage item; std::cout && (item = stream.read_sync());) print(item, schema, true);
+    if (std::cout) print(stream.finish_sync(), schema, true);
+  } catch (const rpcenv::RpcError&) {
+    if (!is_output_closed) throw;
+    std::cout.setstate(std::ios::badbit);  // As the next write would have.
+  }
+}
+
 void ask(const rpcenv::RpcEndpointAddress& target, const CallOptions& options, const CommonOptions& common) {
   std::optional<UserSchema> schema;
   const rpcenv::AnyMessage request = make_request(options, common, schema);
@@ -117,11 +141,7 @@ void ask(const rpcenv::RpcEndpointAddress& target, const CallOptions& options, c
   const rpcenv::AnyStream stream = ref.open_stream(
       request, options.has_own_timeout ? next_call(client, options) : rpcenv::AskOptions().headers(options.headers));
   stream.end_writes();
-  while (const rpcenv::AnyMessage item = stream.read_sync()) {
-    print(item, schema, true);
-    if (!std::cout) return;
-  }
-  print(stream.finish_sync(), schema, true);
+  print_stream(stream, schema);
 }
 
 void send(const rpcenv::RpcEndpointAddress& target, const CallOptions& options, const CommonOptions& common) {
