@@ -140,6 +140,18 @@ TEST_F(Job, WaitsForAnExecutorAndSaysHowToStartOne) {
   EXPECT_EQ(driver.wait().output, "late\n");
 }
 
+TEST_F(Job, RemovesItsAddressFileUnlessAnotherDriverHasTakenThat) {
+  EXPECT_EQ(run_tasks("test -s address\n", "--local-executors 1 --address-file address").status, 0);
+  EXPECT_FALSE(std::filesystem::exists(folder / "address"));
+  Process interrupted = start_driver("true\n");
+  first_line_of("address");
+  interrupted.signal(SIGINT);
+  interrupted.wait();
+  EXPECT_FALSE(std::filesystem::exists(folder / "address"));
+  run_tasks("echo other > address\n", "--local-executors 1 --address-file address");
+  EXPECT_EQ(folder.read("address"), "other\n");
+}
+
 TEST_F(Job, ExecutorMayStartFirstAndGivesUpAtTheLookUpTimeout) {
   const Port port;
   folder.write("address", port.address().to_spark_url() + '\n');

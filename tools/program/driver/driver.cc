@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <csignal>
 #include <filesystem>
+#include <fstream>
 
 #include "driver/executor_group.h"
 #include "driver/job_end.h"
@@ -65,6 +66,16 @@ std::vector<Job::File> serve_files(rpcenv::RpcEnv& env, const std::vector<std::s
   }
   return files;
 }
+
+// It goes with the driver, lest it send executors to a dead port. One that another driver has written since stays.
+struct AddressFile : WholeFile {
+  AddressFile(const std::string& name, std::string text) : WholeFile(name), url(std::move(text)) { write(url + '\n'); }
+  ~AddressFile() {
+    if (std::string found; std::ifstream(target()) >> found && found == url) ::unlink(target().c_str());
+  }
+
+  const std::string url;
+};
 
 std::string how_to_join(const rpcenv::RpcConf& resolved, const std::string& url, bool insecure) {
   const bool has_secret = !resolved.secret.empty();
@@ -155,8 +166,8 @@ int run_driver(const DriverOptions& options, const CommonOptions& common) {
   env.on_dead_letter([](const rpcenv::DeadLetter& /*letter*/) {});
 
   // This late, so that a driver that cannot start leaves no log in the way of the next try.
-  std::optional<WholeFile> address_file;
-  if (options.address_file) address_file.emplace(*options.address_file).write(url + '\n');
+  std::optional<AddressFile> address_file;
+  if (options.address_file) address_file.emplace(*options.address_file, url);
   if (options.job_log)
     log = std::make_unique<JobLog>(*options.job_log, options.resume || options.resume_failed, job.tasks);
   const std::size_t skipped_failed = choose_tasks(job, log.get(), options.resume_failed);
@@ -181,6 +192,7 @@ int run_driver(const DriverOptions& options, const CommonOptions& common) {
 
   wait_for_end(exit_waiter, *scheduler, executors, {console, options.progress});
   scheduler->halt();
+  address_file.reset();
   env.shutdown();
   executors.stop();
   const bool is_stuck = !await_printer(*printer, exit_waiter, console, log != nullptr);

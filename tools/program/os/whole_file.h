@@ -18,8 +18,9 @@ class WholeFile {
   WholeFile& operator=(const WholeFile&) = delete;
   ~WholeFile();
 
-  /// Empty if there is none.
+  /// Both are empty for a device or a pipe, and the draft is once it is committed.
   const std::string& draft() const { return draft_; }
+  const std::string& target() const { return target_; }
   void write(std::string_view bytes) const { write_all(file_, bytes, name_); }
   void commit();
   /// The same, unless the file is there by now: then that one stays.
