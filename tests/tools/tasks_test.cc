@@ -164,6 +164,34 @@ TEST_F(Tasks, ProgramsInOtherProcessGroupsEndWithACancelledOne) {
   }
 }
 
+TEST_F(Tasks, GetSigtermFirstHoweverTheyAreEndedAndSigkillIfTheyStay) {
+  // In a process group of its own, it takes its time and says much. The shell ignores the signal.
+  const std::string task =
+      "set -m; sh -c 'trap \"sleep 0.2; seq 5000 && touch cleaned; exit\" TERM; echo > ready; while :; do sleep 1; "
+      "done' & "
+      "until [ -e ready ]; do sleep 0.01; done; trap '' TERM; echo $$ > pids; [ -e leave ] || exec sleep 100\n";
+  const auto has_cleaned_up = [&] {
+    const bool has_ended = all_end("pids");
+    for (const char* file : {"ready", "pids"}) std::filesystem::remove(folder / file);
+    return has_ended && std::filesystem::remove(folder / "cleaned");
+  };
+  EXPECT_TRUE(run_tasks(task, "--local-executors 1 --task-timeout 2s").output.ends_with("\n5000\n"));
+  EXPECT_TRUE(has_cleaned_up());
+  for (const int signal : {SIGTERM, SIGKILL}) {
+    for (const bool is_for_driver : {true, false}) {
+      std::filesystem::remove(folder / "address");
+      const Process driver = start_driver(task, is_for_driver ? "--local-executors 1" : "");
+      const auto executor = is_for_driver ? nullptr : std::unique_ptr<Process>(new Process(start_executor("only")));
+      lines_of("pids", 1);
+      (executor ? *executor : driver).signal(signal);
+      EXPECT_TRUE(has_cleaned_up()) << "signal " << signal << (is_for_driver ? " to the driver" : " to the executor");
+    }
+  }
+  folder.write("leave", "");
+  EXPECT_TRUE(has_all(run_tasks(task).errors, {"left processes behind"}));
+  EXPECT_TRUE(has_cleaned_up());
+}
+
 TEST_F(Tasks, AWideExecutorWorksUnderTheUsualSoftLimitWhichTasksStillSee) {
   // Each waits until all 256 have begun, and the last lets them go.
   folder.write("tasks", times(255, "exec 3< gate; echo >> begun; read _ <&3; ulimit -Sn\n") +

@@ -6,28 +6,47 @@
 #include <array>
 #include <charconv>
 
+#include "os/process_session.h"
+
 namespace program {
 namespace {
 
-// After the name in a process's stat come its state, parent, group and session.
+// After the name in a process's stat come its state, parent, group and session. `sweep` signals each group once, and
+// fails if no process is alive. A task's pipes get a reader, or else its first word of farewell would kill it.
+// `finish` runs also if the shell gives up because it cannot fork.
 constexpr std::string_view script = R"sh(
-trap '' HUP INT TERM
+trap '' HUP INT TERM USR1
 read -r _
-sessions=
-while read -r session; do
-  [ -z "$session" ] || { kill -s KILL -- "-$session"; sessions="$sessions $session "; }
-done <&3
-killed=$sessions before=
-while [ "$killed" != "$before" ]; do
-  before=$killed
-  for file in /proc/[0-9]*/stat; do
-    read -r stat <"$file" || continue
-    set -- ${stat##*) }
-    case $sessions in *" $4 "*) ;; *) continue ;; esac
-    case $killed in *" $3 "*) ;; *) kill -s KILL -- "-$3"; killed="$killed $3 " ;; esac
+sweep() {
+  alive= groups= before=-
+  while [ -n "$sessions" ] && [ "$groups" != "$before" ]; do
+    before=$groups
+    for file in /proc/[0-9]*/stat; do
+      read -r stat <"$file" || continue
+      set -- ${stat##*) }
+      case $sessions in *" $4 "*) ;; *) continue ;; esac
+      [ "$1" = Z ] || alive=yes
+      case $groups in *" $3 "*) continue ;; esac
+      groups="$groups $3 "
+      for signal in $signals; do kill -s "$signal" -- "-$3"; done
+    done
   done
-done
-[ -z "$FOLDER" ] || { chmod -R u+rwx -- "$FOLDER"; rm -rf -- "$FOLDER"; })sh";
+  [ -n "$alive" ]
+}
+finish() {
+  signals=KILL
+  sweep
+  [ -z "$FOLDER" ] || { chmod -R u+rwx -- "$FOLDER"; rm -rf -- "$FOLDER"; }
+  kill -s KILL 0
+}
+trap finish EXIT
+sessions=
+while read -r session; do [ -z "$session" ] || sessions="$sessions $session "; done <&3
+[ -n "$sessions" ] || exit
+for session in $sessions; do { sleep 60 & } 4<"/proc/$session/fd/1" 5<"/proc/$session/fd/2"; done
+sleep "$CLEAN_UP" &
+signals='TERM CONT'
+while sweep && kill -0 $!; do signals=; sleep 0.05; done)sh";
 
 }  // namespace
 
@@ -37,6 +56,7 @@ Guardian::Guardian(const std::filesystem::path& folder)
   lifeline_ = std::move(pipe.write_end);
   std::vector<std::string> environment = own_environment();
   std::erase_if(environment, [](const std::string& variable) { return !variable.starts_with("PATH="); });
+  environment.push_back("CLEAN_UP=" + std::to_string(ProcessSession::time_to_clean_up.count()));
   environment.push_back("FOLDER=" + folder.native());
   process_.emplace(
       Child::Command{"/bin/sh", {"sh", "-c", std::string(script)}, environment, {pipe.read_end, -1, -1, sessions_}});

@@ -8,7 +8,7 @@
 
 namespace program {
 
-/// A small process that outlives the executor, however that dies, kills the sessions of its tasks, and removes
+/// A small process that outlives the executor, however that dies, ends the sessions of its tasks, and removes
 /// its folder. It waits for a pipe to close, and then reads the sessions from a file with a line for each slot.
 class Guardian {
  public:

@@ -1,5 +1,7 @@
 #include "executor/slots.h"
 
+#include <sys/eventfd.h>
+
 #include <algorithm>
 #include <csignal>
 #include <utility>
@@ -7,8 +9,10 @@
 namespace program {
 namespace {
 
+using namespace std::chrono_literals;
+
 // For one that the shell has just killed, or that is about to call setsid.
-constexpr std::chrono::milliseconds leftover_grace(100);
+constexpr auto leftover_patience = 100ms;
 
 }  // namespace
 
@@ -29,24 +33,16 @@ Slots::Taken::Taken(Slots& slots, Child::Command command) : slots_(slots) {
   }
   lock.lock();
   slots_.taken_[index_] = this;
-  if (slots_.are_abandoned_) shell_->signal_group(SIGKILL);
 }
 
 Slots::Taken::~Taken() {
-  if (!session_) return;
-  session_->signal(SIGKILL);
-  release();
+  if (session_) end(false, [] {});
 }
 
-Slots::Taken::End Slots::Taken::end(bool has_shell_ended) {
-  bool left_processes = false;
-  if (has_shell_ended && !slots_.are_abandoned_) {
-    left_processes = session_->kill_leftovers(leftover_grace);
-  } else {
-    session_->signal(SIGKILL);
-  }
+Slots::Taken::End Slots::Taken::end(bool has_shell_ended, const std::function<void()>& meanwhile) {
+  const bool have_any_stayed = session_->end(has_shell_ended ? leftover_patience : 0ms, meanwhile);
   release();
-  return {shell_->reap(), left_processes};
+  return {shell_->reap(), has_shell_ended && have_any_stayed};
 }
 
 void Slots::Taken::release() {
@@ -55,25 +51,20 @@ void Slots::Taken::release() {
   session_.reset();
   if (std::exchange(slots_.taken_[index_], nullptr) != nullptr) slots_.last_end_ = std::chrono::steady_clock::now();
   slots_.free_.push_back(index_);
+  slots_.freed_.notify_all();
 }
 
-Slots::Slots(std::size_t count, const Guardian& guardian) : guardian_(guardian), taken_(count) {
+Slots::Slots(std::size_t count, const Guardian& guardian)
+    : guardian_(guardian), abandoned_(checked(::eventfd(0, EFD_CLOEXEC), "make an eventfd")), taken_(count) {
   for (std::size_t slot = count; slot > 0; --slot) free_.push_back(slot - 1);
 }
 
-// Each task's own thread then kills the rest of its session.
+// A thread that waits for the driver to take output learns of it later, when the env shuts down.
 void Slots::abandon() {
-  const std::lock_guard lock(mutex_);
   are_abandoned_ = true;
-  for (const Taken* task : taken_) {
-    if (task != nullptr) task->shell_->signal_group(SIGKILL);
-  }
-  abandoned_.notify_all();
-}
-
-bool Slots::await_abandoned(std::chrono::milliseconds limit) const {
+  ::eventfd_write(abandoned_, 1);
   std::unique_lock lock(mutex_);
-  return abandoned_.wait_for(lock, limit, [this] { return are_abandoned_.load(); });
+  freed_.wait_for(lock, ProcessSession::time_to_clean_up + 500ms, [this] { return free_.size() == taken_.size(); });
 }
 
 // A task has a session of its own, in which the system would discard a SIGTSTP.

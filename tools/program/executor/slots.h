@@ -23,8 +23,8 @@ class Slots {
   /// What a taken slot holds: the ends of two pipes, and the shell's pidfd.
   static constexpr std::size_t descriptors_each = 5;
 
-  /// One task's shell, known to the guardian and to `abandon` for as long as its session's number is its own.
-  /// Destroying it kills the session.
+  /// One task's shell, known to the guardian and to `suspend` for as long as its session's number is its own.
+  /// Destroying it ends the session.
   class Taken {
    public:
     /// A slot must be free. It sets the streams and the session of `command`. Throws `std::system_error`.
@@ -39,10 +39,10 @@ class Slots {
 
     struct End {
       std::optional<std::string> failure;  ///< What went wrong with the shell.
-      bool left_processes;                 ///< The shell exited, and others had to be killed.
+      bool left_processes;                 ///< The shell exited, and others had to be ended.
     };
-    /// Kills what still runs.
-    End end(bool has_shell_ended);
+    /// Ends what still runs, as `ProcessSession::end` does.
+    End end(bool has_shell_ended, const std::function<void()>& meanwhile);
 
    private:
     friend class Slots;
@@ -59,11 +59,11 @@ class Slots {
 
   Slots(std::size_t count, const Guardian& guardian);
 
-  /// Kills the shells, and any that start later.
+  /// Tells each task's thread to end its task, and waits for as long as that should take.
   void abandon();
   bool are_abandoned() const { return are_abandoned_; }
-  /// Waits for at most `limit`, and returns whether they are.
-  bool await_abandoned(std::chrono::milliseconds limit) const;
+  /// Readable once they are.
+  int abandoned_descriptor() const { return abandoned_; }
   /// Stops every task's processes for as long as `pause` takes.
   void suspend(const std::function<void()>& pause);
   /// The steady clock, less the time for which the tasks were suspended.
@@ -74,9 +74,10 @@ class Slots {
  private:
   const Guardian& guardian_;
   std::atomic<bool> are_abandoned_ = false;
+  const Descriptor abandoned_;
   std::shared_mutex starting_;  // Shared while a shell starts, so that `suspend` misses none.
   mutable std::mutex mutex_;
-  mutable std::condition_variable abandoned_;
+  std::condition_variable freed_;
   std::vector<std::size_t> free_;
   std::vector<const Taken*> taken_;  // By slot, once its shell has started.
   std::chrono::steady_clock::duration time_suspended_ = {};

@@ -8,8 +8,9 @@
 #include <algorithm>
 #include <array>
 #include <climits>
-#include <sstream>
 #include <thread>
+
+#include <fmt/core.h>
 
 #include "os/console.h"
 #include "os/limits.h"
@@ -23,7 +24,7 @@ constexpr std::size_t piece_size = std::size_t{256} << 10U;
 // How long a task tries to start while no other runs, whose end might end the shortage.
 constexpr std::chrono::seconds shortage_patience(3);
 // A cluster manager signals every process of a node at once, and the executor need not be the first to get it.
-constexpr std::chrono::seconds preemption_delay(1);
+constexpr std::chrono::milliseconds preemption_delay(1000);
 
 capnp::Data::Reader as_data(const std::string& bytes) { return kj::arrayPtr(bytes.data(), bytes.size()).asBytes(); }
 
@@ -136,7 +137,8 @@ void TaskRunner::launch(LaunchTask::Reader task) {
     if (error.code() != std::errc::argument_list_too_long) throw;
     end.failure = error.what();
   }
-  if (end.failure && is_from_stop_signal(*end.failure) && slots_.await_abandoned(preemption_delay)) return;
+  if (pollfd abandoned{slots_.abandoned_descriptor(), POLLIN, 0}; end.failure && is_from_stop_signal(*end.failure))
+    ::poll(&abandoned, 1, preemption_delay.count());
   report.send(&end);
 }
 
@@ -162,8 +164,10 @@ std::unique_ptr<Slots::Taken> TaskRunner::start(LaunchTask::Reader task) {
 
 Slots::Taken::End TaskRunner::follow(Slots::Taken& slot, std::chrono::microseconds timeout, Report& report) const {
   const auto deadline = timeout.count() > 0 ? slots_.task_time() + timeout : Clock::time_point::max();
-  std::array<pollfd, 3> watched{
-      {{slot.pipe(0), POLLIN, 0}, {slot.pipe(1), POLLIN, 0}, {slot.ended_descriptor(), POLLIN, 0}}};
+  std::array<pollfd, 4> watched{{{slot.ended_descriptor(), POLLIN, 0},
+                                 {slots_.abandoned_descriptor(), POLLIN, 0},
+                                 {slot.pipe(0), POLLIN, 0},
+                                 {slot.pipe(1), POLLIN, 0}}};
   const auto take_output = [&] {
     for (const std::size_t stream : {0, 1}) report.take_from(slot.pipe(stream), stream);
   };
@@ -171,15 +175,15 @@ Slots::Taken::End TaskRunner::follow(Slots::Taken& slot, std::chrono::microsecon
   for (; !is_late; take_output()) {
     const int wait = milliseconds_between(slots_.task_time(), deadline);
     ::poll(watched.data(), watched.size(), wait);
-    if (watched[2].revents != 0) break;
+    if (watched[0].revents != 0 || watched[1].revents != 0) break;
     is_late = wait == 0;
   }
-  Slots::Taken::End end = slot.end(!is_late);
+  Slots::Taken::End end = slot.end(watched[0].revents != 0, take_output);
   take_output();  // Only once: a process that left the session might write for ever.
   if (!is_late) return end;
-  std::ostringstream text;
-  text << "timed out after " << std::chrono::duration<double>(timeout).count() << "s (--task-timeout)";
-  return {text.str(), false};
+  return {fmt::format("timed out after {:g}s (--task-timeout), then {}", std::chrono::duration<double>(timeout).count(),
+                      end.failure.value_or("exit status 0")),
+          false};
 }
 
 }  // namespace program

@@ -31,7 +31,7 @@ class TaskRunner final : public rpcenv::IsolatedRpcEndpoint {
   TaskRunner(rpcenv::RpcEnv& env, Options options, rpcenv::RpcEndpointRef scheduler, const Guardian& guardian);
   ~TaskRunner() noexcept override = default;
 
-  /// Kills the tasks, starts no more, and reports none: the driver runs them elsewhere. Any thread may call it.
+  /// Ends the tasks, starts no more, and reports none: the driver runs them elsewhere. Any thread may call it.
   void abandon_tasks() { slots_.abandon(); }
   /// See `Slots::suspend`.
   void suspend_tasks(const std::function<void()>& pause) { slots_.suspend(pause); }

@@ -102,12 +102,8 @@ Child::Child(const Command& command) {
 
 Child::~Child() {
   if (id_ == 0) return;
-  signal_group(SIGKILL);
+  ::kill(-id_, SIGKILL);
   reap();
-}
-
-void Child::signal_group(int number) const {
-  if (id_ != 0) ::kill(-id_, number);
 }
 
 std::optional<std::string> Child::reap() {

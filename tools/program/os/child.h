@@ -38,7 +38,6 @@ class Child {
   pid_t id() const { return id_; }
   /// Readable once the process has ended. Its group keeps its number until `reap`.
   int ended_descriptor() const { return ended_; }
-  void signal_group(int number) const;
   /// Waits for the end, and returns what went wrong, such as "exit status 3", if anything did.
   std::optional<std::string> reap();
 

@@ -55,7 +55,8 @@ std::vector<pid_t> ProcessSession::others() const {
     return found;
   }
   std::error_code error;
-  for (std::filesystem::directory_iterator entry("/proc", error); entry != end(entry); entry.increment(error))
+  for (std::filesystem::directory_iterator entry("/proc", error); entry != std::filesystem::end(entry);
+       entry.increment(error))
     consider(id_in(entry->path().filename()));
   return found;
 }
@@ -71,14 +72,23 @@ void ProcessSession::signal(int number) const {
   }
 }
 
-bool ProcessSession::kill_leftovers(std::chrono::milliseconds grace) const {
-  const auto deadline = Clock::now() + grace;
-  std::vector<pid_t> found = others();
-  for (; std::ranges::any_of(found, is_alive) && Clock::now() < deadline; found = others())
-    std::this_thread::sleep_for(5ms);
-  const bool are_any_left = std::ranges::any_of(found, is_alive);
-  found.empty() ? void(::kill(-leader_, SIGKILL)) : signal(SIGKILL);
-  return are_any_left;
+bool ProcessSession::end(std::chrono::milliseconds patience, const std::function<void()>& meanwhile) const {
+  std::vector<pid_t> found;
+  const auto ends_within = [&](Clock::duration limit) {
+    for (const auto deadline = Clock::now() + limit;
+         is_alive(leader_) || std::ranges::any_of(found = others(), is_alive); std::this_thread::sleep_for(5ms)) {
+      if (Clock::now() >= deadline) return false;
+      meanwhile();
+    }
+    return true;
+  };
+  const bool have_stayed = !ends_within(patience);
+  if (have_stayed) {
+    for (const int number : {SIGTERM, SIGCONT}) signal(number);  // One that is stopped would not act on it.
+    ends_within(time_to_clean_up);
+  }
+  have_stayed || !found.empty() ? signal(SIGKILL) : void(::kill(-leader_, SIGKILL));
+  return have_stayed;
 }
 
 }  // namespace program

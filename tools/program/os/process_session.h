@@ -3,6 +3,7 @@
 #include <sys/types.h>
 
 #include <chrono>
+#include <functional>
 #include <vector>
 
 namespace program {
@@ -11,11 +12,15 @@ namespace program {
 /// `timeout` or a shell with job control puts them in. Use it only until that child is reaped, which frees the number.
 class ProcessSession {
  public:
+  /// From SIGTERM to SIGKILL.
+  static constexpr std::chrono::seconds time_to_clean_up{2};
+
   explicit ProcessSession(pid_t leader) : leader_(leader) {}
 
   void signal(int number) const;
-  /// Once the leader has ended: gives the others `grace` to end or leave, and kills those that stay. True if any did.
-  bool kill_leftovers(std::chrono::milliseconds grace) const;
+  /// Gives the processes `patience` to end or leave. Those that stay get SIGTERM, and then SIGKILL. True if any did.
+  /// It calls `meanwhile` often while it waits.
+  bool end(std::chrono::milliseconds patience, const std::function<void()>& meanwhile) const;
 
  private:
   std::vector<pid_t> others() const;
