@@ -55,12 +55,32 @@ struct JobLog : Job {
 
 TEST_F(JobLog, HasTheColumnsOfGnuParallel) {
   run_tasks("# note\necho 'a\tb'\nexit 3\nkill -9 $$\nsleep 100\n",
-            "--local-executors 1 --joblog log --task-timeout 1s");
+            "--local-executors 1 --cores 1 --joblog log --task-timeout 1s");
   const std::regex varying(R"(\tlocal#0\t\d{10}\.\d{3}\t {4}[ \d]\d\.\d{3}\t)");
   EXPECT_EQ(
       std::regex_replace(folder.read("log"), varying, " "),
       std::string(header) +
-          "1 0\t4\t0\t0\techo 'a\tb'\n2 0\t0\t3\t0\texit 3\n3 0\t0\t0\t9\tkill -9 $$\n4 0\t0\t-1\t9\tsleep 100\n");
+          "1 0\t4\t0\t0\techo 'a\tb'\n2 0\t0\t3\t0\texit 3\n3 0\t0\t0\t9\tkill -9 $$\n4 0\t0\t-1\t15\tsleep 100\n");
+}
+
+TEST_F(JobLog, TellsEachKindOfEndAsGnuParallelDoes) {
+  run_tasks(
+      "true\nexit 3\nkill -9 $$\nkill $$\nsh -c 'kill $$'\nsh -c 'kill $$'; exit $?\nsleep 100\n"
+      "trap 'exit 0' TERM; sleep 100 & wait\ntrap 'exit 7' TERM; sleep 100 & wait\ntrap '' TERM; sleep 100\n",
+      "--local-executors 1 --cores 10 --joblog ours --task-timeout 2s");
+  run(folder,
+      "PARALLEL_SHELL=bash parallel --will-cite -j 10 --timeout 2 --termseq TERM,2000,KILL,25 --joblog theirs < tasks");
+  const auto ends_in = [&](const std::string& log) { return run(folder, "cut -f 1,7- " + log + " | sort -n").output; };
+  EXPECT_EQ(lines_of("ours", 1).size(), 11);
+  EXPECT_EQ(ends_in("ours"), ends_in("theirs"));
+}
+
+TEST_F(JobLog, GnuParallelReadsItWhateverAnExecutorIsCalled) {
+  Process driver = start_driver("test -e mended && echo a\n", "--joblog log");
+  start_executor("only", "--conf 'spark.executor.id=rack 7\tnode 3'").wait();
+  driver.wait();
+  folder.write("mended", "");
+  EXPECT_EQ(run(folder, "parallel --will-cite --joblog log --resume-failed < tasks").output, "a\n");
 }
 
 TEST_F(JobLog, ThreeInterruptionsLeaveEachResultExactlyOnce) {

@@ -157,7 +157,9 @@ class CommandLine {
     command.add_flag("--resume", driver_.resume, "Skip the tasks that are in that log")->needs(log);
     command.add_flag("--resume-failed", driver_.resume_failed, "Skip only those that succeeded")->needs(log);
     command
-        .add_option("--retries", driver_.retries, "Run a failed task up to this many more times, elsewhere if it can")
+        .add_option("--retries", driver_.retries,
+                    "Try a failed task N more times; GNU parallel's N is the tries in all")
+        ->type_name("N")
         ->check(CLI::Range(0, most_tries));
     command.add_option("--max-failures", driver_.max_failures, "Stop the job after this many failed tasks")
         ->check(CLI::Range(1, most_tries));

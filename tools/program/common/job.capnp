@@ -37,7 +37,7 @@ struct StatusUpdate @0xb35f9c60e2a8417c {
   errors @2 :Data;
   hasEnded @3 :Bool;
   failure @4 :Text;
-  # Empty if it succeeded. The job log goes by how it begins: "exit status N", "killed by signal N" or "timed out".
+  # Empty if it succeeded. The job log looks in it for "exit status N" or "killed by signal N".
   leftProcesses @5 :Bool;  # Its shell did, and they were killed. The driver counts that as a failure.
 }
 

@@ -5,9 +5,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <charconv>
-#include <csignal>
 #include <filesystem>
 #include <optional>
 #include <stdexcept>
@@ -65,16 +65,17 @@ std::string_view trimmed(std::string_view line) {
   return line.substr(0, line.find_last_not_of(' ') + 1);
 }
 
-// Exitval and Signal. GNU parallel gives -1 for a task that did not end by itself.
+// Exitval and Signal. As for GNU parallel, the first is -1 if the task has failed and its shell does not show why.
 std::pair<int, int> columns_for(std::string_view failure) {
-  const auto number_after = [&](std::string_view words) -> std::optional<int> {
-    if (!failure.starts_with(words)) return std::nullopt;
-    return number_in<int>(failure.substr(words.size(), failure.find(' ', words.size()) - words.size()));
+  const auto number_after = [&](std::string_view words) {
+    const std::size_t at = failure.find(words);
+    int number = 0;
+    if (at != std::string_view::npos) std::from_chars(&failure[at] + words.size(), failure.end(), number);
+    return number;
   };
-  if (failure.empty()) return {0, 0};
-  if (const auto status = number_after("exit status ")) return {*status, 0};
-  if (const auto signal = number_after("killed by signal ")) return {0, *signal};
-  return {-1, failure.starts_with("timed out") ? SIGKILL : 0};
+  const int status = number_after("exit status ");
+  const bool is_by_itself = failure.empty() || failure.starts_with("killed by signal ");
+  return {status != 0 || is_by_itself ? status : -1, number_after("killed by signal ")};
 }
 
 }  // namespace
@@ -155,13 +156,14 @@ void JobLog::append(const Attempt& attempt) {
   std::size_t received = 0;
   for (const Attempt::Piece& piece : attempt.output) received += piece.extent.size;
   const auto [exit_value, signal] = columns_for(attempt.failure);
+  std::string host = printable(attempt.executor);
+  std::ranges::replace(host, ' ', '_');  // GNU parallel would take a space for the column's end.
   const auto now = std::chrono::steady_clock::now();
   std::unique_lock lock(mutex_);
   if (unwritten_.empty()) unwritten_since_ = now;
-  unwritten_ +=
-      fmt::format("{}\t{}\t{:.3f}\t{:10.3f}\t0\t{}\t{}\t{}\t{}\n", attempt.task + 1, printable(attempt.executor),
-                  Seconds(attempt.start_time.time_since_epoch()).count(), Seconds(attempt.runtime).count(), received,
-                  exit_value, signal, tasks_[attempt.task].command);
+  unwritten_ += fmt::format("{}\t{}\t{:.3f}\t{:10.3f}\t0\t{}\t{}\t{}\t{}\n", attempt.task + 1, host,
+                            Seconds(attempt.start_time.time_since_epoch()).count(), Seconds(attempt.runtime).count(),
+                            received, exit_value, signal, tasks_[attempt.task].command);
   if (has_output_file_ && now - unwritten_since_ < longest_batch) return;
   lock.unlock();
   commit();
