@@ -187,6 +187,32 @@ TEST_F(JobLog, ALineThatIsCutAnywhereIsPassedOver) {
   EXPECT_TRUE(folder.read("log").starts_with(header));
 }
 
+TEST_F(JobLog, AChangedLineRunsAgainAndTheOthersStand) {
+  resume("echo 1\nehco 2\necho 3\necho 4\n");
+  const auto mended = resume("echo 1\necho 2\necho three\necho 4\n");
+  EXPECT_EQ(std::tuple(mended.output, mended.status), std::tuple("2\nthree\n", 0));
+  EXPECT_TRUE(has_all(mended.errors, {"2 tasks had changed"}));
+  const auto piped = run(
+      folder, "(cat tasks; echo echo 5) | rpcenv driver --tasks - --local-executors 1 --joblog log --resume-failed");
+  EXPECT_EQ(std::tuple(piped.output, piped.status), std::tuple("5\n", 0));
+}
+
+TEST_F(JobLog, HasATaskBehindASlowOneAsSoonAsNothingOfItCanBeLost) {
+  Process driver = start_driver(
+      "test -e go || sleep 100; echo one\necho two; echo why >&2; exit 3\n"
+      "echo > three\necho four >&2; exit 4\necho five >&2\necho > six\n",
+      "--local-executors 1 --cores 2 --joblog log");
+  lines_of("log", 4);
+  EXPECT_EQ(run(folder, "cut -f 1,6,7 log | tail -n +2").output, "3\t0\t0\n4\t5\t4\n6\t0\t0\n");
+  EXPECT_TRUE(has_all(driver.errors(), {"why\nrpcenv: the task on line 2 failed", "four\nrpcenv: the task on line 4"}));
+  driver.signal(SIGKILL);
+  EXPECT_EQ(driver.wait().output, "");
+  folder.write("go", "");
+  const auto rest = resume(folder.read("tasks"));
+  EXPECT_EQ(rest.output, "one\ntwo\n");
+  EXPECT_TRUE(has_all(rest.errors, {"five\n", "3 tasks ran"}));
+}
+
 TEST_F(JobLog, IsReadHoweverItWasSaved) {
   for (const std::string end : {"\r\n", "\r", "  \n", "\n \t\n"}) {
     std::string log = "\xEF\xBB\xBF";
@@ -200,8 +226,8 @@ TEST_F(JobLog, IsReadHoweverItWasSaved) {
 TEST_F(JobLog, OneThatDoesNotMatchIsRefusedByLineAndLeftAsItWas) {
   const std::string start = std::string(header) + entry(1, 0, "echo a") + '\n';
   for (const auto& [log, why] : std::map<std::string, std::string>{
-           {start + entry(2, 0, "echo c") + '\n', "line 3: it is of another job"},
-           {start + entry(2, 0, "echo c"), "line 3: it is of another job"},
+           {std::string(header) + entry(1, 0, "echo b") + '\n', "line 2: its task 1 has moved, to line 2"},
+           {std::string(header) + entry(2, 0, "echo a") + '\n', "line 2: its task 2 has moved, to line 1"},
            {start + entry(3, 0, "echo b") + '\n', "line 3: it is of task 3, and the job has 2"},
            {start + entry(0, 0, "echo b") + '\n', "line 3: it is of task 0"},
            {start + "2\t:\t1.0\n" + entry(2, 0, "echo b") + '\n', "line 3: it does not have the 9 columns"},

@@ -51,6 +51,42 @@ TEST_F(Job, ReportsFailedTasksByLineRunsThemOnceAndGoesOn) {
   EXPECT_EQ(folder.read("runs"), "once\n");
 }
 
+TEST_F(Job, TellsAFailureAtOnceAndOnceAndKeepsTheOutputInOrder) {
+  const auto result =
+      run_tasks("until grep -q failed said; do sleep 0.01; done; echo one\necho two; echo why >&2; false\n",
+                "--local-executors 2 2> said");
+  EXPECT_EQ(result.output, "one\ntwo\n");
+  EXPECT_EQ(run(folder, "cut -d , -f 1 said | head -n -1").output, "why\nrpcenv: the task on line 2 failed\n");
+}
+
+TEST_F(Job, StartsEachTaskWhenItsLineComesAndStopsAtABadOne) {
+  const auto piped = [&](const std::string& last) {
+    return run(folder, "rm -f out; (echo echo one; until [ -s out ]; do sleep 0.01; done; " + last +
+                           ") | rpcenv driver --tasks - --local-executors 1 > out");
+  };
+  EXPECT_EQ(piped("printf 'echo '; sleep 0.1; printf two").status, 0);
+  EXPECT_EQ(folder.read("out"), "one\ntwo\n");
+  EXPECT_EQ(piped("true").status, 0);
+  const auto bad = piped(R"(echo 'echo $$ > pids; sleep 100'; until [ -s pids ]; do sleep 0.01; done; printf '\na\0')");
+  EXPECT_EQ(std::tuple(folder.read("out"), bad.status), std::tuple("one\n", 1));
+  EXPECT_TRUE(has_all(bad.errors, {"standard input, line 4: the file is binary", "stopped after 1 of 2 tasks"}));
+  EXPECT_TRUE(all_end("pids"));
+}
+
+TEST_F(Job, HoldsBackAnEndlessProducerAndGoesOnWhenThereIsRoom) {
+  // 32 MiB hold 335 of these, and the pipe one more. Their output waits for the first task.
+  folder.write("line", "echo " + std::string(100'000, ' ') + "x\n");
+  Process driver(folder,
+                 "(echo 'until [ -e go ]; do sleep 0.1; done'; while cat line; do echo >> written; done) | "
+                 "rpcenv driver --tasks - --local-executors 1 --cores 2 --address-file address | head -n 400 | wc -l");
+  lines_of("written", 330);
+  EXPECT_TRUE(
+      eventually([&] { return has_all(run(folder, "rpcenv stats $(cat address)").output, {"running 1, waiting 0"}); }));
+  EXPECT_LT(lines_of("written", 1).size(), 340);
+  folder.write("go", "");
+  EXPECT_EQ(driver.wait().output, "400\n");
+}
+
 TEST_F(Job, PassesLargeOutputThatMustWaitItsTurn) {
   folder.write("tasks", "until [ -e done ]; do sleep 0.01; done; echo first\nseq 8000000; touch done\n");
   const auto result =

@@ -98,10 +98,9 @@ std::vector<std::string> with_values(std::vector<std::string> variables) {
   return variables;
 }
 
-Job read_job(const DriverOptions& options) {
+Job job_of(const DriverOptions& options) {
   const std::string shell = options.shell.value_or(find_in_path("bash").empty() ? "sh" : "bash");
-  return {.tasks = read_lines(options.tasks, "tasks"),
-          .shell = shell == "sh" || shell == "/bin/sh" ? "" : shell,
+  return {.shell = shell == "sh" || shell == "/bin/sh" ? "" : shell,
           .working_folder = options.working_folder.empty() ? fs::path() : fs::absolute(options.working_folder),
           .variables = with_values(options.variables),
           .task_timeout = options.task_timeout,
@@ -109,24 +108,14 @@ Job read_job(const DriverOptions& options) {
           .max_failures = options.max_failures};
 }
 
-// Fills `job.to_run`, and returns how many failed tasks it leaves out. `log` may be null.
-std::size_t choose_tasks(Job& job, const JobLog* log, bool runs_failed) {
-  std::size_t skipped_failed = 0;
-  for (std::size_t task = 0; task < job.tasks.size(); ++task) {
-    const JobLog::State state = log != nullptr ? log->state_of(task) : JobLog::State::absent;
-    if (state == JobLog::State::failed && !runs_failed) {
-      ++skipped_failed;
-    } else if (state != JobLog::State::succeeded) {
-      job.to_run.push_back(task);
-    }
-  }
-  return skipped_failed;
-}
-
-void wait_for_end(ExitWaiter& exit_waiter, Scheduler& scheduler, const ExecutorGroup& executors,
+// `read_more` is called when `feed` has more.
+void wait_for_end(ExitWaiter& exit_waiter, const TaskFeed& feed, const std::function<void()>& read_more,
+                  const Scheduler& scheduler, const Printer& printer, const ExecutorGroup& executors,
                   ProgressDisplay display) {
-  for (;;) {
-    switch (exit_waiter.wait(display.period())) {
+  for (;; display.show(scheduler.progress())) {
+    const bool is_ticking = display.is_on() || !feed.has_ended();
+    switch (
+        exit_waiter.wait(is_ticking ? std::optional(100ms) : std::nullopt, feed.awaited(printer.printed_weight()))) {
       case ExitWaiter::Event::decided:
         return;
       case ExitWaiter::Event::interrupted:
@@ -138,8 +127,15 @@ void wait_for_end(ExitWaiter& exit_waiter, Scheduler& scheduler, const ExecutorG
         break;
       case ExitWaiter::Event::output_closed:
         return exit_waiter.decide(1, "standard output was closed, so the job is stopped");
+      case ExitWaiter::Event::input:
+        try {
+          read_more();
+        } catch (const std::exception& error) {
+          return exit_waiter.decide(1, error.what());
+        }
+        break;
       case ExitWaiter::Event::tick:
-        if (display.period()) display.show(scheduler.progress());
+        break;
     }
   }
 }
@@ -149,7 +145,8 @@ void wait_for_end(ExitWaiter& exit_waiter, Scheduler& scheduler, const ExecutorG
 int run_driver(const DriverOptions& options, const CommonOptions& common) {
   const rpcenv::RpcConf conf = load_conf(options, common);
   const rpcenv::RpcConf resolved = resolve_conf(conf, options, common);
-  Job job = read_job(options);
+  Job job = job_of(options);
+  TaskFeed feed(options.tasks);
 
   raise_descriptor_limit();
   ExitWaiter exit_waiter(ExitWaiter::Watch::signals_and_output);
@@ -168,11 +165,9 @@ int run_driver(const DriverOptions& options, const CommonOptions& common) {
   // This late, so that a driver that cannot start leaves no log in the way of the next try.
   std::optional<AddressFile> address_file;
   if (options.address_file) address_file.emplace(*options.address_file, url);
-  if (options.job_log)
-    log = std::make_unique<JobLog>(*options.job_log, options.resume || options.resume_failed, job.tasks);
-  const std::size_t skipped_failed = choose_tasks(job, log.get(), options.resume_failed);
-  printer.emplace(job, options.unordered ? Printer::Order::of_ends : Printer::Order::of_tasks, spool, log.get(),
-                  console, exit_waiter);
+  if (options.job_log) log = std::make_unique<JobLog>(*options.job_log, options.resume || options.resume_failed);
+  printer.emplace(options.unordered ? Printer::Order::of_ends : Printer::Order::of_tasks, spool, log.get(), console,
+                  exit_waiter);
 
   const auto on_executor_lost = [&](const std::string& id, const rpcenv::RpcError& why) {
     console.say("executor " + id + " has gone, and its tasks will run again: " + why.what());
@@ -186,11 +181,18 @@ int run_driver(const DriverOptions& options, const CommonOptions& common) {
   const auto scheduler =
       std::make_shared<Scheduler>(env, job, spool, *printer, Scheduler::Events{on_executor_lost, on_idle, on_halt});
   env.setup_endpoint(scheduler_name, scheduler);
+  const auto read_more = [&] {
+    std::deque<Task> tasks = feed.take(log.get(), options.resume_failed);
+    const bool are_first = !tasks.empty() && !executors.has_started();
+    scheduler->add(std::move(tasks), feed.has_ended());
+    if (!are_first) return;
+    executors.start(env, [scheduler] { scheduler->check_idle(); });
+    scheduler->check_idle();
+  };
+  if (feed.has_ended()) read_more();
   if (address_file) address_file->commit();
-  if (!job.to_run.empty()) executors.start(env, [scheduler] { scheduler->check_idle(); });
-  scheduler->check_idle();
 
-  wait_for_end(exit_waiter, *scheduler, executors, {console, options.progress});
+  wait_for_end(exit_waiter, feed, read_more, *scheduler, *printer, executors, {console, options.progress});
   scheduler->halt();
   address_file.reset();
   env.shutdown();
@@ -198,7 +200,7 @@ int run_driver(const DriverOptions& options, const CommonOptions& common) {
   const bool is_stuck = !await_printer(*printer, exit_waiter, console, log != nullptr);
   env.await_termination();
   const int status = report({exit_waiter.verdict(), scheduler->progress(), printer->abandon(), log != nullptr,
-                             job.tasks.size() - job.to_run.size(), skipped_failed},
+                             feed.skipped(), log ? log->changed() : 0},
                             console);
   if (is_stuck) std::_Exit(status);
   return status;

@@ -39,8 +39,8 @@ rpcenv::Launchers executor_launchers(const DriverOptions& options) {
 }
 
 void ExecutorGroup::start(rpcenv::RpcEnv& env, std::function<void()> on_fewer) {
-  if (launchers_.empty()) return;
   on_fewer_ = std::move(on_fewer);
+  if (launchers_.empty()) return;
   const auto on_left = [this](const rpcenv::Worker& worker, const rpcenv::RpcError& why) {
     using enum rpcenv::ErrorCode;
     on_exit(worker.index(), why, why.code() == disconnected ? most_clean_exits : why.code() == peer_stopped ? 1 : 0);

@@ -25,6 +25,7 @@ class ExecutorGroup {
 
   /// `on_fewer` is called when an executor will not be replaced.
   void start(rpcenv::RpcEnv& env, std::function<void()> on_fewer);
+  bool has_started() const { return on_fewer_ != nullptr; }
   /// Ends them all, and waits for that.
   void stop() { group_.reset(); }
   bool any_left() const;

@@ -11,15 +11,13 @@
 
 namespace program {
 
-/// What a driver is to do. Elsewhere a task is an index into `tasks`, which is its Seq less 1.
+/// How a driver is to run its tasks.
 struct Job {
   struct File {
     std::string name;
     std::string path;
   };
 
-  std::vector<Task> tasks;
-  std::vector<std::size_t> to_run = {};  ///< Rising. The job log has the rest.
   std::vector<File> files = {};
   std::string shell = {};                   ///< Empty for /bin/sh.
   std::string working_folder = {};          ///< Empty for each executor's own.
@@ -36,12 +34,13 @@ struct Attempt {
     Spool::Extent extent;
   };
 
-  std::size_t task;
+  Task task;
   std::string executor;
   std::size_t number;  ///< 1 for the first. Those that were lost do not count.
   std::chrono::system_clock::time_point start_time = std::chrono::system_clock::now();
   std::chrono::steady_clock::time_point began = std::chrono::steady_clock::now();
-  std::vector<Piece> output = {};
+  std::vector<Piece> output = {};  ///< What is yet to be printed.
+  std::size_t received = 0;        ///< The bytes of all its output.
 
   // Once it has ended.
   std::chrono::nanoseconds runtime = {};

@@ -30,18 +30,20 @@ int report(const JobEnd& end, Console& console) {
   if (!why.empty()) console.say(why);
   if (!error.empty() && error != why) console.say(error);
 
-  const bool is_complete = end.progress.ended() == end.progress.tasks && unprinted == 0;
+  const bool is_complete = end.progress.is_complete() && unprinted == 0;
   if (unprinted > 0) {
     console.say(fmt::format("discarded {} of finished tasks; {}", count_of(unprinted, "result"),
                             end.has_log ? "they are not in the job log, so they will run again"
                                         : "with --joblog FILE, a job that stops prints them all and can be resumed"));
   }
   std::string summary = summary_of(end.progress, is_complete ? "" : why.empty() ? "interrupted" : "stopped");
-  if (end.skipped > 0) summary += fmt::format("; the job log had {} already", count_of(end.skipped, "more task"));
-  if (end.skipped_failed > 0) summary += fmt::format(", of which {} failed (see --resume-failed)", end.skipped_failed);
+  if (end.skipped.all > 0)
+    summary += fmt::format("; the job log had {} already", count_of(end.skipped.all, "more task"));
+  if (end.skipped.failed > 0) summary += fmt::format(", of which {} failed (see --resume-failed)", end.skipped.failed);
+  if (end.changed > 0) summary += fmt::format("; {} had changed since the job log", count_of(end.changed, "task"));
   if (end.has_log && !is_complete) summary += "; --resume runs the rest";
   console.say(summary);
-  return end.progress.failed + end.skipped_failed > 0 ? 1 : status;
+  return end.progress.failed + end.skipped.failed > 0 ? 1 : status;
 }
 
 }  // namespace program

@@ -5,6 +5,7 @@
 
 #include "driver/printer.h"
 #include "driver/progress.h"
+#include "driver/task_feed.h"
 
 namespace program {
 
@@ -16,8 +17,8 @@ struct JobEnd {
   Progress progress;
   Printer::Remains remains;
   bool has_log;
-  std::size_t skipped;         ///< Tasks that the log had already.
-  std::size_t skipped_failed;  ///< Those of them that it has as failed.
+  TaskFeed::Skipped skipped;
+  std::size_t changed;  ///< As `JobLog` counts them.
 };
 
 /// Says the failures that are still untold, and how the job ended. Returns the exit status.

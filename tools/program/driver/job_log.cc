@@ -21,6 +21,7 @@ namespace program {
 namespace {
 
 constexpr std::string_view header = "Seq\tHost\tStarttime\tJobRuntime\tSend\tReceive\tExitval\tSignal\tCommand";
+constexpr std::string_view advice = "add tasks only at the end, and to drop one, put `true` in its place";
 constexpr std::size_t max_line = max_command + 4096;
 // Tasks that are printed and not yet logged are printed again after a SIGKILL.
 constexpr std::chrono::milliseconds longest_batch(20);
@@ -65,6 +66,8 @@ std::string_view trimmed(std::string_view line) {
   return line.substr(0, line.find_last_not_of(' ') + 1);
 }
 
+std::size_t hash_of(std::string_view command) { return std::hash<std::string_view>()(trimmed(command)); }
+
 // Exitval and Signal. As for GNU parallel, the first is -1 if the task has failed and its shell does not show why.
 std::pair<int, int> columns_for(std::string_view failure) {
   const auto number_after = [&](std::string_view words) {
@@ -80,8 +83,8 @@ std::pair<int, int> columns_for(std::string_view failure) {
 
 }  // namespace
 
-JobLog::JobLog(const std::string& path, bool is_resumed, const std::vector<Task>& tasks)
-    : name_("the job log " + path), tasks_(tasks), states_(tasks.size()), has_output_file_(is_file(STDOUT_FILENO)) {
+JobLog::JobLog(const std::string& path, bool is_resumed)
+    : name_("the job log " + path), has_output_file_(is_file(STDOUT_FILENO)) {
   const auto status = std::filesystem::status(path);
   if (exists(status) && !is_regular_file(status)) throw std::runtime_error(name_ + " is not a regular file");
   const int opened = ::open(path.c_str(), O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC | (is_resumed ? 0 : O_EXCL), 0666);
@@ -92,6 +95,7 @@ JobLog::JobLog(const std::string& path, bool is_resumed, const std::vector<Task>
   if (::flock(file_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
     throw std::runtime_error(name_ + " is in use by another driver");
   read();
+  std::ranges::sort(records_, {}, &Record::seq);
   if (!has_header_) write_all(file_, std::string(header) + '\n', name_);
 }
 
@@ -115,55 +119,68 @@ void JobLog::read() {
   }
   if (line.empty()) return;
   line.erase(line.find_last_not_of('\0') + 1);  // After a power cut, a file may end in zeros.
-  const bool is_whole = !is_cut_off(trimmed(line));
+  // One that is cut off in its command stays, as that of a task that has changed.
+  const bool is_whole = !header.starts_with(trimmed(line)) && (!has_header_ || parse_entry(trimmed(line)));
   if (is_whole) take_line(trimmed(line), number);
   checked(::ftruncate(file_, whole_lines_size + (is_whole ? std::ssize(line) : 0)), "mend " + name_);
   if (is_whole) write_all(file_, "\n", name_);
 }
 
-bool JobLog::is_cut_off(std::string_view last_line) const {
-  if (header.starts_with(last_line)) return true;
-  if (!has_header_) return false;
-  const std::optional<Entry> entry = parse_entry(last_line);
-  if (!entry) return true;
-  if (entry->seq == 0 || entry->seq > tasks_.size()) return false;
-  const std::string_view command = trimmed(tasks_[entry->seq - 1].command);
-  return command != entry->command && command.starts_with(entry->command);
-}
-
 void JobLog::take_line(std::string_view line, std::size_t number) {
-  const auto refuse = [&](const std::string& why) {
-    throw std::runtime_error(fmt::format("{}, line {}: {}", name_, number, why));
-  };
   if (line == header) has_header_ = true;
   if (line == header || line.find_first_not_of(" \t") == std::string_view::npos) return;
-  if (!has_header_) refuse("this is not the header of a job log");
+  if (!has_header_) refuse(number, "this is not the header of a job log");
   const std::optional<Entry> entry = parse_entry(line);
-  if (!entry) return refuse("it does not have the 9 columns of a job log, with tabs between them");
-  if (entry->seq == 0 || entry->seq > tasks_.size())
-    refuse(fmt::format("it is of task {}, and the job has {}", entry->seq, count_of(tasks_.size(), "task")));
-  const Task& task = tasks_[entry->seq - 1];
-  if (trimmed(entry->command) != trimmed(task.command)) {
-    refuse(fmt::format("it is of another job: its task {} is '{}', and ours, on line {} of the tasks, is '{}'",
-                       entry->seq, shortened(entry->command), task.line, shortened(task.command)));
+  if (!entry) refuse(number, "it does not have the 9 columns of a job log, with tabs between them");
+  if (entry->seq == 0) refuse(number, "it is of task 0, and tasks count from 1");
+  records_.push_back({entry->seq, hash_of(entry->command), number,
+                      entry->exit_value == 0 && entry->signal == 0 ? State::succeeded : State::failed});
+}
+
+void JobLog::refuse(std::size_t line, const std::string& why) const {
+  throw std::runtime_error(fmt::format("{}, line {}: {}", name_, line, why));
+}
+
+JobLog::State JobLog::look_up(const Task& task) {
+  if (records_.empty()) return State::absent;
+  const std::size_t hash = hash_of(task.command);
+  const auto records = std::ranges::equal_range(records_, task.seq, {}, &Record::seq);
+  State state = State::absent;
+  for (const Record& record : records) state = std::max(state, record.command_hash == hash ? record.state : state);
+  if (state != State::absent) return state;
+
+  // After a line is put in or taken out, all behind it would run again.
+  const auto refuse_move = [this](const Record& record, std::size_t line) {
+    refuse(record.line, fmt::format("its task {} has moved, to line {} of the tasks; {}", record.seq, line, advice));
+  };
+  if (unclaimed_.contains(hash)) refuse_move(unclaimed_.at(hash), task.line);
+  for (const Record& record : records) {
+    if (record.state != State::succeeded) continue;
+    if (unlogged_.contains(record.command_hash)) refuse_move(record, unlogged_.at(record.command_hash));
+    unclaimed_.emplace(record.command_hash, record);
   }
-  State& state = states_[entry->seq - 1];
-  state = std::max(state, entry->exit_value == 0 && entry->signal == 0 ? State::succeeded : State::failed);
+  if (task.seq < records_.back().seq) unlogged_.emplace(hash, task.line);
+  changed_ += records.empty() ? 0 : 1;
+  return State::absent;
+}
+
+void JobLog::check_none_beyond(std::size_t tasks) const {
+  if (records_.empty() || records_.back().seq <= tasks) return;
+  refuse(records_.back().line,
+         fmt::format("it is of task {}, and the job has {}; {}", records_.back().seq, count_of(tasks, "task"), advice));
 }
 
 void JobLog::append(const Attempt& attempt) {
   using Seconds = std::chrono::duration<double>;
-  std::size_t received = 0;
-  for (const Attempt::Piece& piece : attempt.output) received += piece.extent.size;
   const auto [exit_value, signal] = columns_for(attempt.failure);
   std::string host = printable(attempt.executor);
   std::ranges::replace(host, ' ', '_');  // GNU parallel would take a space for the column's end.
   const auto now = std::chrono::steady_clock::now();
   std::unique_lock lock(mutex_);
   if (unwritten_.empty()) unwritten_since_ = now;
-  unwritten_ += fmt::format("{}\t{}\t{:.3f}\t{:10.3f}\t0\t{}\t{}\t{}\t{}\n", attempt.task + 1, host,
+  unwritten_ += fmt::format("{}\t{}\t{:.3f}\t{:10.3f}\t0\t{}\t{}\t{}\t{}\n", attempt.task.seq, host,
                             Seconds(attempt.start_time.time_since_epoch()).count(), Seconds(attempt.runtime).count(),
-                            received, exit_value, signal, tasks_[attempt.task].command);
+                            attempt.received, exit_value, signal, attempt.task.command);
   if (has_output_file_ && now - unwritten_since_ < longest_batch) return;
   lock.unlock();
   commit();

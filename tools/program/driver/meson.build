@@ -8,6 +8,7 @@ program_driver = files(
   'scheduler.cc',
   'spool.cc',
   'ssh_login.cc',
+  'task_feed.cc',
   'task_file.cc',
   'task_queue.cc',
 )

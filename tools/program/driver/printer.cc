@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include <algorithm>
+#include <utility>
 
 #include <fmt/format.h>
 
@@ -14,10 +14,16 @@ namespace {
 // Small enough for a slow reader to be told from one that has stopped.
 constexpr std::size_t write_size = std::size_t{32} << 10U;
 
+std::string complaint_about(const Attempt& result) {
+  return fmt::format("the task on line {} failed, {}, on executor {}{}: {}", result.task.line, result.failure,
+                     result.executor, result.number > 1 ? fmt::format(", in the last of {} tries", result.number) : "",
+                     shortened(result.task.command));
+}
+
 }  // namespace
 
-Printer::Printer(const Job& job, Order order, Spool& spool, JobLog* log, Console& console, ExitWaiter& exit_waiter)
-    : job_(job), order_(order), spool_(spool), log_(log), console_(console), exit_waiter_(exit_waiter), thread_([this] {
+Printer::Printer(Order order, Spool& spool, JobLog* log, Console& console, ExitWaiter& exit_waiter)
+    : order_(order), spool_(spool), log_(log), console_(console), exit_waiter_(exit_waiter), thread_([this] {
         std::string error;
         try {
           run();
@@ -38,14 +44,16 @@ Printer::~Printer() {
   thread_.join();
 }
 
-void Printer::add(Attempt result) {
-  const std::size_t place = std::ranges::lower_bound(job_.to_run, result.task) - job_.to_run.begin();
+void Printer::add(Attempt result, std::size_t first_unfinished) {
   std::unique_lock lock(mutex_);
-  const std::size_t turn = order_ == Order::of_tasks ? place : added_++;
-  waiting_.emplace(turn, std::move(result));
-  if (turn != next_turn_) return;
+  const std::size_t turn = order_ == Order::of_tasks ? result.task.seq : added_++;
+  first_undue_ = order_ == Order::of_tasks ? first_unfinished : added_;
+  const bool is_due = turn < first_undue_;
+  const bool is_urgent = !is_due && (result.output.empty() || !result.failure.empty());
+  if (is_urgent) urgent_.push_back(turn);
+  waiting_.emplace(turn, Result{std::move(result)});
   lock.unlock();
-  changed_.notify_all();
+  if (is_due || is_urgent) changed_.notify_all();
 }
 
 void Printer::close() {
@@ -70,31 +78,35 @@ Printer::Remains Printer::abandon() {
   const std::lock_guard lock(mutex_);
   Remains remains{discarded_ + waiting_.size(), {}, error_.empty() ? fault : error_};
   for (const auto& [turn, result] : waiting_) {
-    if (!result.failure.empty()) remains.complaints.push_back(complaint_about(result));
+    if (!result.failure.empty() && !result.is_told) remains.complaints.push_back(complaint_about(result));
   }
   return remains;
 }
 
 void Printer::run() {
-  std::unique_lock lock(mutex_);
-  while (next_turn_ < job_.to_run.size()) {
-    const auto has_next = [this] { return is_closed_ || waiting_.contains(next_turn_); };
-    if (log_ != nullptr && !has_next()) {
+  const auto has_due = [this] { return !waiting_.empty() && waiting_.begin()->first < first_undue_; };
+  const auto has_work = [&] { return is_closed_ || !urgent_.empty() || has_due(); };
+  for (std::unique_lock lock(mutex_);;) {
+    if (log_ != nullptr && !has_work()) {
       lock.unlock();
       log_->commit();
       lock.lock();
     }
-    changed_.wait(lock, has_next);
+    changed_.wait(lock, has_work);
     if (waiting_.empty() || is_abandoned_) return;
-    const auto first = waiting_.begin();
-    const bool is_its_turn = first->first == next_turn_;
-    const bool is_discarded = !is_its_turn && log_ == nullptr;
+    const bool is_urgent = !urgent_.empty();
+    const auto next = is_urgent ? waiting_.find(urgent_.front()) : waiting_.begin();
+    const bool is_printed = next->first < first_undue_ ? next == waiting_.begin() : !is_urgent && log_ != nullptr;
+    if (is_urgent) urgent_.pop_front();
+    Result& result = next->second;
     lock.unlock();
-    print(first->second, is_discarded);
+    if ((is_printed || is_urgent) && !print(result, is_printed)) return;
+    if (result.output.empty() && log_ != nullptr) log_->append(result);
     lock.lock();
-    waiting_.erase(first);
-    next_turn_ += is_its_turn ? 1 : 0;
-    discarded_ += is_discarded ? 1 : 0;
+    if (is_urgent && !result.output.empty()) continue;
+    discarded_ += result.output.empty() ? 0 : 1;
+    printed_weight_ += weight_of(result.task);
+    waiting_.erase(next);
   }
 }
 
@@ -105,27 +117,23 @@ std::string Printer::commit_log() const try {
   return with_limit_named(error.what());
 }
 
-// Of a result that is discarded, only a failure is told, with its standard error.
-void Printer::print(const Attempt& result, bool is_discarded) {
-  const bool has_failed = !result.failure.empty();
-  for (const auto& [descriptor, extent] : result.output) {
-    if (is_discarded && (descriptor != STDERR_FILENO || !has_failed)) continue;
-    const std::string bytes = spool_.load(extent);
+bool Printer::print(Result& result, bool with_output) {
+  const auto is_chosen = [&](const Attempt::Piece& piece) { return with_output || piece.descriptor == STDERR_FILENO; };
+  for (const Attempt::Piece& piece : result.output) {
+    if (!is_chosen(piece)) continue;
+    const std::string bytes = spool_.load(piece.extent);
     for (std::size_t at = 0; at < bytes.size(); at += write_size, ++writes_) {
-      if (is_abandoned_) return;
-      console_.pass_on(descriptor, std::string_view(bytes).substr(at, write_size));
+      if (is_abandoned_) return false;
+      console_.pass_on(piece.descriptor, std::string_view(bytes).substr(at, write_size));
     }
-    spool_.drop(extent);
+    spool_.drop(piece.extent);
   }
-  if (log_ != nullptr) log_->append(result);
-  if (has_failed && !is_abandoned_) console_.say(complaint_about(result));
-}
-
-std::string Printer::complaint_about(const Attempt& result) const {
-  const auto& [line, command] = job_.tasks[result.task];
-  return fmt::format("the task on line {} failed, {}, on executor {}{}: {}", line, result.failure, result.executor,
-                     result.number > 1 ? fmt::format(", in the last of {} tries", result.number) : "",
-                     shortened(command));
+  std::erase_if(result.output, is_chosen);
+  if (result.failure.empty()) return true;
+  // Or else `abandon` has taken it over.
+  if (const std::lock_guard lock(mutex_); is_abandoned_ || std::exchange(result.is_told, true)) return true;
+  console_.say(complaint_about(result));
+  return true;
 }
 
 }  // namespace program

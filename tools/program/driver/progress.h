@@ -17,7 +17,8 @@ struct Progress {
   using Clock = std::chrono::steady_clock;
 
   std::size_t tasks = 0;
-  std::size_t done = 0;  ///< With success.
+  bool expects_more = true;  ///< The list has not ended.
+  std::size_t done = 0;      ///< With success.
   std::size_t failed = 0;
   std::size_t running = 0;
   std::size_t executors = 0;
@@ -26,6 +27,7 @@ struct Progress {
   std::optional<Clock::time_point> first_launch = {};
 
   std::size_t ended() const { return done + failed; }
+  bool is_complete() const { return !expects_more && ended() == tasks; }
 };
 
 /// Such as "8 tasks ran on 2 executors in 1.50s, and 1 failed". For a job that `was` "interrupted" or "stopped", it
@@ -39,8 +41,8 @@ class ProgressDisplay {
  public:
   ProgressDisplay(Console& console, bool wants_lines) : console_(console), wants_lines_(wants_lines) {}
 
-  /// How often to call `show`, if at all.
-  std::optional<std::chrono::milliseconds> period() const;
+  /// If so, call `show` several times a second.
+  bool is_on() const { return console_.shows_progress() || wants_lines_; }
   void show(const Progress& progress);
 
  private:

@@ -17,8 +17,8 @@ using namespace std::chrono_literals;
 
 constexpr std::size_t max_lost_attempts = 4;
 
-std::string leftovers_of(const Job& job, std::size_t task) {
-  const bool is_for_bash = job.shell.empty() && job.tasks[task].command.find("&>") != std::string::npos;
+std::string leftovers_of(const Job& job, const Task& task) {
+  const bool is_for_bash = job.shell.empty() && task.command.find("&>") != std::string::npos;
   return fmt::format("as it left processes behind, which were killed ({})",
                      is_for_bash ? "to sh, '&>' puts a command in the background, so pass --shell bash"
                                  : "if it puts a command in the background with '&', end it with 'wait'");
@@ -27,14 +27,7 @@ std::string leftovers_of(const Job& job, std::size_t task) {
 }  // namespace
 
 Scheduler::Scheduler(rpcenv::RpcEnv& env, const Job& job, Spool& spool, Printer& printer, Events events)
-    : IsolatedThreadSafeRpcEndpoint(env),
-      job_(job),
-      spool_(spool),
-      printer_(printer),
-      events_(std::move(events)),
-      queue_(job.to_run),
-      progress_{.tasks = job.to_run.size()},
-      published_(progress_) {
+    : IsolatedThreadSafeRpcEndpoint(env), job_(job), spool_(spool), printer_(printer), events_(std::move(events)) {
   receive_and_reply<RetrieveJobConfig>([this](const auto& request, const auto& call) { on_retrieve(*request, call); });
   receive_and_reply<RegisterExecutor>([this](const auto& request, const auto& call) { on_register(*request, call); });
   receive<StatusUpdate>([this](const auto& status, const rpcenv::Peer& sender) {
@@ -52,6 +45,16 @@ Scheduler::Scheduler(rpcenv::RpcEnv& env, const Job& job, Spool& spool, Printer&
 void Scheduler::on_start() {
   publish_to_page();
   every(250ms, [this] { publish_to_page(); });
+}
+
+void Scheduler::add(std::deque<Task> tasks, bool is_last) {
+  boost::asio::post(executor(), [this, tasks = std::move(tasks), is_last]() mutable {
+    progress_.tasks += tasks.size();
+    progress_.expects_more = !is_last;
+    queue_.add(std::move(tasks));
+    offer_tasks_to_all();
+    publish_progress();
+  });
 }
 
 void Scheduler::on_retrieve(RetrieveJobConfig::Reader request, const rpcenv::RpcCallContext<RetrieveJobConfig>& call) {
@@ -77,7 +80,7 @@ void Scheduler::on_register(RegisterExecutor::Reader request, const rpcenv::RpcC
     return call.send_failure("an executor needs an id, a runner and at least one core");
   const auto [entry, is_new] = executors_.try_emplace(peer, joined);
   if (!is_new) return call.send_failure("this process has registered already");
-  queue_.add_executor(peer);
+  queue_.count_on(peer, true);
   ++progress_.executors_seen;
   call.reply();
   offer_tasks(entry->second);
@@ -86,22 +89,23 @@ void Scheduler::on_register(RegisterExecutor::Reader request, const rpcenv::RpcC
 
 void Scheduler::offer_tasks(Executor& executor) {
   while (executor.running.size() < executor.cores && !is_halted_) {
-    const std::optional<std::size_t> task = queue_.take(executor.peer);
-    if (!task) return;
-    launch(*task, executor);
+    const TaskQueue::Begun* begun = queue_.take(executor.peer);
+    if (begun == nullptr) return;
+    launch(*begun, executor);
   }
 }
 
-void Scheduler::launch(std::size_t task, Executor& executor) {
-  const auto history = histories_.find(task);
-  const std::size_t failures = history == histories_.end() ? 0 : history->second.failures;
-  executor.running.try_emplace(task, Attempt{task, executor.id, failures + 1});
+void Scheduler::offer_tasks_to_all() {
+  for (auto& [peer, executor] : executors_) offer_tasks(executor);
+}
+
+void Scheduler::launch(const TaskQueue::Begun& begun, Executor& executor) {
+  executor.running.try_emplace(begun.task.seq, Attempt{begun.task, executor.id, begun.failures + 1});
   ++progress_.running;
   if (!progress_.first_launch) progress_.first_launch = Progress::Clock::now();
-  const std::string& command = job_.tasks[task].command;
   const auto message = rpcenv::make_message<LaunchTask>([&](LaunchTask::Builder out) {
-    out.setTask(task);
-    out.setCommand(command);
+    out.setTask(begun.task.seq - 1);
+    out.setCommand(begun.task.command);
     out.setTimeout(std::chrono::ceil<std::chrono::microseconds>(job_.task_timeout.value_or(0s)).count());
   });
   // In a full outbox it waits in line. If it fails, the executor has gone, and its disconnect takes the task back.
@@ -112,14 +116,16 @@ void Scheduler::launch(std::size_t task, Executor& executor) {
 void Scheduler::on_status(StatusUpdate::Reader status, const rpcenv::Peer& sender) {
   // One that was taken for lost may connect again before it learns so.
   const auto found = executors_.find(sender.id);
-  if (found == executors_.end() || !found->second.running.contains(status.getTask())) return;
+  const std::size_t seq = status.getTask() + 1;
+  if (found == executors_.end() || !found->second.running.contains(seq)) return;
   Executor& executor = found->second;
   // Out of the table while it can fail, so that an attempt with a piece missing never counts.
-  auto entry = executor.running.extract(status.getTask());
+  auto entry = executor.running.extract(seq);
   Attempt& attempt = entry.mapped();
   for (const auto& [descriptor, data] :
        {std::pair(STDOUT_FILENO, status.getOutput()), std::pair(STDERR_FILENO, status.getErrors())}) {
     if (data.size() > 0) attempt.output.push_back({descriptor, spool_.store({data.asChars().begin(), data.size()})});
+    attempt.received += data.size();
   }
   if (!status.getHasEnded()) return void(executor.running.insert(std::move(entry)));
 
@@ -127,11 +133,10 @@ void Scheduler::on_status(StatusUpdate::Reader status, const rpcenv::Peer& sende
   attempt.failure = status.getFailure();
   if (attempt.failure.empty() && status.getLeftProcesses()) attempt.failure = leftovers_of(job_, attempt.task);
   if (!attempt.failure.empty() && attempt.number <= job_.retries) {
-    History& history = histories_[attempt.task];
-    ++history.failures;
-    history.failed_on.insert(executor.peer);
+    ++queue_.at(seq).failures;
+    queue_.at(seq).failed_on.insert(executor.peer);
     run_again(attempt);
-    for (auto& [peer, other] : executors_) offer_tasks(other);
+    offer_tasks_to_all();
   } else {
     end_task(std::move(attempt));
     offer_tasks(executor);
@@ -142,43 +147,44 @@ void Scheduler::on_status(StatusUpdate::Reader status, const rpcenv::Peer& sende
 void Scheduler::on_disconnected(const rpcenv::Peer& peer, const rpcenv::RpcError& why) {
   auto lost = executors_.extract(peer.id);
   if (lost.empty()) return;
-  queue_.remove_executor(peer.id);
+  queue_.count_on(peer.id, false);
   progress_.running -= lost.mapped().running.size();
-  if (!is_halted_ && progress_.ended() < progress_.tasks) events_.on_executor_lost(lost.mapped().id, why);
+  if (!is_halted_ && !progress_.is_complete()) events_.on_executor_lost(lost.mapped().id, why);
   // If an executor was told to stop, or left at a limit of its own, its tasks are not to blame.
   const bool may_be_their_fault = !is_halted_ && why.code() == rpcenv::ErrorCode::peer_lost;
-  for (auto& [task, attempt] : lost.mapped().running) {
-    if (!may_be_their_fault || ++histories_[task].losses < max_lost_attempts) {
+  for (auto& [seq, attempt] : lost.mapped().running) {
+    if (!may_be_their_fault || ++queue_.at(seq).losses < max_lost_attempts) {
       run_again(attempt);
       continue;
     }
     for (const Attempt::Piece& piece : std::exchange(attempt.output, {})) spool_.drop(piece.extent);
+    attempt.received = 0;
     attempt.failure = fmt::format("its executor was lost in {} attempts", max_lost_attempts);
     end_task(std::move(attempt));
   }
-  for (auto& [id, executor] : executors_) offer_tasks(executor);
+  offer_tasks_to_all();
   publish_progress();
   check_idle();
 }
 
 void Scheduler::check_idle() {
   boost::asio::post(executor(), [this] {
-    if (executors_.empty() && !is_halted_ && progress_.ended() < progress_.tasks) events_.on_idle();
+    if (executors_.empty() && !is_halted_ && !progress_.is_complete()) events_.on_idle();
   });
 }
 
 void Scheduler::run_again(const Attempt& attempt) {
   for (const Attempt::Piece& piece : attempt.output) spool_.drop(piece.extent);
-  queue_.put_back(attempt.task, histories_[attempt.task].failed_on);
+  queue_.put_back(attempt.task.seq);
 }
 
 void Scheduler::end_task(Attempt result) {
   result.runtime = Progress::Clock::now() - result.began;
-  histories_.erase(result.task);
+  queue_.finish(result.task.seq);
   const bool has_failed = !result.failure.empty();
   ++(has_failed ? progress_.failed : progress_.done);
-  printer_.add(std::move(result));
-  if (has_failed && progress_.failed == job_.max_failures && progress_.ended() < progress_.tasks)
+  printer_.add(std::move(result), queue_.first_unfinished());
+  if (has_failed && progress_.failed == job_.max_failures && !progress_.is_complete())
     give_up(fmt::format("{} failed, so the job is stopped (--max-failures)", count_of(progress_.failed, "task")));
 }
 
@@ -189,6 +195,7 @@ Progress Scheduler::progress() const {
 
 void Scheduler::publish_progress() {
   progress_.executors = executors_.size();
+  if (progress_.is_complete()) printer_.close();
   const std::lock_guard lock(mutex_);
   published_ = progress_;
 }
@@ -204,8 +211,8 @@ void Scheduler::publish_to_page() {
   rpcenv::EndpointStatus status = status_of(progress_, printer_.waiting_results());
   status.columns = {"Task", "Line", "Executor", "Try", "Running for"};
   for (const Attempt* attempt : running) {
-    status.rows.push_back({std::to_string(attempt->task + 1), std::to_string(job_.tasks[attempt->task].line),
-                           attempt->executor, std::to_string(attempt->number),
+    status.rows.push_back({std::to_string(attempt->task.seq), std::to_string(attempt->task.line), attempt->executor,
+                           std::to_string(attempt->number),
                            span_of(std::chrono::floor<std::chrono::seconds>(Progress::Clock::now() - attempt->began))});
   }
   publish_status(std::move(status));

@@ -5,7 +5,6 @@
 #include <map>
 #include <mutex>
 #include <string>
-#include <unordered_map>
 
 #include <rpcenv/rpcenv.h>
 
@@ -31,6 +30,8 @@ class Scheduler final : public rpcenv::IsolatedThreadSafeRpcEndpoint {
   Scheduler(rpcenv::RpcEnv& env, const Job& job, Spool& spool, Printer& printer, Events events);
 
   // Any thread may call these.
+  /// With `is_last` the list has ended.
+  void add(std::deque<Task> tasks, bool is_last);
   Progress progress() const;
   /// Raises `on_idle`, behind what has come so far, if that is the state.
   void check_idle();
@@ -47,20 +48,15 @@ class Scheduler final : public rpcenv::IsolatedThreadSafeRpcEndpoint {
     std::string id;
     rpcenv::RpcEndpointRef runner;
     std::size_t cores;
-    std::map<std::size_t, Attempt> running = {};  // By task.
-  };
-  // Of a task that has been put back.
-  struct History {
-    std::size_t failures = 0;
-    std::size_t losses = 0;
-    TaskQueue::Executors failed_on;
+    std::map<std::size_t, Attempt> running = {};  // By Seq.
   };
 
   void on_retrieve(RetrieveJobConfig::Reader request, const rpcenv::RpcCallContext<RetrieveJobConfig>& call);
   void on_register(RegisterExecutor::Reader request, const rpcenv::RpcCallContext<RegisterExecutor>& call);
   void on_status(StatusUpdate::Reader status, const rpcenv::Peer& sender);
   void offer_tasks(Executor& executor);
-  void launch(std::size_t task, Executor& executor);
+  void offer_tasks_to_all();
+  void launch(const TaskQueue::Begun& begun, Executor& executor);
   void run_again(const Attempt& attempt);
   void end_task(Attempt result);
   void publish_progress();
@@ -75,7 +71,6 @@ class Scheduler final : public rpcenv::IsolatedThreadSafeRpcEndpoint {
 
   std::map<rpcenv::PeerId, Executor> executors_;
   TaskQueue queue_;
-  std::unordered_map<std::size_t, History> histories_;
   Progress progress_;
 
   mutable std::mutex mutex_;

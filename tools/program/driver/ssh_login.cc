@@ -49,7 +49,7 @@ std::vector<SshLogin> read_ssh_logins(const std::vector<std::string>& given, con
   logins.reserve(given.size());
   for (const std::string& text : given) logins.push_back(parse_login(text, "--ssh"));
   if (!file) return logins;
-  for (const auto& [line, text] : read_lines(*file, "hosts")) {
+  for (const auto& [seq, line, text] : TaskFile(*file, "hosts").read_all()) {
     const std::size_t comment = std::min(text.find(" #"), text.find("\t#"));
     logins.push_back(parse_login(text.substr(0, comment), fmt::format("{}, line {}", *file, line)));
   }

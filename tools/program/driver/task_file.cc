@@ -1,66 +1,63 @@
 #include "driver/task_file.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <stdexcept>
 #include <utility>
 
-#include "os/system.h"
-
 namespace program {
-namespace {
 
-class Parser {
- public:
-  explicit Parser(std::string name) : name_(std::move(name)) {}
+TaskFile::TaskFile(const std::string& path, const std::string& what)
+    : name_(path == "-" ? "standard input" : path),
+      action_("read the " + what + " in " + name_),
+      file_(
+          checked(path == "-" ? ::fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : ::open(path.c_str(), O_RDONLY | O_CLOEXEC),
+                  action_)) {}
 
-  void take(char c) {
-    const char previous = std::exchange(previous_, c);
-    if (c == '\r' || c == '\n') return c == '\n' && previous == '\r' ? void() : end_line();
+bool TaskFile::is_stream() const {
+  struct stat status {};
+  return ::fstat(file_, &status) == 0 && (S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode) || ::isatty(file_) == 1);
+}
+
+std::deque<Task> TaskFile::read_some() {
+  std::deque<Task> tasks;
+  read_into(tasks);
+  return tasks;
+}
+
+std::deque<Task> TaskFile::read_all() {
+  std::deque<Task> tasks;
+  while (!has_ended()) read_into(tasks);
+  return tasks;
+}
+
+void TaskFile::read_into(std::deque<Task>& tasks) {
+  std::string bytes(std::size_t{64} << 10U, '\0');
+  bytes.resize(checked(::read(file_, bytes.data(), bytes.size()), action_));
+  for (const char c : bytes) {
+    if (std::exchange(previous_, c) == '\r' && c == '\n') continue;
     if (c == '\0') refuse("is binary or UTF-16; save it as UTF-8 text");
-    if (line_.size() == max_command) refuse("has a line of over " + std::to_string(max_command) + " bytes");
-    line_ += c;
+    c == '\r' || c == '\n' ? end_line(tasks) : line_.push_back(c);
+    if (line_.size() > max_command) refuse("has a line of over " + std::to_string(max_command) + " bytes");
   }
+  if (!bytes.empty()) return;
+  end_line(tasks);
+  file_ = nullptr;
+}
 
-  std::vector<Task> finish() && {
-    end_line();
-    return std::move(tasks_);
-  }
+void TaskFile::end_line(std::deque<Task>& tasks) {
+  // On any line, since files get joined.
+  if (line_.starts_with(byte_order_mark)) line_.erase(0, byte_order_mark.size());
+  const std::size_t first = line_.find_first_not_of(" \t\f\v");
+  if (first != std::string::npos && line_[first] != '#') tasks.push_back({++count_, line_number_, line_});
+  line_.clear();
+  ++line_number_;
+}
 
- private:
-  void end_line() {
-    // On any line, since files get joined.
-    if (line_.starts_with(byte_order_mark)) line_.erase(0, byte_order_mark.size());
-    const std::size_t first = line_.find_first_not_of(" \t\f\v");
-    if (first != std::string::npos && line_[first] != '#') tasks_.push_back({number_, line_});
-    line_.clear();
-    ++number_;
-  }
-
-  [[noreturn]] void refuse(const std::string& why) const {
-    throw std::runtime_error(name_ + ", line " + std::to_string(number_) + ": the file " + why);
-  }
-
-  const std::string name_;
-  std::vector<Task> tasks_;
-  std::string line_;
-  std::size_t number_ = 1;
-  char previous_ = '\n';
-};
-
-}  // namespace
-
-std::vector<Task> read_lines(const std::string& path, const std::string& what) {
-  const std::string name = path == "-" ? "standard input" : path;
-  const std::string action = "read the " + what + " in " + name;
-  const Descriptor file(checked(path == "-" ? ::dup(STDIN_FILENO) : ::open(path.c_str(), O_RDONLY), action));
-  Parser parser(name);
-  std::string buffer(std::size_t{64} << 10U, '\0');
-  while (const ssize_t bytes = checked(::read(file, buffer.data(), buffer.size()), action)) {
-    for (const char c : std::string_view(buffer).substr(0, bytes)) parser.take(c);
-  }
-  return std::move(parser).finish();
+void TaskFile::refuse(const std::string& why) const {
+  throw std::runtime_error(name_ + ", line " + std::to_string(line_number_) + ": the file " + why);
 }
 
 }  // namespace program

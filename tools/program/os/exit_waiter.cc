@@ -34,12 +34,14 @@ ExitWaiter::Verdict ExitWaiter::verdict() {
   return verdict_.value();
 }
 
-ExitWaiter::Event ExitWaiter::wait(std::optional<std::chrono::milliseconds> tick) {
-  std::array<pollfd, 3> watched{
-      {{decided_, POLLIN, 0}, {signals_, POLLIN, 0}, {watch_ == Watch::signals_and_output ? STDOUT_FILENO : -1, 0, 0}}};
+ExitWaiter::Event ExitWaiter::wait(std::optional<std::chrono::milliseconds> tick, int input) {
+  std::array<pollfd, 4> watched{{{decided_, POLLIN, 0},
+                                 {signals_, POLLIN, 0},
+                                 {watch_ == Watch::signals_and_output ? STDOUT_FILENO : -1, 0, 0},
+                                 {input, POLLIN, 0}}};
   if (::poll(watched.data(), watched.size(), tick ? static_cast<int>(tick->count()) : -1) <= 0) return Event::tick;
   if (watched[0].revents != 0) return Event::decided;
-  if (watched[1].revents == 0) return Event::output_closed;
+  if (watched[1].revents == 0) return watched[2].revents != 0 ? Event::output_closed : Event::input;
   // It stays pending until `suspend`, so that a SIGCONT that comes meanwhile still cancels it.
   sigset_t pending;
   if (::sigpending(&pending) == 0 && sigismember(&pending, SIGTSTP) == 1) return Event::suspended;

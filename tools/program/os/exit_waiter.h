@@ -18,7 +18,7 @@ class ExitWaiter {
     std::string last_words;
   };
   enum class Watch : std::uint8_t { signals_only, signals_and_output };
-  enum class Event : std::uint8_t { decided, interrupted, suspended, output_closed, tick };
+  enum class Event : std::uint8_t { decided, interrupted, suspended, output_closed, input, tick };
 
   /// Takes over the signals that ask a process to stop or pause, so make it before any thread. A limit on CPU time
   /// decides the exit.
@@ -28,8 +28,8 @@ class ExitWaiter {
   /// Once `wait` has given `decided`.
   Verdict verdict();
 
-  /// For the main thread.
-  Event wait(std::optional<std::chrono::milliseconds> tick);
+  /// For the main thread. `input` is a descriptor that it is to read, if any.
+  Event wait(std::optional<std::chrono::milliseconds> tick, int input = -1);
   /// After `suspended`: stops this process, as Ctrl-Z would have, and returns when it goes on.
   static void suspend();
   /// For the main thread, once the exit is decided: whether it has been asked to stop since the last call.
