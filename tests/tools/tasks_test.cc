@@ -41,6 +41,34 @@ TEST_F(Tasks, ARetryThatSucceedsOnTheOnlyExecutorIsNoFailure) {
   EXPECT_EQ(std::tuple(result.output, result.status), std::tuple("1\n2\n", 0));
 }
 
+TEST_F(Tasks, ABrokenExecutorIsNamedAndGetsFewUntilItIsMended) {
+  Process driver =
+      start_driver(times(200,
+                         "echo >> $EXECUTOR; [ -e mended ] || [ $EXECUTOR = good ] || exit; "
+                         "until [ $(wc -l < bad) -gt 100 ]; do [ $EXECUTOR = bad ] && break; sleep 0.1; done 2>&-\n"));
+  const Process good = start_executor("good");
+  lines_of("good", 1);
+  const Process bad = start_executor("bad", "--cores 2 --conf spark.executor.id=broken");
+  ASSERT_TRUE(eventually([&] { return has_all(driver.errors(), {"executor broken has failed 4 tasks in a row"}); }));
+  lines_of("bad", 7);
+  EXPECT_LT(lines_of("bad", 1).size(), 20);
+  folder.write("mended", "");
+  const auto result = driver.wait();
+  EXPECT_EQ(result.errors.find("in a row"), result.errors.rfind("in a row"));
+}
+
+TEST_F(Tasks, ThatFailEverywhereOrOnTheLastExecutorAreNotHeldBack) {
+  // With pauses that double, neither would ever end.
+  EXPECT_TRUE(has_all(run_tasks(times(300, "false\n"), "--local-executors 3 --cores 1").errors, {"300 failed"}));
+  Process driver = start_driver(times(300, "[ $EXECUTOR = good ] && echo > began && sleep 100\n"));
+  const Process good = start_executor("good");
+  lines_of("began", 1);
+  const Process bad = start_executor("bad");
+  ASSERT_TRUE(eventually([&] { return has_all(driver.errors(), {"in a row"}); }));
+  good.signal(SIGTERM);
+  EXPECT_TRUE(has_all(driver.wait().errors, {"300 failed"}));
+}
+
 TEST_F(Tasks, EnoughFailuresStopTheJobAndAreAllTold) {
   const auto result = run_tasks(
       std::string(lasting_task) + "until [ -s pids ]; do sleep 0.01; done; false\n" + "echo kept\nfalse\ntouch more\n",

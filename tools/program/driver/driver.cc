@@ -169,9 +169,7 @@ int run_driver(const DriverOptions& options, const CommonOptions& common) {
   printer.emplace(options.unordered ? Printer::Order::of_ends : Printer::Order::of_tasks, spool, log.get(), console,
                   exit_waiter);
 
-  const auto on_executor_lost = [&](const std::string& id, const rpcenv::RpcError& why) {
-    console.say("executor " + id + " has gone, and its tasks will run again: " + why.what());
-  };
+  const auto on_news = [&](const std::string& news) { console.say(news); };
   const auto on_halt = [&](const std::string& why) { exit_waiter.decide(1, why); };
   const auto on_idle = [&executors, &console, on_halt, advice = how_to_join(resolved, url, common.insecure),
                         others = expects_others(options, conf)] {
@@ -179,7 +177,7 @@ int run_driver(const DriverOptions& options, const CommonOptions& common) {
     others ? console.say(advice) : on_halt("every executor has gone, and no other is expected");
   };
   const auto scheduler =
-      std::make_shared<Scheduler>(env, job, spool, *printer, Scheduler::Events{on_executor_lost, on_idle, on_halt});
+      std::make_shared<Scheduler>(env, job, spool, *printer, Scheduler::Events{on_news, on_idle, on_halt});
   env.setup_endpoint(scheduler_name, scheduler);
   const auto read_more = [&] {
     std::deque<Task> tasks = feed.take(log.get(), options.resume_failed);

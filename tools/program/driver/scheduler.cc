@@ -44,7 +44,11 @@ Scheduler::Scheduler(rpcenv::RpcEnv& env, const Job& job, Spool& spool, Printer&
 
 void Scheduler::on_start() {
   publish_to_page();
-  every(250ms, [this] { publish_to_page(); });
+  every(250ms, [this] {
+    offer_tasks_to_all();  // A suspect's pause may be over.
+    publish_progress();
+    publish_to_page();
+  });
 }
 
 void Scheduler::add(std::deque<Task> tasks, bool is_last) {
@@ -88,7 +92,7 @@ void Scheduler::on_register(RegisterExecutor::Reader request, const rpcenv::RpcC
 }
 
 void Scheduler::offer_tasks(Executor& executor) {
-  while (executor.running.size() < executor.cores && !is_halted_) {
+  while (executor.running.size() < executor.cores && executor.streak.may_launch() && !is_halted_) {
     const TaskQueue::Begun* begun = queue_.take(executor.peer);
     if (begun == nullptr) return;
     launch(*begun, executor);
@@ -101,6 +105,7 @@ void Scheduler::offer_tasks_to_all() {
 
 void Scheduler::launch(const TaskQueue::Begun& begun, Executor& executor) {
   executor.running.try_emplace(begun.task.seq, Attempt{begun.task, executor.id, begun.failures + 1});
+  executor.streak.on_launch();
   ++progress_.running;
   if (!progress_.first_launch) progress_.first_launch = Progress::Clock::now();
   const auto message = rpcenv::make_message<LaunchTask>([&](LaunchTask::Builder out) {
@@ -132,6 +137,7 @@ void Scheduler::on_status(StatusUpdate::Reader status, const rpcenv::Peer& sende
   --progress_.running;
   attempt.failure = status.getFailure();
   if (attempt.failure.empty() && status.getLeftProcesses()) attempt.failure = leftovers_of(job_, attempt.task);
+  judge(executor, !attempt.failure.empty());
   if (!attempt.failure.empty() && attempt.number <= job_.retries) {
     ++queue_.at(seq).failures;
     queue_.at(seq).failed_on.insert(executor.peer);
@@ -144,12 +150,31 @@ void Scheduler::on_status(StatusUpdate::Reader status, const rpcenv::Peer& sende
   publish_progress();
 }
 
+void Scheduler::judge(Executor& executor, bool has_failed) {
+  executor.has_just_failed = has_failed;
+  if (!has_failed) return acquit(executor);
+  const auto sound = std::ranges::count_if(executors_, [](const auto& entry) { return !entry.second.has_just_failed; });
+  if (sound == 0) return acquit(executor);
+  const bool was_suspect = executor.streak.is_suspect();
+  executor.streak.add(static_cast<double>(sound) / static_cast<double>(executors_.size() - 1));
+  if (was_suspect || !executor.streak.is_suspect()) return;
+  queue_.count_on(executor.peer, false);
+  events_.on_news(
+      fmt::format("executor {} has failed {} tasks in a row, unlike the others, so it gets fewer until one succeeds",
+                  executor.id, executor.streak.length()));
+}
+
+void Scheduler::acquit(Executor& executor) {
+  if (std::exchange(executor.streak, {}).is_suspect()) queue_.count_on(executor.peer, true);
+}
+
 void Scheduler::on_disconnected(const rpcenv::Peer& peer, const rpcenv::RpcError& why) {
   auto lost = executors_.extract(peer.id);
   if (lost.empty()) return;
   queue_.count_on(peer.id, false);
   progress_.running -= lost.mapped().running.size();
-  if (!is_halted_ && !progress_.is_complete()) events_.on_executor_lost(lost.mapped().id, why);
+  if (!is_halted_ && !progress_.is_complete())
+    events_.on_news("executor " + lost.mapped().id + " has gone, and its tasks will run again: " + why.what());
   // If an executor was told to stop, or left at a limit of its own, its tasks are not to blame.
   const bool may_be_their_fault = !is_halted_ && why.code() == rpcenv::ErrorCode::peer_lost;
   for (auto& [seq, attempt] : lost.mapped().running) {
@@ -161,6 +186,10 @@ void Scheduler::on_disconnected(const rpcenv::Peer& peer, const rpcenv::RpcError
     attempt.received = 0;
     attempt.failure = fmt::format("its executor was lost in {} attempts", max_lost_attempts);
     end_task(std::move(attempt));
+  }
+  // With none but suspects left, a pause would only hold up the job.
+  if (std::ranges::all_of(executors_, [](const auto& entry) { return entry.second.streak.is_suspect(); })) {
+    for (auto& [id, executor] : executors_) acquit(executor);
   }
   offer_tasks_to_all();
   publish_progress();

@@ -9,6 +9,7 @@
 #include <rpcenv/rpcenv.h>
 
 #include "common/job.capnp.h"
+#include "driver/failure_streak.h"
 #include "driver/job.h"
 #include "driver/printer.h"
 #include "driver/progress.h"
@@ -20,7 +21,8 @@ namespace program {
 class Scheduler final : public rpcenv::IsolatedThreadSafeRpcEndpoint {
  public:
   struct Events {
-    std::function<void(const std::string& id, const rpcenv::RpcError& why)> on_executor_lost;
+    /// Something has become of an executor.
+    std::function<void(const std::string& news)> on_news;
     /// There are tasks, and no executor to run them.
     std::function<void()> on_idle;
     /// The job is not to go on.
@@ -49,6 +51,8 @@ class Scheduler final : public rpcenv::IsolatedThreadSafeRpcEndpoint {
     rpcenv::RpcEndpointRef runner;
     std::size_t cores;
     std::map<std::size_t, Attempt> running = {};  // By Seq.
+    bool has_just_failed = false;
+    FailureStreak streak = {};
   };
 
   void on_retrieve(RetrieveJobConfig::Reader request, const rpcenv::RpcCallContext<RetrieveJobConfig>& call);
@@ -57,6 +61,8 @@ class Scheduler final : public rpcenv::IsolatedThreadSafeRpcEndpoint {
   void offer_tasks(Executor& executor);
   void offer_tasks_to_all();
   void launch(const TaskQueue::Begun& begun, Executor& executor);
+  void judge(Executor& executor, bool has_failed);
+  void acquit(Executor& executor);
   void run_again(const Attempt& attempt);
   void end_task(Attempt result);
   void publish_progress();
