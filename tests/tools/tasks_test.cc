@@ -2,6 +2,7 @@
 #include <csignal>
 #include <thread>
 
+#include "tests/support/proxy.h"
 #include "tests/tools/job.h"
 
 namespace test {
@@ -67,6 +68,43 @@ TEST_F(Tasks, ThatFailEverywhereOrOnTheLastExecutorAreNotHeldBack) {
   ASSERT_TRUE(eventually([&] { return has_all(driver.errors(), {"in a row"}); }));
   good.signal(SIGTERM);
   EXPECT_TRUE(has_all(driver.wait().errors, {"300 failed"}));
+}
+
+TEST_F(Tasks, ADrainedExecutorFinishesThoseItHasAndLeaves) {
+  Process driver = start_driver(times(4, "echo >> began; until [ -e go ]; do sleep 0.01; done; echo $EXECUTOR\n"));
+  Process leaving = start_executor("leaving", "--cores 2");
+  lines_of("began", 2);
+  leaving.signal(SIGUSR1);
+  const auto is_draining = [&] {
+    return has_all(run(folder, "rpcenv stats $(cat address)").output, {"DrainExecutor"});
+  };
+  ASSERT_TRUE(eventually(is_draining));
+  folder.write("go", "");
+  const auto left = leaving.wait();
+  EXPECT_EQ(std::tuple(left.errors, left.status), std::tuple("", 0));
+  start_executor("next").wait();
+  const auto result = driver.wait();
+  EXPECT_EQ(std::tuple(result.output, result.status), std::tuple("leaving\nleaving\nnext\nnext\n", 0));
+  EXPECT_TRUE(has_all(result.errors, {"has finished its tasks and left"}));
+  EXPECT_EQ(lines_of("began", 4).size(), 4);
+}
+
+TEST_F(Tasks, ADrainedLocalExecutorIsNotReplacedAndOneThatHasNotJoinedJustLeaves) {
+  const auto result = run_tasks(
+      "kill -USR1 $PPID; until rpcenv stats $(cat address) | grep -q Drain; do sleep 0.01; done; echo $PPID >> pids\n"
+      "echo $EXECUTOR\n",
+      "--local-executors 1 --cores 1 --address-file address & "
+      "until [ -s pids ]; do sleep 0.01; done; while kill -0 $(cat pids); do sleep 0.01; done; "
+      "EXECUTOR=next rpcenv executor --driver $(cat address); wait $!");
+  EXPECT_EQ(std::tuple(result.output, result.status), std::tuple("next\n", 0)) << result.errors;
+  EXPECT_FALSE(has_all(result.errors, {"takes its place"}));
+
+  const Port nobody;
+  folder.write("address", nobody.address().to_spark_url() + '\n');
+  Process early = start_executor("early", "--conf spark.rpc.status.port=0");
+  ASSERT_TRUE(eventually([&] { return has_all(early.errors(), {"status page"}); }));
+  early.signal(SIGUSR1);
+  EXPECT_EQ(early.wait().status, 0);
 }
 
 TEST_F(Tasks, EnoughFailuresStopTheJobAndAreAllTold) {

@@ -175,11 +175,11 @@ class CommandLine {
   }
 
   void add_executor() {
-    CLI::App& command = add(app_, "executor", "Run the tasks of a driver",
-                            "rpcenv executor --driver spark://127.0.0.1:7077 --cores 4", [this] {
-                              return url_.empty() ? run_drivers_own_executor(cores_)
-                                                  : run_executor(env_address_of(url_), cores_, common_);
-                            });
+    CLI::App& command = add(
+        app_, "executor", "Run the tasks of a driver; SIGUSR1 makes it finish those it has and leave",
+        "rpcenv executor --driver spark://127.0.0.1:7077 --cores 4", [this] {
+          return url_.empty() ? run_drivers_own_executor(cores_) : run_executor(env_address_of(url_), cores_, common_);
+        });
     command.add_option("--driver", url_, "The driver, which may start later")->type_name("spark://HOST:PORT");
     command.add_flag(std::string(rpcenv::worker_argument))->group("");
     command.add_option("--cores", cores_, "Tasks at once; by default the CPU share")->check(CLI::Range(1, most_slots));

@@ -41,6 +41,11 @@ struct StatusUpdate @0xb35f9c60e2a8417c {
   leftProcesses @5 :Bool;  # Its shell did, and they were killed. The driver counts that as a failure.
 }
 
+struct DrainExecutor @0xd71e3b08a64c95f2 {
+  # The sender is to get no more tasks. The driver disconnects it once those that it has have ended.
+  struct Reply @0xd71e3b08a64c95f3 {}
+}
+
 # To an executor's task runner.
 
 struct LaunchTask @0xc8d24a75f09b6e3e {

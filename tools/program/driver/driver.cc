@@ -134,6 +134,7 @@ void wait_for_end(ExitWaiter& exit_waiter, const TaskFeed& feed, const std::func
           return exit_waiter.decide(1, error.what());
         }
         break;
+      case ExitWaiter::Event::drain:
       case ExitWaiter::Event::tick:
         break;
     }
@@ -149,7 +150,7 @@ int run_driver(const DriverOptions& options, const CommonOptions& common) {
   TaskFeed feed(options.tasks);
 
   raise_descriptor_limit();
-  ExitWaiter exit_waiter(ExitWaiter::Watch::signals_and_output);
+  ExitWaiter exit_waiter(ExitWaiter::Watch::output);
   Console console;
   Spool spool;
   std::unique_ptr<JobLog> log;

@@ -30,6 +30,7 @@ Scheduler::Scheduler(rpcenv::RpcEnv& env, const Job& job, Spool& spool, Printer&
     : IsolatedThreadSafeRpcEndpoint(env), job_(job), spool_(spool), printer_(printer), events_(std::move(events)) {
   receive_and_reply<RetrieveJobConfig>([this](const auto& request, const auto& call) { on_retrieve(*request, call); });
   receive_and_reply<RegisterExecutor>([this](const auto& request, const auto& call) { on_register(*request, call); });
+  receive_and_reply<DrainExecutor>([this](const auto& /*request*/, const auto& call) { on_drain(call); });
   receive<StatusUpdate>([this](const auto& status, const rpcenv::Peer& sender) {
     // Such as a full disk. What else a message may throw fails only that message.
     try {
@@ -79,7 +80,8 @@ void Scheduler::on_retrieve(RetrieveJobConfig::Reader request, const rpcenv::Rpc
 
 void Scheduler::on_register(RegisterExecutor::Reader request, const rpcenv::RpcCallContext<RegisterExecutor>& call) {
   const rpcenv::PeerId peer = call.sender().id;
-  const Executor joined{peer, shortened(request.getId().cStr()), env().ref(request.getRunner()), request.getCores()};
+  const Executor joined{call.sender(), shortened(request.getId().cStr()), env().ref(request.getRunner()),
+                        request.getCores()};
   if (joined.id.empty() || !joined.runner || joined.cores == 0)
     return call.send_failure("an executor needs an id, a runner and at least one core");
   const auto [entry, is_new] = executors_.try_emplace(peer, joined);
@@ -91,9 +93,20 @@ void Scheduler::on_register(RegisterExecutor::Reader request, const rpcenv::RpcC
   publish_progress();
 }
 
+void Scheduler::on_drain(const rpcenv::RpcCallContext<DrainExecutor>& call) {
+  const auto found = executors_.find(call.sender().id);
+  if (found == executors_.end()) return call.send_failure("this process is no executor of the job");
+  call.reply();
+  found->second.is_draining = true;
+  queue_.count_on(found->first, false);
+  offer_tasks_to_all();
+}
+
 void Scheduler::offer_tasks(Executor& executor) {
+  if (executor.is_draining && executor.running.empty()) env().disconnect(executor.peer, "it is drained");
+  if (executor.is_draining) return;
   while (executor.running.size() < executor.cores && executor.streak.may_launch() && !is_halted_) {
-    const TaskQueue::Begun* begun = queue_.take(executor.peer);
+    const TaskQueue::Begun* begun = queue_.take(executor.peer.id);
     if (begun == nullptr) return;
     launch(*begun, executor);
   }
@@ -140,7 +153,7 @@ void Scheduler::on_status(StatusUpdate::Reader status, const rpcenv::Peer& sende
   judge(executor, !attempt.failure.empty());
   if (!attempt.failure.empty() && attempt.number <= job_.retries) {
     ++queue_.at(seq).failures;
-    queue_.at(seq).failed_on.insert(executor.peer);
+    queue_.at(seq).failed_on.insert(executor.peer.id);
     run_again(attempt);
     offer_tasks_to_all();
   } else {
@@ -158,14 +171,14 @@ void Scheduler::judge(Executor& executor, bool has_failed) {
   const bool was_suspect = executor.streak.is_suspect();
   executor.streak.add(static_cast<double>(sound) / static_cast<double>(executors_.size() - 1));
   if (was_suspect || !executor.streak.is_suspect()) return;
-  queue_.count_on(executor.peer, false);
+  queue_.count_on(executor.peer.id, false);
   events_.on_news(
       fmt::format("executor {} has failed {} tasks in a row, unlike the others, so it gets fewer until one succeeds",
                   executor.id, executor.streak.length()));
 }
 
 void Scheduler::acquit(Executor& executor) {
-  if (std::exchange(executor.streak, {}).is_suspect()) queue_.count_on(executor.peer, true);
+  if (std::exchange(executor.streak, {}).is_suspect()) queue_.count_on(executor.peer.id, !executor.is_draining);
 }
 
 void Scheduler::on_disconnected(const rpcenv::Peer& peer, const rpcenv::RpcError& why) {
@@ -173,8 +186,12 @@ void Scheduler::on_disconnected(const rpcenv::Peer& peer, const rpcenv::RpcError
   if (lost.empty()) return;
   queue_.count_on(peer.id, false);
   progress_.running -= lost.mapped().running.size();
-  if (!is_halted_ && !progress_.is_complete())
-    events_.on_news("executor " + lost.mapped().id + " has gone, and its tasks will run again: " + why.what());
+  if (!is_halted_ && !progress_.is_complete()) {
+    const bool is_drained = lost.mapped().is_draining && lost.mapped().running.empty();
+    events_.on_news("executor " + lost.mapped().id +
+                    (is_drained ? " has finished its tasks and left"
+                                : std::string(" has gone, and its tasks will run again: ") + why.what()));
+  }
   // If an executor was told to stop, or left at a limit of its own, its tasks are not to blame.
   const bool may_be_their_fault = !is_halted_ && why.code() == rpcenv::ErrorCode::peer_lost;
   for (auto& [seq, attempt] : lost.mapped().running) {

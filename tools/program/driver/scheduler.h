@@ -46,17 +46,19 @@ class Scheduler final : public rpcenv::IsolatedThreadSafeRpcEndpoint {
 
  private:
   struct Executor {
-    rpcenv::PeerId peer;
+    rpcenv::Peer peer;
     std::string id;
     rpcenv::RpcEndpointRef runner;
     std::size_t cores;
     std::map<std::size_t, Attempt> running = {};  // By Seq.
+    bool is_draining = false;
     bool has_just_failed = false;
     FailureStreak streak = {};
   };
 
   void on_retrieve(RetrieveJobConfig::Reader request, const rpcenv::RpcCallContext<RetrieveJobConfig>& call);
   void on_register(RegisterExecutor::Reader request, const rpcenv::RpcCallContext<RegisterExecutor>& call);
+  void on_drain(const rpcenv::RpcCallContext<DrainExecutor>& call);
   void on_status(StatusUpdate::Reader status, const rpcenv::Peer& sender);
   void offer_tasks(Executor& executor);
   void offer_tasks_to_all();

@@ -9,6 +9,7 @@
 #include <thread>
 
 #include <boost/asio/ip/host_name.hpp>
+#include <boost/asio/post.hpp>
 
 #include <rpcenv/workers.h>
 
@@ -94,6 +95,18 @@ class Executor final : public rpcenv::IsolatedThreadSafeRpcEndpoint {
     for (const rpcenv::PeerStats& driver : env().stats().peers) env().disconnect(driver.peer, why);
   }
 
+  /// Takes no more tasks, and leaves when it has none.
+  void drain() {
+    if (const std::lock_guard lock(mutex_); !runner_) return exit_waiter_.decide(0);
+    boost::asio::post(executor(), [this] {
+      is_draining_ = true;
+      scheduler_.ask(rpcenv::make_message<DrainExecutor>(), [](const std::exception_ptr& error, const auto& /*reply*/) {
+        if (error && rpcenv::RpcError::from(error).code() == rpcenv::ErrorCode::no_handler)
+          Console().say("this executor goes on, since only a driver of rpcenv 0.3 or later can drain it");
+      });
+    });
+  }
+
   void suspend() {
     const std::lock_guard lock(mutex_);
     runner_ ? runner_->suspend_tasks(ExitWaiter::suspend) : ExitWaiter::suspend();
@@ -101,8 +114,8 @@ class Executor final : public rpcenv::IsolatedThreadSafeRpcEndpoint {
 
  private:
   void join() {
-    const auto scheduler = env().setup_endpoint_ref(driver_, scheduler_name, rpcenv::AskOptions().wait_for_peer());
-    const auto job = scheduler.ask_sync(
+    scheduler_ = env().setup_endpoint_ref(driver_, scheduler_name, rpcenv::AskOptions().wait_for_peer());
+    const auto job = scheduler_.ask_sync(
         rpcenv::make_message<RetrieveJobConfig>([](auto request) { request.setAppliesEnvironment(true); }));
     const Shell shell(job->getShell());
     const fs::path folder = job->getFiles().size() == 0 ? fs::path() : make_private_folder();
@@ -117,10 +130,10 @@ class Executor final : public rpcenv::IsolatedThreadSafeRpcEndpoint {
                                 job->getWorkingFolder().cStr(),   {},    give_up};
     for (const auto variable : job->getVariables()) options.variables.emplace_back(variable);
     std::unique_lock lock(mutex_);
-    runner_ = std::make_shared<TaskRunner>(env(), std::move(options), scheduler, *guardian_);
+    runner_ = std::make_shared<TaskRunner>(env(), std::move(options), scheduler_, *guardian_);
     lock.unlock();
     const auto runner = env().setup_endpoint("TaskRunner", runner_);
-    scheduler.ask_sync(rpcenv::make_message<RegisterExecutor>([&](RegisterExecutor::Builder request) {
+    scheduler_.ask_sync(rpcenv::make_message<RegisterExecutor>([&](RegisterExecutor::Builder request) {
       request.setId(id_);
       request.setCores(cores_);
       runner.write_to(request.initRunner());
@@ -128,15 +141,18 @@ class Executor final : public rpcenv::IsolatedThreadSafeRpcEndpoint {
   }
 
   void end(const std::string& what, const rpcenv::RpcError& why) {
-    const bool job_has_ended =
-        why.code() == rpcenv::ErrorCode::peer_stopped || why.code() == rpcenv::ErrorCode::endpoint_stopped;
-    job_has_ended ? exit_waiter_.decide(0) : exit_waiter_.decide(1, with_limit_named(what + ": " + why.what()));
+    using enum rpcenv::ErrorCode;
+    const bool is_done =
+        why.code() == peer_stopped || why.code() == endpoint_stopped || (is_draining_ && why.code() == disconnected);
+    is_done ? exit_waiter_.decide(0) : exit_waiter_.decide(1, with_limit_named(what + ": " + why.what()));
   }
 
   const rpcenv::RpcAddress driver_;
   const std::string id_;
   const int cores_;
   ExitWaiter& exit_waiter_;
+  rpcenv::RpcEndpointRef scheduler_;
+  bool is_draining_ = false;
   std::optional<Guardian> guardian_;
   std::mutex mutex_;  // For other threads, which read `runner_`.
   std::shared_ptr<TaskRunner> runner_;
@@ -165,6 +181,7 @@ void follow(Executor& executor, ExitWaiter& exit_waiter) {
   for (ExitWaiter::Event event{}; (event = exit_waiter.wait(std::nullopt)) != ExitWaiter::Event::decided;) {
     if (event == ExitWaiter::Event::interrupted) exit_waiter.decide(1);
     if (event == ExitWaiter::Event::suspended) executor.suspend();
+    if (event == ExitWaiter::Event::drain) executor.drain();
   }
   const std::string last_words = exit_waiter.verdict().last_words;
   last_words.empty() ? executor.abandon_tasks() : executor.leave(last_words);
@@ -183,7 +200,7 @@ int run_executor(const rpcenv::RpcAddress& driver, std::optional<int> cores, con
   conf = common.secured_for_job(conf);
 
   raise_descriptor_limit();
-  ExitWaiter exit_waiter(ExitWaiter::Watch::signals_only);
+  ExitWaiter exit_waiter(ExitWaiter::Watch::drain_signal);
   rpcenv::RpcEnv env(conf);
   if (const auto& status = env.status_address()) Console().say("the status page is at http://" + status->host_port());
   follow(*start_executor(env, driver, conf.executor_id, cores, exit_waiter), exit_waiter);
@@ -194,7 +211,7 @@ int run_executor(const rpcenv::RpcAddress& driver, std::optional<int> cores, con
 
 int run_drivers_own_executor(std::optional<int> cores) {
   raise_descriptor_limit();
-  ExitWaiter exit_waiter(ExitWaiter::Watch::signals_only);
+  ExitWaiter exit_waiter(ExitWaiter::Watch::drain_signal);
   std::string id;
   static std::jthread follower;  // The exit waits for it, and so for the tasks' end.
   rpcenv::run_if_worker(

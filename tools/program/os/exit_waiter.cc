@@ -15,6 +15,7 @@ ExitWaiter::ExitWaiter(Watch watch) : watch_(watch), decided_(checked(::eventfd(
   sigset_t signals;
   sigemptyset(&signals);
   for (const int number : {SIGINT, SIGTERM, SIGXCPU}) sigaddset(&signals, number);
+  if (watch == Watch::drain_signal) sigaddset(&signals, SIGUSR1);
   for (const int number : {SIGHUP, SIGTSTP}) {
     if (!is_ignored(number)) sigaddset(&signals, number);  // It is under nohup, say.
   }
@@ -37,7 +38,7 @@ ExitWaiter::Verdict ExitWaiter::verdict() {
 ExitWaiter::Event ExitWaiter::wait(std::optional<std::chrono::milliseconds> tick, int input) {
   std::array<pollfd, 4> watched{{{decided_, POLLIN, 0},
                                  {signals_, POLLIN, 0},
-                                 {watch_ == Watch::signals_and_output ? STDOUT_FILENO : -1, 0, 0},
+                                 {watch_ == Watch::output ? STDOUT_FILENO : -1, 0, 0},
                                  {input, POLLIN, 0}}};
   if (::poll(watched.data(), watched.size(), tick ? static_cast<int>(tick->count()) : -1) <= 0) return Event::tick;
   if (watched[0].revents != 0) return Event::decided;
@@ -50,6 +51,7 @@ ExitWaiter::Event ExitWaiter::wait(std::optional<std::chrono::milliseconds> tick
   if (bytes < 0 && errno == EAGAIN) return Event::tick;
   checked(bytes, "read a signal");
   if (signal.ssi_signo == SIGTSTP) return std::raise(SIGTSTP), Event::suspended;
+  if (signal.ssi_signo == SIGUSR1) return Event::drain;
   if (signal.ssi_signo != SIGXCPU) return Event::interrupted;
   decide(1, "this process has used up its CPU time (see ulimit -t)");
   return Event::decided;

@@ -17,8 +17,8 @@ class ExitWaiter {
     int status;
     std::string last_words;
   };
-  enum class Watch : std::uint8_t { signals_only, signals_and_output };
-  enum class Event : std::uint8_t { decided, interrupted, suspended, output_closed, input, tick };
+  enum class Watch : std::uint8_t { drain_signal, output };  ///< Beside the signals that stop or pause.
+  enum class Event : std::uint8_t { decided, interrupted, suspended, drain, output_closed, input, tick };
 
   /// Takes over the signals that ask a process to stop or pause, so make it before any thread. A limit on CPU time
   /// decides the exit.
