@@ -1,6 +1,7 @@
 #include "dispatcher/runtime/runtime.h"
 
 #include <pthread.h>
+#include <unistd.h>
 
 #include <ctime>
 #include <random>
@@ -39,6 +40,11 @@ class RealRuntime final : public Runtime {
 
   std::unique_ptr<Thread> start_thread(const std::string& name, std::function<void()> body) override {
     return std::make_unique<RealThread>(name, std::move(body));
+  }
+
+  int thread_id() const override {
+    thread_local const int id = ::gettid();
+    return id;
   }
 
   Duration turn_length() const override { return std::chrono::microseconds(500); }

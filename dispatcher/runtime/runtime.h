@@ -41,6 +41,8 @@ class Runtime {
 
   /// Throws `std::system_error` if the system refuses it.
   virtual std::unique_ptr<Thread> start_thread(const std::string& name, std::function<void()> body) = 0;
+  /// The calling thread's id, as a debugger shows it. 0 in a simulation.
+  virtual int thread_id() const = 0;
   /// How long an inbox keeps a thread that another is waiting for. With zero, each message is a turn of its own.
   virtual Duration turn_length() const = 0;
   /// A worker is about to begin a turn, and holds no lock. A simulation may run other threads first.

@@ -16,6 +16,7 @@ class VirtualRuntime final : public Runtime {
   std::uint64_t random() override { return scheduler_.below(UINT64_MAX); }
 
   std::unique_ptr<Thread> start_thread(const std::string& name, std::function<void()> body) override;
+  int thread_id() const override { return 0; }
   Duration turn_length() const override { return Duration::zero(); }
   void before_turn() override { scheduler_.yield(); }
 

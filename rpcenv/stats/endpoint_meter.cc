@@ -1,5 +1,7 @@
 #include "rpcenv/stats/endpoint_meter.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <cmath>
 #include <set>
@@ -50,6 +52,7 @@ inline EndpointMeter::Activity::Activity(EndpointMeter& meter, const char* what,
                                          std::memory_order order)
     : meter_(meter), slot_(own_slot(meter.slots_)), times_(times), began_(meter.runtime_.coarse_now()) {
   rename(what);
+  slot_.thread_id.store(meter.runtime_.thread_id(), std::memory_order_relaxed);
   slot_.busy_since.store(began_, order);
   meter.expect_end(began_);
 }
@@ -127,8 +130,10 @@ EndpointStats EndpointMeter::stats() const {
   stats.queued_messages = excess(queued_messages_, stats.asks + stats.sends);
   stats.queued_bytes = excess(queued_bytes_, sum_of(slots_, &Slot::bytes));
   for (const Slot& slot : slots_) {
-    if (const TimePoint since = slot.busy_since; since != never)
-      stats.running.push_back({slot.what.load(), runtime_.now() - since});
+    const TimePoint since = slot.busy_since;
+    const int thread = slot.thread_id;
+    if (since != never)
+      stats.running.push_back({slot.what.load(), runtime_.now() - since, thread == 0 ? 0 : ::getpid(), thread});
   }
   std::ranges::sort(stats.running, std::greater(), &RunningHandler::age);
   stats.is_stuck = !stats.running.empty() && stats.running.front().age >= slow_time_.load();
@@ -150,7 +155,9 @@ TimePoint EndpointMeter::look(bool is_full, const std::function<void(const std::
       next = std::min(next, due);
     } else {
       slot.warned_of = since;
-      warn(fmt::format("has been running {} for {}", slot.what.load(), describe(time - since)));
+      const int thread = slot.thread_id;
+      warn(fmt::format("has been running {} for {}{}", slot.what.load(), describe(time - since),
+                       thread == 0 ? "" : fmt::format(", on thread {} of process {}", thread, ::getpid())));
     }
   }
   return next;

@@ -20,6 +20,7 @@ class EndpointMeter {
   struct alignas(64) Slot {
     std::atomic<TimePoint> busy_since = never;
     std::atomic<const char*> what = "";
+    std::atomic<int> thread_id = 0;
     std::atomic<std::uint64_t> asks = 0;
     std::atomic<std::uint64_t> sends = 0;
     std::atomic<std::uint64_t> bytes = 0;

@@ -48,6 +48,8 @@ struct Histogram {
 struct RunningHandler {
   what @0 :Text;
   ageSeconds @1 :Float64;
+  processId @2 :Int32;
+  threadId @3 :Int32;
 }
 
 struct Handler {

@@ -97,7 +97,8 @@ inline constexpr std::tuple statistics<PeerStats>{
 template <>
 inline constexpr std::tuple statistics<Histogram>{&Histogram::bounds, &Histogram::counts, &Histogram::sum};
 template <>
-inline constexpr std::tuple statistics<RunningHandler>{&RunningHandler::what, &RunningHandler::age};
+inline constexpr std::tuple statistics<RunningHandler>{&RunningHandler::what, &RunningHandler::age,
+                                                       &RunningHandler::process_id, &RunningHandler::thread_id};
 template <>
 inline constexpr std::tuple statistics<OpenCall>{&OpenCall::sender, &OpenCall::age};
 template <>

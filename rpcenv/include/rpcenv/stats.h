@@ -31,6 +31,8 @@ struct Histogram {
 struct RunningHandler {
   std::string what = {};  ///< The `HandlerInfo::name` of a message's handler, or such as "on_start" or "callback".
   std::chrono::nanoseconds age = {};  ///< How long it has been running.
+  int process_id = 0;                 ///< For a debugger. 0 in a simulation.
+  int thread_id = 0;                  ///< The same.
 };
 
 /// One handler of an endpoint.

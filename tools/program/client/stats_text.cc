@@ -37,8 +37,10 @@ Rows endpoint_rows(std::vector<rpcenv::EndpointStats> endpoints) {
              "IN HANDLER p50/p99", "CALLBACKS", "IN CALLBACK p50/p99", "RUNNING"}};
   for (const rpcenv::EndpointStats& one : endpoints) {
     std::string running;
-    for (const auto& [what, age] : one.running)
+    for (const auto& [what, age, process, thread] : one.running) {
       running += (running.empty() ? "" : ", ") + what + " for " + time_of(age);
+      if (one.is_stuck && thread != 0) running += fmt::format(" on thread {} of process {}", thread, process);
+    }
     rows.push_back({one.name, state_of(one), one.own_threads == 0 ? "shared" : "own " + to_string(one.own_threads),
                     to_string(one.queued_messages), size_of(one.queued_bytes) + " of " + size_of(one.byte_limit),
                     to_string(one.asks), to_string(one.sends), to_string(one.failures), spread_of(one.queue_time),
