@@ -26,23 +26,33 @@ void check_text(const std::string& text) {
   check_count(text.size(), EndpointStatus::max_text_size, "bytes in one text");
 }
 
+// Returns how many rows `table`, which may be a status itself, has.
+std::size_t check_table(const auto& table) {
+  check_count(table.columns.size(), EndpointStatus::max_columns, "columns");
+  check_text(table.title);
+  std::ranges::for_each(table.columns, check_text);
+  for (const auto& row : table.rows) {
+    if (row.size() != table.columns.size())
+      refuse_status(fmt::format("a row has {} cells for {} columns", row.size(), table.columns.size()));
+    std::ranges::for_each(row, check_text);
+  }
+  return table.rows.size();
+}
+
 void check(const EndpointStatus& status) {
   check_count(status.figures.size(), EndpointStatus::max_figures, "figures");
-  check_count(status.columns.size(), EndpointStatus::max_columns, "columns");
-  check_count(status.rows.size(), EndpointStatus::max_rows, "rows");
+  check_count(status.tables.size(), EndpointStatus::max_tables, "tables");
   check_text(status.problem);
-  std::ranges::for_each(status.columns, check_text);
+  check_text(status.outcome);
+  std::size_t rows = check_table(status);
+  for (const EndpointStatus::Table& table : status.tables) rows += check_table(table);
+  check_count(rows, EndpointStatus::max_rows, "rows");
   std::set<std::string> names;
   for (const auto& [name, value, goal] : status.figures) {
     check_text(name);
     if (!std::isfinite(value) || !std::isfinite(goal))
       refuse_status(fmt::format("the figure {} is not finite", quote(name)));
     if (!names.insert(as_utf8(name)).second) refuse_status(fmt::format("two figures are named {}", quote(name)));
-  }
-  for (const auto& row : status.rows) {
-    if (row.size() != status.columns.size())
-      refuse_status(fmt::format("a row has {} cells for {} columns", row.size(), status.columns.size()));
-    std::ranges::for_each(row, check_text);
   }
 }
 

@@ -79,7 +79,16 @@ struct EndpointStatus {
   columns @1 :List(Text);
   rows @2 :List(List(Text));
   problem @3 :Text;
+  title @4 :Text;
+  outcome @5 :Text;
+  tables @6 :List(Table);
 
+  struct Table {
+    title @0 :Text;
+    columns @1 :List(Text);
+    rows @2 :List(List(Text));
+    omitted @3 :UInt64;
+  }
   struct Figure {
     name @0 :Text;
     value @1 :Float64;

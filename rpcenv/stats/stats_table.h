@@ -102,8 +102,13 @@ inline constexpr std::tuple statistics<RunningHandler>{&RunningHandler::what, &R
 template <>
 inline constexpr std::tuple statistics<OpenCall>{&OpenCall::sender, &OpenCall::age};
 template <>
-inline constexpr std::tuple statistics<EndpointStatus>{&EndpointStatus::figures, &EndpointStatus::columns,
-                                                       &EndpointStatus::rows, &EndpointStatus::problem};
+inline constexpr std::tuple statistics<EndpointStatus>{
+    &EndpointStatus::figures, &EndpointStatus::columns, &EndpointStatus::rows,  &EndpointStatus::problem,
+    &EndpointStatus::title,   &EndpointStatus::outcome, &EndpointStatus::tables};
+template <>
+inline constexpr std::tuple statistics<EndpointStatus::Table>{
+    &EndpointStatus::Table::title, &EndpointStatus::Table::columns, &EndpointStatus::Table::rows,
+    &EndpointStatus::Table::omitted};
 template <>
 inline constexpr std::tuple statistics<EndpointStatus::Figure>{
     &EndpointStatus::Figure::name, &EndpointStatus::Figure::value, &EndpointStatus::Figure::goal};

@@ -184,7 +184,7 @@ TEST_F(Figures, APublishedStatusReachesTheSnapshotAndTheMetrics) {
 
 TEST_F(Figures, AStatusPastALimitIsRefusedAndTheLastStays) {
   start();
-  EndpointStatus largest{.columns = Strings(16), .rows = std::vector(100, Strings(16, std::string(1024, 'x')))};
+  EndpointStatus largest{.columns = Strings(16), .rows = std::vector(1000, Strings(16, std::string(1024, 'x')))};
   while (largest.figures.size() < 64) largest.figures.push_back({std::to_string(largest.figures.size())});
   endpoint->publish_status(largest);
   const auto refuses = [&](const EndpointStatus& status, std::string_view why) {
@@ -192,7 +192,10 @@ TEST_F(Figures, AStatusPastALimitIsRefusedAndTheLastStays) {
   };
   EXPECT_TRUE(refuses({.figures = std::vector<EndpointStatus::Figure>(65)}, "65 figures"));
   EXPECT_TRUE(refuses({.columns = Strings(17)}, "17 columns"));
-  EXPECT_TRUE(refuses({.rows = std::vector<Strings>(101)}, "101 rows"));
+  EXPECT_TRUE(
+      refuses({.rows = std::vector<Strings>(500), .tables = {{.rows = std::vector<Strings>(501)}}}, "1001 rows"));
+  EXPECT_TRUE(refuses({.tables = std::vector<EndpointStatus::Table>(9)}, "9 tables"));
+  EXPECT_TRUE(refuses({.tables = {{.title = std::string(1025, 'x')}}}, "1025 bytes"));
   EXPECT_TRUE(refuses({.problem = std::string(1025, 'x')}, "1025 bytes"));
   EXPECT_TRUE(refuses({.columns = {"a"}, .rows = {{"1", "2"}}}, "2 cells for 1"));
   EXPECT_TRUE(refuses({.figures = {{"a", std::nan("")}}}, "not finite"));

@@ -106,17 +106,31 @@ Rows disconnect_rows(const std::vector<rpcenv::Disconnect>& disconnects) {
 // Empty if there is only the heading.
 std::string section_of(const Rows& rows) { return rows.size() > 1 ? '\n' + table_of(rows) : ""; }
 
+// Scripts that want every row have --json.
+std::string published_table(const rpcenv::EndpointStatus::Table& table) {
+  if (table.rows.empty()) return "";
+  Rows rows{table.columns};
+  rows.insert(rows.end(), table.rows.begin(),
+              table.rows.begin() + std::min<std::ptrdiff_t>(std::ssize(table.rows), 100));
+  const std::size_t more = table.omitted + table.rows.size() + 1 - rows.size();
+  return (table.title.empty() ? "" : printable(table.title) + ":\n") + table_of(rows) +
+         (more > 0 ? fmt::format("and {} more\n", more) : "");
+}
+
+std::string name_of(const rpcenv::EndpointStats& one) { return one.status.title.empty() ? one.name : one.status.title; }
+
 std::string published_by(const rpcenv::EndpointStats& endpoint) {
-  const auto& [figures, columns, rows, problem] = endpoint.status;
-  if (figures.empty() && rows.empty()) return "";
-  std::string line = fmt::format("{}, {} ago", endpoint.name, time_of(endpoint.status_age));
-  for (const char* separator = ": "; const auto& [name, value, goal] : figures) {
+  const rpcenv::EndpointStatus& status = endpoint.status;
+  std::string tables = published_table({"", status.columns, status.rows});
+  for (const auto& table : status.tables) tables += published_table(table);
+  if (status.figures.empty() && tables.empty() && status.outcome.empty()) return "";
+  std::string line = fmt::format("{}, {} ago", name_of(endpoint), time_of(endpoint.status_age));
+  if (!status.outcome.empty()) line += " (" + status.outcome + ')';
+  for (const char* separator = ": "; const auto& [name, value, goal] : status.figures) {
     line += fmt::format("{}{} {}", std::exchange(separator, ", "), name, value);
     if (goal > 0) line += fmt::format(" of {}", goal);
   }
-  Rows table = rows;
-  if (!rows.empty()) table.insert(table.begin(), columns);
-  return '\n' + printable(line) + '\n' + table_of(table);
+  return '\n' + printable(line) + '\n' + tables;
 }
 
 }  // namespace
@@ -128,7 +142,7 @@ std::string text_of(const rpcenv::EnvStats& stats) {
       count_of(stats.pending_asks, "pending call"), reasons_of(stats.failed_asks), reasons_of(stats.dead_letters),
       stats.late_replies, reasons_of(stats.disconnects), stats.refused_handshakes);
   for (const rpcenv::EndpointStats& one : stats.endpoints) {
-    if (!one.status.problem.empty()) text += printable("PROBLEM at " + one.name + ": " + one.status.problem) + '\n';
+    if (!one.status.problem.empty()) text += printable("PROBLEM at " + name_of(one) + ": " + one.status.problem) + '\n';
   }
   text += '\n' + table_of(endpoint_rows(stats.endpoints)) + '\n' + table_of(peer_rows(stats.peers));
   for (const rpcenv::EndpointStats& one : stats.endpoints) text += published_by(one);
