@@ -116,7 +116,8 @@ void ArrivalRouter::on_connected(const Peer& peer) {
 
 void ArrivalRouter::on_disconnected(const Peer& peer, const RpcError& why) {
   warnings_.note_lazily([&] { return why.what(); });
-  disconnects_.add(peer, why, caller_.now());
+  // From then on this env closes the connections itself, which would look like losses.
+  if (caller_.state().phase() < EnvState::Phase::stopping) disconnects_.add(peer, why, caller_.now());
   dispatcher_.post_to_all([&](HostedEndpoint& endpoint) { endpoint.events().on_disconnected(peer, why); });
 }
 

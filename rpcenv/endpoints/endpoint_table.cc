@@ -74,34 +74,45 @@ bool EndpointTable::stop_locked(HostedEndpoint& endpoint) {
   return true;
 }
 
-void EndpointTable::on_finished(const RpcEndpointRef& ref, Owner owner) {
+void EndpointTable::on_finished(const RpcEndpointRef& ref, HostedEndpoint& endpoint) {
+  if (const std::lock_guard lock(mutex_); is_closed_ && endpoint.meter().has_published()) {
+    EndpointStats& last = last_stats_[ref.name()] = stats_of(endpoint);
+    last.running.clear();
+    last.is_stuck = last.is_stopping = false;
+  }
   dispatcher_.remove(RefState::of(ref)->registration);
-  if (owner == Owner::user) observer_(ref);
+  if (endpoint.owner() == Owner::user) observer_(ref);
   const std::lock_guard lock(mutex_);
   ref.name() == verifier_name ? void(has_verifier_ = false) : void(--unfinished_);
   finished_.notify_all();
 }
 
+EndpointStats EndpointTable::stats_of(HostedEndpoint& endpoint) const {
+  const auto budget = endpoint.budget();
+  EndpointStats stats = endpoint.meter().stats();
+  stats.name = endpoint.name();
+  stats.own_threads = endpoint.own_threads();
+  stats.is_stopping = endpoint.is_stopping();
+  stats.byte_limit = transport_.options.inbox_limit;
+  stats.lent_bytes = budget ? budget->used() : 0;
+  stats.waiting_senders = budget ? budget->waiters() : 0;
+  stats.is_full = stats.waiting_senders > 0;
+  stats.failures = endpoint.failures();
+  return stats;
+}
+
 std::vector<EndpointStats> EndpointTable::stats() const {
   const auto endpoints = dispatcher_.all();
-  std::map<std::string_view, HostedEndpoint*> by_name;
+  std::unique_lock lock(mutex_);
+  std::map<std::string, EndpointStats> by_name = last_stats_;
+  lock.unlock();
   for (const auto& endpoint : endpoints) {
     if (endpoint->owner() == Owner::user || endpoint->meter().has_published())
-      by_name[endpoint->name()] = endpoint.get();  // The newest stays.
+      by_name[endpoint->name()] = stats_of(*endpoint);  // The newest stays.
   }
   std::vector<EndpointStats> all;
-  for (const auto& [name, endpoint] : by_name) {
-    const auto budget = endpoint->budget();
-    EndpointStats& stats = all.emplace_back(endpoint->meter().stats());
-    stats.name = name;
-    stats.own_threads = endpoint->own_threads();
-    stats.is_stopping = endpoint->is_stopping();
-    stats.byte_limit = transport_.options.inbox_limit;
-    stats.lent_bytes = budget ? budget->used() : 0;
-    stats.waiting_senders = budget ? budget->waiters() : 0;
-    stats.is_full = stats.waiting_senders > 0;
-    stats.failures = endpoint->failures();
-  }
+  all.reserve(by_name.size());
+  for (auto& [name, stats] : by_name) all.push_back(std::move(stats));
   return all;
 }
 

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -36,13 +37,13 @@ class EndpointTable {
   /// Does nothing if the endpoint has already lost its name. The endpoint times its own stop.
   void stop(HostedEndpoint& endpoint) noexcept;
   /// From the endpoint's last message.
-  void on_finished(const RpcEndpointRef& ref, Owner owner);
+  void on_finished(const RpcEndpointRef& ref, HostedEndpoint& endpoint);
 
   /// Null if no endpoint has the name.
   std::shared_ptr<HostedEndpoint> find(std::string_view name) const { return dispatcher_.find(name); }
   bool has_finished(std::uint64_t registration) const { return !dispatcher_.contains(registration); }
   /// Of the users' endpoints and those that publish a status, by name. One that is stopping is left out if another has
-  /// its name.
+  /// its name. One that has published stays if the shutdown has ended it, so that its outcome can be seen.
   std::vector<EndpointStats> stats() const;
   /// The users' endpoints that have a name, by name.
   std::vector<EndpointInfo> list() const;
@@ -67,6 +68,7 @@ class EndpointTable {
   std::vector<std::shared_ptr<HostedEndpoint>> all_but_verifier() const;
   RpcEndpointRef activate(const std::shared_ptr<HostedEndpoint>& hosted, std::shared_ptr<RpcEndpoint> endpoint,
                           const RpcEndpointRef& ref, Owner owner, const std::shared_ptr<MessageLoop>& loop) noexcept;
+  EndpointStats stats_of(HostedEndpoint& endpoint) const;
   bool stop_locked(HostedEndpoint& endpoint);
 
   Dispatcher<HostedEndpoint>& dispatcher_;
@@ -74,12 +76,13 @@ class EndpointTable {
   TransportContext& transport_;
   Observer observer_;
 
-  std::mutex mutex_;
+  mutable std::mutex mutex_;
   Condition finished_;
   std::uint64_t last_registration_ = 0;
   std::size_t unfinished_ = 0;
   bool has_verifier_ = false;  // It is not among those.
   bool is_closed_ = false;
+  std::map<std::string, EndpointStats> last_stats_;  // By name.
 };
 
 }  // namespace rpcenv::detail

@@ -218,7 +218,7 @@ void HostedEndpoint::on_stop() {
   handlers_ = {};
   endpoint_.reset();
   note_freed(sizeof(*this));
-  host_->table.on_finished(stopped, owner_);
+  host_->table.on_finished(stopped, *this);
 }
 
 RpcError HostedEndpoint::no_handler(const Arrival& request) {

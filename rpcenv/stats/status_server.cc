@@ -1,6 +1,7 @@
 #include "rpcenv/stats/status_server.h"
 
 #include <list>
+#include <optional>
 
 #include <boost/beast/core/flat_buffer.hpp>
 #include <boost/beast/http/empty_body.hpp>
@@ -26,6 +27,7 @@ constexpr std::uint32_t max_request_size = 16384;
 constexpr std::size_t max_visits = 128;
 constexpr Duration time_to_ask = 5s;
 constexpr Duration time_to_read = 30s;
+constexpr Duration time_to_read_last = 1s;
 
 Response respond(http::status status, std::string body, const char* type = "text/plain; charset=utf-8") {
   Response response(status, 11, std::move(body));
@@ -80,7 +82,15 @@ class StatusServer::Visits {
   ~Visits() {  // NOLINT(bugprone-exception-escape): cancelling a timer cannot fail
     server_.stop();
     thread_.first()->post([this] {
-      while (!visits_.empty()) end(visits_.front());
+      for (std::optional<Response> last; const VisitPtr& visit : std::list(visits_)) {
+        if (!visit->awaits_end) {
+          end(visit);
+          continue;
+        }
+        if (!last) last = snapshot();
+        end_after(time_to_read_last, visit);
+        send(visit, *last, [] {});
+      }
     });
     thread_.join();
   }
@@ -96,6 +106,7 @@ class StatusServer::Visits {
     boost::beast::flat_buffer buffer{std::size_t{2} * max_request_size};
     http::request_parser<http::empty_body> parser;
     Response response;
+    bool awaits_end = false;  // Of the env.
   };
   using VisitPtr = std::shared_ptr<Visit>;
 
@@ -112,23 +123,35 @@ class StatusServer::Visits {
   void reply(const VisitPtr& visit, error_code error) {
     if (!visit->socket.is_open() || (error && visit->buffer.size() == 0 && !visit->parser.got_some()))
       return end(visit);
-    end_after(time_to_read, visit);
-    if (error == http::error::header_limit) {
-      visit->response = respond(http::status::request_header_fields_too_large, "a request has at most 16 KiB\n");
-    } else {
-      visit->response =
-          error ? respond(http::status::bad_request, error.message() + '\n') : answer(visit->parser.get());
-    }
-    if (visit->parser.get().method() == http::verb::head) visit->response.body().clear();
-    http::async_write(visit->socket, visit->response, [this, visit](error_code failure, std::size_t /*bytes*/) {
-      visit->response = {};
-      visit->socket.shutdown(Socket::shutdown_send, failure);
+    std::optional<Response> response =
+        error == http::error::header_limit
+            ? respond(http::status::request_header_fields_too_large, "a request has at most 16 KiB\n")
+        : error ? respond(http::status::bad_request, error.message() + '\n')
+                : answer(visit->parser.get());
+    visit->awaits_end = !response;
+    end_after(response ? time_to_read : std::chrono::years(1), visit);
+    if (!response) return read_to_end(visit);
+    send(visit, std::move(*response), [this, visit] {
       end_after(time_to_ask, visit);
       read_to_end(visit);
     });
   }
 
-  Response answer(const Request& request) const {
+  static void send(const VisitPtr& visit, Response response, std::function<void()> then) {
+    visit->response = std::move(response);
+    if (visit->parser.get().method() == http::verb::head) visit->response.body().clear();
+    http::async_write(visit->socket, visit->response,
+                      [visit, then = std::move(then)](error_code error, std::size_t /*bytes*/) {
+                        visit->response = {};
+                        visit->socket.shutdown(Socket::shutdown_send, error);
+                        then();
+                      });
+  }
+
+  Response snapshot() const { return respond(http::status::ok, to_json(source_.stats()), "application/json"); }
+
+  // Nothing if the answer is for the env's end.
+  std::optional<Response> answer(const Request& request) const {
     if (server_.is_on_loopback() && !names_this_machine(request[http::field::host], host_)) {
       return respond(http::status::forbidden, "this server answers only as localhost (spark.rpc.status.host)\n");
     }
@@ -139,7 +162,8 @@ class StatusServer::Visits {
     const std::string_view path = target.substr(0, target.find('?'));
     constexpr http::status ok = http::status::ok;
     if (path == "/") return respond(ok, page(), "text/html; charset=utf-8");
-    if (path == "/status.json") return respond(ok, to_json(source_.stats()), "application/json");
+    if (path == "/status.json") return snapshot();
+    if (path == "/last.json") return std::nullopt;
     if (path == "/metrics")
       return respond(ok, to_prometheus(source_.stats()), "text/plain; version=0.0.4; charset=utf-8");
     if (path != "/healthz") return respond(http::status::not_found, "try /, /status.json, /metrics or /healthz\n");

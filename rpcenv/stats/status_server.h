@@ -24,7 +24,7 @@ class StatusServer {
   StatusServer(const std::string& host, std::uint16_t port, Source source, Warnings& warnings);
   StatusServer(const StatusServer&) = delete;
   StatusServer& operator=(const StatusServer&) = delete;
-  /// Closes every connection, and ends the thread.
+  /// Gives the last snapshot to those that wait for it, closes every connection, and ends the thread.
   ~StatusServer();
 
   std::uint16_t port() const;

@@ -161,6 +161,23 @@ TEST(StatusServer, ShowsAShutdownThatHangs) {
   EXPECT_TRUE(has_all(http_get(pair.server, "/status.json"), {R"("isStopping":true)", "Bytes(block)"}));
 }
 
+TEST(StatusServer, GivesThoseThatWaitTheLastSnapshotWithWhatOnStopPublished) {
+  struct Work final : rpcenv::ThreadSafeRpcEndpoint {
+    using ThreadSafeRpcEndpoint::ThreadSafeRpcEndpoint;
+    void on_stop() override {
+      publish_status({.title = "Work", .outcome = "over", .tables = {{"T", {"a"}, {{"1"}}, 7}}});
+    }
+  };
+  RpcEnv env({.status_port = 0});
+  env.setup_endpoint("work", std::make_shared<Work>(env));
+  const Socket waiting(env.status_address()->port());
+  waiting.write("GET /last.json HTTP/1.0\r\n\r\n");
+  for (int i = 0; i < 2; ++i) EXPECT_EQ(http_get(env, "/healthz"), "ok\n");  // So that request has been read.
+  env.shutdown();
+  env.await_termination();
+  EXPECT_TRUE(has_all(waiting.read_to_end(), {R"("title":"Work","outcome":"over")", R"("rows":[["1"]],"omitted":7)"}));
+}
+
 TEST(StatusServer, NamesStayTextAndNoPeerAddsASeries) {
   RpcEnv env({.status_port = 0});
   Probe probe(env);
