@@ -53,7 +53,7 @@ TEST_F(ShellClient, EverythingPointsAtABlockedHandlerAndAFullInbox) {
   const rpcenv::RunningHandler stuck = jam.server.stats().endpoints.at(0).running.at(0);
   const std::string place = fmt::format("on thread {} of process {}", stuck.thread_id, ::getpid());
   EXPECT_TRUE(has_all(run(folder, command).output, {place}) && has_all(log.text(), {place}));
-  EXPECT_THAT(read_file(fmt::format("/proc/self/task/{}/comm", stuck.thread_id)), testing::StartsWith("dispatcher"));
+  EXPECT_EQ(read_file(fmt::format("/proc/self/task/{}/comm", stuck.thread_id)), "rpcenv-shared\n");
   const rpcenv::PeerStats server = jam.client.stats().peers.at(0);
   EXPECT_EQ(server.endpoints_short_of_credit, 1);
   EXPECT_GT(server.credit_wait, 0ms);

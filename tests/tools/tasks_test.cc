@@ -137,9 +137,10 @@ TEST_F(Tasks, TheDriverPublishesTheJobButNoCommand) {
   const auto shows = [&](std::initializer_list<std::string_view> parts) {
     return eventually([&] { return has_all(run(folder, "rpcenv stats " + first_line_of("address")).output, parts); });
   };
-  EXPECT_TRUE(shows({"PROBLEM at CoarseGrainedScheduler: no executor has joined to run 3 tasks"}));
+  EXPECT_TRUE(shows({"PROBLEM at Job tasks: no executor has joined to run 3 tasks"}));
   const Process executor = start_executor("only", "--cores 1 --conf spark.executor.id=only");
-  EXPECT_TRUE(shows({"1 of 3 tasks failed", "done 0 of 3, failed 1, running 1, waiting 1", "\n2     2     only"}));
+  EXPECT_TRUE(shows({"1 of 3 tasks failed", "done 0 of 3, failed 1, running 1, waiting 1", "\n2     2     only",
+                     "\n1    1     exit status 1  only      1 "}));
   EXPECT_FALSE(has_all(run(folder, "rpcenv stats --json $(cat address)").output, {"private"}));
   executor.signal(SIGKILL);
   EXPECT_TRUE(shows({"no executor is left to run 2 tasks", "1 peer_lost", "DISCONNECTED"}));

@@ -100,7 +100,8 @@ std::vector<std::string> with_values(std::vector<std::string> variables) {
 
 Job job_of(const DriverOptions& options) {
   const std::string shell = options.shell.value_or(find_in_path("bash").empty() ? "sh" : "bash");
-  return {.shell = shell == "sh" || shell == "/bin/sh" ? "" : shell,
+  return {.name = options.tasks == "-" ? "Job" : "Job " + shortened(fs::path(options.tasks).filename().native()),
+          .shell = shell == "sh" || shell == "/bin/sh" ? "" : shell,
           .working_folder = options.working_folder.empty() ? fs::path() : fs::absolute(options.working_folder),
           .variables = with_values(options.variables),
           .task_timeout = options.task_timeout,

@@ -18,6 +18,7 @@ struct Job {
     std::string path;
   };
 
+  std::string name;  ///< For people.
   std::vector<File> files = {};
   std::string shell = {};                   ///< Empty for /bin/sh.
   std::string working_folder = {};          ///< Empty for each executor's own.

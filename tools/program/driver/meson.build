@@ -3,6 +3,7 @@ program_driver = files(
   'executor_group.cc',
   'job_end.cc',
   'job_log.cc',
+  'job_page.cc',
   'printer.cc',
   'progress.cc',
   'scheduler.cc',

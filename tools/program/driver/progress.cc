@@ -36,25 +36,6 @@ std::string summary_of(const Progress& progress, std::string_view was) {
   return summary;
 }
 
-rpcenv::EndpointStatus status_of(const Progress& progress, std::size_t unprinted) {
-  const auto figure = [](const char* name, std::size_t value, std::size_t goal = 0) {
-    return rpcenv::EndpointStatus::Figure{name, static_cast<double>(value), static_cast<double>(goal)};
-  };
-  const std::size_t waiting = progress.tasks - progress.ended() - progress.running;
-  std::string problem;
-  if (progress.executors == 0 && waiting > 0) {
-    problem = fmt::format("no executor {} to run {}", progress.executors_seen == 0 ? "has joined" : "is left",
-                          count_of(waiting, "task"));
-  }
-  if (progress.failed > 0)
-    problem += fmt::format("{}{} of {} failed", problem.empty() ? "" : ", and ", progress.failed,
-                           count_of(progress.tasks, "task"));
-  return {.figures = {figure("done", progress.done, progress.tasks), figure("failed", progress.failed),
-                      figure("running", progress.running), figure("waiting", waiting), figure("unprinted", unprinted),
-                      figure("executors", progress.executors)},
-          .problem = problem};
-}
-
 void ProgressDisplay::show(const Progress& progress) {
   // With nothing to do, it would only be in the way of someone who types the next task.
   if (!is_on() || progress.ended() == progress.tasks) return;

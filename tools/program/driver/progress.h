@@ -6,8 +6,6 @@
 #include <optional>
 #include <string>
 
-#include <rpcenv/endpoint_status.h>
-
 #include "os/console.h"
 
 namespace program {
@@ -27,14 +25,13 @@ struct Progress {
   std::optional<Clock::time_point> first_launch = {};
 
   std::size_t ended() const { return done + failed; }
+  std::size_t waiting() const { return tasks - ended() - running; }
   bool is_complete() const { return !expects_more && ended() == tasks; }
 };
 
 /// Such as "8 tasks ran on 2 executors in 1.50s, and 1 failed". For a job that `was` "interrupted" or "stopped", it
 /// begins such as "interrupted after 3 of 8 tasks".
 std::string summary_of(const Progress& progress, std::string_view was = {});
-/// The figures and the problem. `unprinted` results wait for their turn, or for the reader.
-rpcenv::EndpointStatus status_of(const Progress& progress, std::size_t unprinted);
 
 /// Draws the bar on a terminal. Elsewhere, if it is asked to, it says a line now and then.
 class ProgressDisplay {

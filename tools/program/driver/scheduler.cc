@@ -52,6 +52,11 @@ void Scheduler::on_start() {
   });
 }
 
+void Scheduler::on_stop() {
+  publish_to_page();
+  printer_.close();
+}
+
 void Scheduler::add(std::deque<Task> tasks, bool is_last) {
   boost::asio::post(executor(), [this, tasks = std::move(tasks), is_last]() mutable {
     progress_.tasks += tasks.size();
@@ -152,6 +157,7 @@ void Scheduler::on_status(StatusUpdate::Reader status, const rpcenv::Peer& sende
   if (attempt.failure.empty() && status.getLeftProcesses()) attempt.failure = leftovers_of(job_, attempt.task);
   judge(executor, !attempt.failure.empty());
   if (!attempt.failure.empty() && attempt.number <= job_.retries) {
+    page_.add_failure(attempt);
     ++queue_.at(seq).failures;
     queue_.at(seq).failed_on.insert(executor.peer.id);
     run_again(attempt);
@@ -229,6 +235,7 @@ void Scheduler::end_task(Attempt result) {
   queue_.finish(result.task.seq);
   const bool has_failed = !result.failure.empty();
   ++(has_failed ? progress_.failed : progress_.done);
+  if (has_failed) page_.add_failure(result);
   printer_.add(std::move(result), queue_.first_unfinished());
   if (has_failed && progress_.failed == job_.max_failures && !progress_.is_complete())
     give_up(fmt::format("{} failed, so the job is stopped (--max-failures)", count_of(progress_.failed, "task")));
@@ -246,22 +253,13 @@ void Scheduler::publish_progress() {
   published_ = progress_;
 }
 
-// No secret protects the page, so it gets a task's line and not its command.
 void Scheduler::publish_to_page() {
-  std::vector<const Attempt*> running;
+  JobPage::View view{progress_, is_halted_, printer_.waiting_results()};
   for (const auto& [peer, executor] : executors_) {
-    for (const auto& [task, attempt] : executor.running) running.push_back(&attempt);
+    for (const auto& [seq, attempt] : executor.running) view.running.push_back(&attempt);
+    if (executor.streak.is_suspect()) view.suspects.push_back(executor.id);
   }
-  std::ranges::sort(running, {}, &Attempt::began);
-  running.resize(std::min(running.size(), rpcenv::EndpointStatus::max_rows));
-  rpcenv::EndpointStatus status = status_of(progress_, printer_.waiting_results());
-  status.columns = {"Task", "Line", "Executor", "Try", "Running for"};
-  for (const Attempt* attempt : running) {
-    status.rows.push_back({std::to_string(attempt->task.seq), std::to_string(attempt->task.line), attempt->executor,
-                           std::to_string(attempt->number),
-                           span_of(std::chrono::floor<std::chrono::seconds>(Progress::Clock::now() - attempt->began))});
-  }
-  publish_status(std::move(status));
+  publish_status(page_.status(std::move(view)));
 }
 
 void Scheduler::give_up(const std::string& why) {

@@ -11,6 +11,7 @@
 #include "common/job.capnp.h"
 #include "driver/failure_streak.h"
 #include "driver/job.h"
+#include "driver/job_page.h"
 #include "driver/printer.h"
 #include "driver/progress.h"
 #include "driver/task_queue.h"
@@ -41,7 +42,7 @@ class Scheduler final : public rpcenv::IsolatedThreadSafeRpcEndpoint {
   void halt() { is_halted_ = true; }
 
   void on_start() override;
-  void on_stop() override { printer_.close(); }
+  void on_stop() override;
   void on_disconnected(const rpcenv::Peer& peer, const rpcenv::RpcError& why) override;
 
  private:
@@ -80,6 +81,7 @@ class Scheduler final : public rpcenv::IsolatedThreadSafeRpcEndpoint {
   std::map<rpcenv::PeerId, Executor> executors_;
   TaskQueue queue_;
   Progress progress_;
+  JobPage page_{job_};
 
   mutable std::mutex mutex_;
   Progress published_;
