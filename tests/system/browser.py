@@ -50,6 +50,11 @@ class Page:
     def texts(self, selector):
         return self.run("return [...document.querySelectorAll(arguments[0])].map(e => e.textContent)", selector)
 
+    def rows(self, title):
+        """The cells of the table whose title begins so."""
+        return self.run("""const listing = $$('.listing').find(e => e.querySelector('h2').textContent.startsWith(arguments[0]));
+            return [...listing?.querySelectorAll('tbody tr') ?? []].map(row => [...row.cells].map(e => e.textContent))""", title)
+
     def wait(self, condition):
         WebDriverWait(self.browser, 90, 0.1).until(lambda _: condition())
 

@@ -4,6 +4,7 @@ import contextlib
 import signal
 import subprocess
 import sys
+import time
 import urllib.request
 from pathlib import Path
 
@@ -35,8 +36,8 @@ def watch_job(page, stack):
         flags = ["--driver", Path("url").read_text().strip(), "--cores", "2", "--conf", f"spark.executor.id={name}"]
         return start(stack, [f"{BUILD}/tools/rpcenv", "executor", *flags])
 
-    Path("job").write_text("until [ -e go ]; do sleep 0.1; done; [ $((RPCENV_TASK % 20)) != 7 ]\n" * 60 + "sleep 0.3\n" * 2000)
-    flags = ["--tasks", "job", "--address-file", "url", "--conf", "spark.rpc.status.port=4041", "--conf", "spark.rpc.livenessTimeout=15s"]
+    Path("frames.txt").write_text("until [ -e go ]; do sleep 0.1; done; [ $((RPCENV_TASK % 20)) != 7 ]\n" * 60 + "sleep 0.3\n" * 2000)
+    flags = ["--tasks", "frames.txt", "--address-file", "url", "--conf", "spark.rpc.status.port=4041", "--conf", "spark.rpc.livenessTimeout=15s"]
     driver = start(stack, [f"{BUILD}/tools/rpcenv", "driver", *flags], stderr=subprocess.DEVNULL)
     page.wait(Path("url").exists)
     page.browser.get("http://127.0.0.1:4041/")
@@ -48,10 +49,10 @@ def watch_job(page, stack):
     names = [f"worker-{number}.rack-17.eu-west.example.org" for number in (1, 2, 3)]
     executors = [start_executor(name) for name in names]
     page.wait(lambda: page.texts("#state") == ["healthy"] and figures()[:4] == ["0 of 2,060", "0", "6", "2,054"])
-    assert sorted(page.texts("#published td:nth-child(3)")) == sorted(names * 2)
+    assert sorted(row[2] for row in page.rows("Running tasks")) == sorted(names * 2)
 
     # A name, and a figure that would change.
-    for cell in ["#peers tr:nth-child(2) td.name", "#published td:nth-child(5)"]:
+    for cell in ["#peers tr:nth-child(2) td.name", ".panes > :last-child td:nth-child(5)"]:
         selected = page.run("getSelection().selectAllChildren($(arguments[0])); return String(getSelection())", cell)
         page.wait_for_refreshes(2)
         assert selected and page.run("return String(getSelection())") == selected
@@ -85,6 +86,85 @@ def watch_job(page, stack):
     assert page.run("return points.some((point, i) => !point.work && points[i - 1]?.work)")
 
 
+def start_job(page, stack, tasks, *flags):
+    Path("tasks.txt").write_text(tasks)
+    flags = ["--tasks", "tasks.txt", "--local-executors", "1", "--conf", "spark.rpc.status.port=4043", *flags]
+    with open("said", "w") as said:
+        driver = start(stack, [f"{BUILD}/tools/rpcenv", "driver", *flags], stderr=said)
+    page.wait(lambda: "4043" in Path("said").read_text())
+    return driver
+
+
+def read_a_busy_job(page, stack):
+    """Two tasks fail for good, and from then on one try in ten fails."""
+    tasks = "# note\nexit 3\nsleep 300\n" + "sleep 1.$((RANDOM % 10)); ((RPCENV_TASK % 10)) || ! mkdir $RPCENV_TASK\n" * 20000
+    driver = start_job(page, stack, tasks, "--cores", "40", "--retries", "1", "--task-timeout", "4s")
+    page.resize(1280, 700)
+    page.browser.get("http://127.0.0.1:4043/")
+
+    def failures(line):
+        return [row[2:5] for row in page.rows("Failures") if row[1] == line]
+
+    page.wait(lambda: len(failures("3")) == 2 and len(page.rows("Failures")) > 15)
+    assert failures("2") == [["exit status 3", "local#0", "2 of 2"], ["exit status 3", "local#0", "1 of 2"]]
+    assert [(cause.split(" (")[0], attempt) for cause, _, attempt in failures("3")] == [("timed out after 4s", f"{n} of 2") for n in (2, 1)]
+    assert page.texts("main h2")[:3] == ["Job tasks.txt", "Failures, newest first", "Running tasks"]
+    seen = page.browser.find_element(By.TAG_NAME, "body").text
+    assert "Job tasks.txt reports: " in seen and "extra runs" in seen and "executors\n1" in seen
+
+    # Where things are in the window: a heading, the list of tasks, and the failure that the reader has scrolled to.
+    page.run("scrollTo(0, 150); for (const box of $$('.panes .scroll')) box.scrollTop = 120;"
+             "window.failure = $('.panes tbody tr:nth-child(6)')")
+    places = ("return [...[$('#charts h2'), $('.panes > :last-child tbody'), failure].map(e => Math.round(e.getBoundingClientRect().top)),"
+              "failure.firstChild.textContent]")
+    before, newest = page.run(places), page.rows("Failures")[0]
+    page.wait_for_refreshes(3)
+    page.wait(lambda: page.rows("Failures")[0] != newest)
+    assert page.run(places) == before, (before, page.run(places))
+
+    selected = page.run("const rows = $$('.panes > :last-child tbody tr');"
+                        "getSelection().setBaseAndExtent(rows[5], 0, rows[8], 5); return String(getSelection())")
+    page.wait_for_refreshes(3)
+    assert len(selected.strip().splitlines()) == 4 and page.run("return String(getSelection())") == selected
+    page.run("getSelection().empty()")
+
+    page.browser.find_element(By.CSS_SELECTOR, "[aria-label^='Filter: Failures']").send_keys("Timed out")
+    page.wait_for_refreshes(1)
+    assert [row[1] for row in page.rows("Failures")] == ["3", "3"] and page.texts(".amount")[0].startswith("2 of ")
+    page.browser.find_element(By.CSS_SELECTOR, "[aria-label='Filter: Running tasks']").send_keys("no such executor")
+    assert not page.rows("Running tasks") and page.texts(".amount")[1] == "0 of 40"
+
+    # Each refresh asks for a snapshot again, and none only for a sign of life.
+    driver.send_signal(signal.SIGSTOP)
+    time.sleep(3.5)
+    driver.send_signal(signal.SIGCONT)
+    page.wait_for_refreshes(6)
+    assert not page.run("return performance.getEntriesByName(location + 'healthz')")
+    driver.terminate()
+    page.wait(lambda: page.texts("#state")[0].startswith("Stopped, "))
+    driver.wait()
+
+
+def watch_a_restart_and_an_end(page, stack):
+    """The page is still that of the last job. More tabs are open than a browser has connections."""
+    driver = start_job(page, stack, "until [ -e end ]; do sleep 0.1; done\n" * 40, "--cores", "4")
+    page.wait(lambda: "has restarted" in page.texts("#troubles")[0] and page.texts("#state") == ["healthy"])
+    for _ in range(6):
+        page.browser.switch_to.new_window()
+        page.browser.get("http://127.0.0.1:4043/")
+        page.wait(lambda: page.texts("#state") == ["healthy"])
+    Path("end").touch()
+    assert driver.wait() == 0
+    time.sleep(3)  # In which it would say that there is no answer.
+    for tab in page.browser.window_handles[::-1]:
+        page.browser.switch_to.window(tab)
+        page.wait(lambda: page.texts("#state") == ["Finished, 40 of 40"])
+        assert page.texts(".figures b")[0] == "40 of 40" and not page.texts(".stuck")
+        if len(page.browser.window_handles) > 1:
+            page.browser.close()
+    page.check_looks("finished")
+
+
 def watch_workers(page, stack):
     Path("job").write_text("mkdir killed && kill -9 $PPID; sleep 300\n")
     flags = ["--tasks", "job", "--local-executors", "1", "--conf", "spark.rpc.status.port=4042"]
@@ -97,7 +177,7 @@ def watch_workers(page, stack):
 
     page.wait(lambda: row()[:2] == ["local#0", "joined"] and row()[3] == "1")
     assert "killed by signal 9" in row()[4]
-    assert page.texts("#published h2")[-1] == "rpcenv.workers"
+    assert page.texts("#published .title") == ["Job job", "rpcenv.workers"]
 
 
 def watch_troubled_env(page, stack):
@@ -127,6 +207,7 @@ def watch_troubled_env(page, stack):
     assert page.texts("#endpoints td.name")[:2] == ["BlockManagerMaster", "MapOutputTracker"]
     assert page.texts("#peers td:nth-child(2)")[:2] == ["slow", "ok"]
     assert page.texts("#calls td.name") == ["Bytes(keep)"]
+    assert f"of process {env.pid}" in page.texts("#troubles")[0]
     page.check_looks("trouble")
     assert find("endpoints", "  STUCK ") == ["BlockManagerMaster"]
     assert len(find("endpoints", " ")) == 4
@@ -139,7 +220,7 @@ def watch_troubled_env(page, stack):
     assert not page.texts("img") and page.browser.title.endswith("rpcenv")
     check_metrics(url)
     loaded = page.run("return performance.getEntriesByType('resource').map(e => e.name)")
-    assert set(loaded) - {url + "healthz"} == {url + "status.json"}
+    assert set(loaded) - {url + "healthz", url + "last.json"} == {url + "status.json"}
 
     env.kill()
     page.wait(lambda: "has gone" in page.texts("#troubles")[0])
@@ -148,7 +229,7 @@ def watch_troubled_env(page, stack):
 def main():
     page = Page(sys.argv[2])
     with page.browser:
-        for watch in [watch_job, watch_workers, watch_troubled_env]:
+        for watch in [watch_job, read_a_busy_job, watch_a_restart_and_an_end, watch_workers, watch_troubled_env]:
             with contextlib.ExitStack() as stack:
                 watch(page, stack)
 

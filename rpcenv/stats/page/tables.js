@@ -91,52 +91,61 @@ const tables = {
   },
 };
 
-for (const [id, {title}] of Object.entries(tables)) {
-  const filter = having(element('input', ''), {type: 'search', placeholder: 'Filter', 'aria-label': 'Filter: ' + title});
-  const heading = element('div', 'heading', element('h2', '', title), element('span', 'dim'), filter);
-  $('#tables').append(having(element('section', 'card', heading, element('table', '')), {id}));
-}
+const filters = new Map();  // By the id of a table.
 
-function tableParts(columns, rows) {
-  const heading = ([name, , form]) => having(element('th', form, name), /\d/.test(form) ? {style: `width: ${form.match(/\d+/)}px`} : {});
-  return [element('thead', '', ...rows.length ? [element('tr', '', ...columns.map(heading))] : []), element('tbody', '', ...rows)];
-}
-const rowOf = (columns, item, tone = '') => element('tr', tone,
-  ...columns.map(([name, fill, form]) => having(element('td', form, fill(item)), {'data-heading': name})));
-
-// A row moves only when its marks change, or when rows come or go above it.
-function drawTable(id, stats) {
-  const {items, key, marks = () => [], tone = item => marks(item).find(Boolean)?.[0]} = tables[id];
+// A table with its title, count and filter. A row moves only when its marks change, or when rows come or go above it.
+function listing(id, all, table) {
+  const {title, key, omitted = 0, marks = () => [], tone = item => marks(item).find(Boolean)?.[0] ?? ''} = table;
   const state = item => {
     const own = marks(item).filter(Boolean);
     return own.length ? element('span', '', ...own.map(mark => badge(...mark))) : element('span', 'dim', 'ok');
   };
-  const columns = [...tables[id].columns];
-  if (tables[id].marks) columns.splice(1, 0, ['State', state, 'text 88']);
-  const wanted = $(`#${id} input`).value.trim().toLowerCase();
+  const columns = [...table.columns];
+  if (table.marks) columns.splice(1, 0, ['State', state, 'text 88']);
+  const wanted = filters.get(id)?.trim().toLowerCase();
   const textOf = content => (content.textContent ?? content).toLowerCase();
-  const all = items(stats);
   const matches = all.filter(item => !wanted || columns.some(([, fill]) => textOf(fill(item)).includes(wanted)));
   const gravity = item => marks(item).reduce((total, mark) => 2 * total + (mark ? 1 : 0), 0);
   const shown = matches.sort((a, b) => gravity(b) - gravity(a)).slice(0, mostRows);
-  update($(`#${id} table`), tableParts(columns, shown.map(item => keyed(key(item), rowOf(columns, item, tone(item))))));
-  setText($(`#${id} .heading span`), shown.length < all.length ? `${shown.length} of ${count(all.length)}` : count(all.length));
+
+  const total = all.length + omitted;
+  const amount = (shown.length < total ? `${shown.length} of ` : '') + (title ? count(total) : counted(total, 'row')) +
+    (wanted && omitted ? `, of which ${count(all.length)} were searched` : '');
+  const filter = having(element('input', ''), {type: 'search', placeholder: 'Filter', 'aria-label': 'Filter: ' + title, name: id});
+  const heading = ([name, , form]) => having(element('th', form, name), /\d/.test(form) ? {style: `width: ${form.match(/\d+/)}px`} : {});
+  const row = item => keyed(key(item), element('tr', tone(item),
+    ...columns.map(([name, fill, form]) => having(element('td', form, fill(item)), {'data-heading': name}))));
+  return keyed(id, element('div', 'listing',
+    element('div', 'heading', element('h2', '', title), element('span', 'amount dim', amount), filter),
+    element('div', 'scroll', element('table', '',
+      element('thead', '', ...shown.length ? [element('tr', '', ...columns.map(heading))] : []),
+      element('tbody', '', ...shown.map(row))))));
 }
 
-function publishedCard({name, status: {figures, columns, rows}, statusAgeSeconds}) {
+const nameOf = endpoint => endpoint.status.title || endpoint.name;
+
+function publishedCard(endpoint) {
+  const {name, status, statusAgeSeconds} = endpoint;
   const figure = ({name, value, goal}) => keyed(name, goal > 0
-    ? element('div', 'goal', element('b', '', `${count(value)} of ${count(goal)}`), element('bdi', '', name), bar(value / goal))
-    : element('div', '', element('b', '', count(value)), element('bdi', '', name)));
-  const own = columns.map((heading, i) => [heading, row => row[i], `${i ? 'text' : 'name'} ${rows.some(row => row[i].length > 14) ? 'long' : ''}`]);
-  const age = statusAgeSeconds >= longWaitSeconds ? `as of ${time(statusAgeSeconds)} ago` : '';
+    ? element('div', 'goal', element('bdi', '', name), element('b', '', `${count(value)} of ${count(goal)}`), bar(value / goal))
+    : element('div', '', element('bdi', '', name), element('b', '', count(value))));
+  const published = ({title = '', columns, rows, omitted}, index) => {
+    const formOf = i => (i ? 'text' : 'name') + (rows.some(row => row[i].length > 10) ? ' long' : '');
+    return listing(`${index} ${name}`, rows,
+      {title, omitted, key: row => row[0], columns: columns.map((heading, i) => [heading, row => row[i], formOf(i)])});
+  };
+  const age = statusAgeSeconds >= longWaitSeconds && !status.outcome ? `as of ${time(statusAgeSeconds)} ago` : '';
   return keyed(name, element('section', 'card',
-    element('div', 'heading', element('h2', '', name), element('span', 'dim', age)),
-    element('div', 'figures dim', ...figures.map(figure)),
-    element('div', 'scroll', element('table', '', ...tableParts(own, rows.map(row => keyed(row[0], rowOf(own, row))))))));
+    element('div', 'heading', element('h2', 'title', nameOf(endpoint)), element('b', '', status.outcome), element('span', 'dim', age)),
+    element('div', 'figures dim', ...status.figures.map(figure)),
+    element('div', '', ...status.columns.length ? [published({columns: status.columns, rows: status.rows}, 'own')] : []),
+    element('div', 'panes', ...status.tables.map(published))));
 }
 
 function drawTables(stats) {
-  const publishers = stats.endpoints.filter(({status}) => status.figures.length || status.rows.length);
+  const publishers = stats.endpoints.filter(({status}) => status.figures.length || status.rows.length || status.tables.length || status.outcome);
+  publishers.sort((a, b) => !a.status.title - !b.status.title);
   update($('#published'), publishers.slice(0, mostRows).map(publishedCard));
-  for (const id of Object.keys(tables)) drawTable(id, stats);
+  update($('#tables'), Object.entries(tables).map(([id, table]) =>
+    having(keyed(id, element('section', 'card', listing(id, table.items(stats), table))), {id})));
 }
