@@ -41,14 +41,15 @@ rpcenv driver --host "${RPCENV_HOST:-$(hostname)}" --bind 0.0.0.0 --address-file
 driver=$!
 # The job ends when this script does, so it outlasts the driver.
 trap stop_driver TERM
-while runs $driver && [[ ! -e $folder/url ]]; do pause; done
+url=
+while runs $driver && ! read -r url 2>/dev/null <"$folder/url"; do pause; done
 
 if runs $driver && [[ -z $is_stopping ]]; then
   # A lost executor or node must not end the others. Not every cluster binds a job to its CPUs, so each is told its share.
   # Under `sbatch --export=NONE`, srun would pass on no variable, and so not the secret.
   # shellcheck disable=SC2016 # Each node expands it.
   srun --export=ALL --whole --no-kill --kill-on-bad-exit=0 --wait=0 \
-    sh -c 'exec rpcenv executor --driver "$0" --cores "$SLURM_CPUS_ON_NODE"' "$(<"$folder/url")" &
+    sh -c 'exec rpcenv executor --driver "$0" --cores "$SLURM_CPUS_ON_NODE"' "$url" &
   executors=$!
   while runs $driver && runs $executors; do pause; done
   # No other executor will come. And one that is late would wait for a driver that has gone.
