@@ -22,7 +22,7 @@ EndpointStatus status_of(const std::deque<Place>& places) {
   std::ranges::stable_sort(shown, std::greater(), [](const Place* place) {
     return place->last_failure() ? place->member() == nullptr ? 2 : 1 : 0;
   });
-  shown.resize(std::min(shown.size(), EndpointStatus::max_rows));
+  shown.resize(std::min<std::size_t>(shown.size(), 100));  // It is made again at every event.
 
   EndpointStatus status{
       .figures = {{"workers joined", static_cast<double>(joined), static_cast<double>(wanted)},
