@@ -7,14 +7,8 @@
 #include <utility>
 
 namespace program {
-namespace {
 
 using namespace std::chrono_literals;
-
-// For one that the shell has just killed, or that is about to call setsid.
-constexpr auto leftover_patience = 100ms;
-
-}  // namespace
 
 Slots::Taken::Taken(Slots& slots, Child::Command command) : slots_(slots) {
   command.descriptors = {-1, pipes_[0].write_end, pipes_[1].write_end};
@@ -40,7 +34,7 @@ Slots::Taken::~Taken() {
 }
 
 Slots::Taken::End Slots::Taken::end(bool has_shell_ended, const std::function<void()>& meanwhile) {
-  const bool have_any_stayed = session_->end(has_shell_ended ? leftover_patience : 0ms, meanwhile);
+  const bool have_any_stayed = session_->end(has_shell_ended, meanwhile);
   release();
   return {shell_->reap(), has_shell_ended && have_any_stayed};
 }

@@ -24,6 +24,8 @@ using Clock = std::chrono::steady_clock;
 // Within these, the ids of a session's processes lie between its leader's and the last that the system gave out.
 constexpr auto young_age = 250ms;
 constexpr pid_t most_ids_tried = 1024;
+// For a process that the leader has just killed, or that is about to call setsid.
+constexpr auto leftover_patience = 100ms;
 
 // What follows the last `mark` in the start of a file of /proc. Empty if the file has gone.
 std::string text_after(char mark, const std::string& path) {
@@ -72,17 +74,19 @@ void ProcessSession::signal(int number) const {
   }
 }
 
-bool ProcessSession::end(std::chrono::milliseconds patience, const std::function<void()>& meanwhile) const {
+bool ProcessSession::end(bool has_leader_ended, const std::function<void()>& meanwhile) const {
   std::vector<pid_t> found;
+  const auto any_is_alive = [&] {
+    return (!has_leader_ended && is_alive(leader_)) || std::ranges::any_of(found = others(), is_alive);
+  };
   const auto ends_within = [&](Clock::duration limit) {
-    for (const auto deadline = Clock::now() + limit;
-         is_alive(leader_) || std::ranges::any_of(found = others(), is_alive); std::this_thread::sleep_for(5ms)) {
+    for (const auto deadline = Clock::now() + limit; any_is_alive(); std::this_thread::sleep_for(5ms)) {
       if (Clock::now() >= deadline) return false;
       meanwhile();
     }
     return true;
   };
-  const bool have_stayed = !ends_within(patience);
+  const bool have_stayed = !has_leader_ended || !ends_within(leftover_patience);
   if (have_stayed) {
     for (const int number : {SIGTERM, SIGCONT}) signal(number);  // One that is stopped would not act on it.
     ends_within(time_to_clean_up);

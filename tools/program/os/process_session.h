@@ -18,9 +18,9 @@ class ProcessSession {
   explicit ProcessSession(pid_t leader) : leader_(leader) {}
 
   void signal(int number) const;
-  /// Gives the processes `patience` to end or leave. Those that stay get SIGTERM, and then SIGKILL. True if any did.
-  /// It calls `meanwhile` often while it waits.
-  bool end(std::chrono::milliseconds patience, const std::function<void()>& meanwhile) const;
+  /// Sends the processes SIGTERM, and SIGKILL to those that stay. If the leader has ended, the others first get a
+  /// moment to end or leave. False if that was enough. It calls `meanwhile` often while it waits.
+  bool end(bool has_leader_ended, const std::function<void()>& meanwhile) const;
 
  private:
   std::vector<pid_t> others() const;
