@@ -96,7 +96,9 @@ void Printer::run() {
     if (waiting_.empty() || is_abandoned_) return;
     const bool is_urgent = !urgent_.empty();
     const auto next = is_urgent ? waiting_.find(urgent_.front()) : waiting_.begin();
-    const bool is_printed = next->first < first_undue_ ? next == waiting_.begin() : !is_urgent && log_ != nullptr;
+    // One that is neither urgent nor due is left over at the close, and without a log it is discarded.
+    const bool is_its_turn = next == waiting_.begin() && has_due();
+    const bool is_printed = is_its_turn || (!is_urgent && log_ != nullptr);
     if (is_urgent) urgent_.pop_front();
     Result& result = next->second;
     lock.unlock();
