@@ -5,7 +5,7 @@
 
 #include "driver/printer.h"
 #include "driver/progress.h"
-#include "driver/task_feed.h"
+#include "job/task_feed.h"
 
 namespace program {
 

@@ -7,8 +7,8 @@
 
 #include <rpcenv/endpoint_status.h>
 
-#include "driver/job.h"
 #include "driver/progress.h"
+#include "job/job.h"
 
 namespace program {
 

@@ -11,8 +11,8 @@
 #include <thread>
 #include <vector>
 
-#include "driver/job.h"
-#include "driver/job_log.h"
+#include "job/job.h"
+#include "job/job_log.h"
 #include "os/console.h"
 #include "os/exit_waiter.h"
 

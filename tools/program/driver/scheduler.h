@@ -10,11 +10,11 @@
 
 #include "common/job.capnp.h"
 #include "driver/failure_streak.h"
-#include "driver/job.h"
 #include "driver/job_page.h"
 #include "driver/printer.h"
 #include "driver/progress.h"
 #include "driver/task_queue.h"
+#include "job/job.h"
 
 namespace program {
 

@@ -7,7 +7,7 @@
 #include <fmt/core.h>
 
 #include "common/settings.h"
-#include "driver/task_file.h"
+#include "job/task_file.h"
 #include "os/text.h"
 
 namespace program {

@@ -7,7 +7,7 @@
 
 #include <rpcenv/peer.h>
 
-#include "driver/task_file.h"
+#include "job/task_file.h"
 
 namespace program {
 

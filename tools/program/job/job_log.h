@@ -8,7 +8,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "driver/job.h"
+#include "job/job.h"
 #include "os/system.h"
 
 namespace program {

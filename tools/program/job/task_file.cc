@@ -1,4 +1,4 @@
-#include "driver/task_file.h"
+#include "job/task_file.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>

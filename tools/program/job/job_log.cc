@@ -1,4 +1,4 @@
-#include "driver/job_log.h"
+#include "job/job_log.h"
 
 #include <fcntl.h>
 #include <sys/file.h>

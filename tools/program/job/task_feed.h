@@ -4,8 +4,8 @@
 #include <deque>
 #include <string>
 
-#include "driver/job_log.h"
-#include "driver/task_file.h"
+#include "job/job_log.h"
+#include "job/task_file.h"
 
 namespace program {
 

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "driver/spool.h"
-#include "driver/task_file.h"
+#include "job/spool.h"
+#include "job/task_file.h"
 
 namespace program {
 

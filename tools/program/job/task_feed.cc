@@ -1,4 +1,4 @@
-#include "driver/task_feed.h"
+#include "job/task_feed.h"
 
 #include <utility>
 
