@@ -10,6 +10,7 @@
 #include <charconv>
 #include <filesystem>
 #include <optional>
+#include <span>
 #include <stdexcept>
 #include <utility>
 
@@ -144,7 +145,8 @@ void JobLog::refuse(std::size_t line, const std::string& why) const {
 JobLog::State JobLog::look_up(const Task& task) {
   if (records_.empty()) return State::absent;
   const std::size_t hash = hash_of(task.command);
-  const auto records = std::ranges::equal_range(records_, task.seq, {}, &Record::seq);
+  const std::span records(std::ranges::lower_bound(records_, task.seq, {}, &Record::seq),
+                          std::ranges::upper_bound(records_, task.seq, {}, &Record::seq));
   State state = State::absent;
   for (const Record& record : records) state = std::max(state, record.command_hash == hash ? record.state : state);
   if (state != State::absent) return state;
