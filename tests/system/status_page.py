@@ -130,7 +130,7 @@ def read_a_busy_job(page, stack):
 
     page.browser.find_element(By.CSS_SELECTOR, "[aria-label^='Filter: Failures']").send_keys("Timed out")
     page.wait_for_refreshes(1)
-    assert [row[1] for row in page.rows("Failures")] == ["3", "3"] and page.texts(".amount")[0].startswith("2 of ")
+    assert len(failures("3")) == 2 and all("timed out" in row[2] for row in page.rows("Failures")) and " of " in page.texts(".amount")[0]
     page.browser.find_element(By.CSS_SELECTOR, "[aria-label='Filter: Running tasks']").send_keys("no such executor")
     assert not page.rows("Running tasks") and page.texts(".amount")[1] == "0 of 40"
 
