@@ -116,16 +116,20 @@ TEST(Bounds, RefusalsThatAPeerDoesNotReadStopItsCredit) {
   const MockPeer deaf(pair.port());
   const std::string body = bytes_of(*number(1).body());
   // It spends credit that it has not read, so it breaks the protocol as soon as none is given.
+  // Writes go on succeeding while the closed connection lingers, so the statistics must tell.
+  const auto disconnects = [&] { return pair.server.stats().last_disconnects; };
   rpcenv::CallId call = 0;
-  while (++call < 1'000'000 && deaf.socket().write(request_bytes("nobody", call, 1, body))) {
-    if (call % 500 != 0) continue;
+  while (call < 100'000 && disconnects().empty()) {
+    for (int i = 0; i < 500; ++i) deaf.socket().write(request_bytes("nobody", ++call, 1, body));
     ASSERT_TRUE(eventually([&] {
       const auto peers = pair.server.stats().peers;
-      return peers.empty() || peers[0].bytes_received > call * request_bytes("nobody", call, 1, body).size();
+      return !disconnects().empty() ||
+             (!peers.empty() && peers[0].bytes_received > call * request_bytes("nobody", call, 1, body).size());
     }));
   }
   EXPECT_GT(call, 4000);
-  EXPECT_LT(call, 1'000'000);
+  ASSERT_EQ(disconnects().size(), 1);
+  EXPECT_THAT(disconnects()[0].why, testing::HasSubstr("credit"));
 }
 
 TEST(Bounds, MemoryIsGivenBackOnceABurstHasEnded) {
