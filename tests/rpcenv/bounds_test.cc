@@ -1,4 +1,6 @@
 // What a peer, or a user's loop, can make grow.
+#include <sys/socket.h>
+
 #include <gmock/gmock.h>
 
 #include "rpcenv/api/housekeeper.h"
@@ -114,12 +116,14 @@ TEST(Bounds, APeersWaitingLookUpsAndWatchesHaveALimit) {
 TEST(Bounds, RefusalsThatAPeerDoesNotReadStopItsCredit) {
   Pair pair({.max_replies_size = mib, .send_buffer = 16384});
   const MockPeer deaf(pair.port());
+  const int buffer = 65536;  // Or else the kernel may take many megabytes on its behalf.
+  ASSERT_EQ(::setsockopt(deaf.socket().descriptor(), SOL_SOCKET, SO_RCVBUF, &buffer, sizeof buffer), 0);
   const std::string body = bytes_of(*number(1).body());
   // It spends credit that it has not read, so it breaks the protocol as soon as none is given.
   // Writes go on succeeding while the closed connection lingers, so the statistics must tell.
   const auto disconnects = [&] { return pair.server.stats().last_disconnects; };
   rpcenv::CallId call = 0;
-  while (call < 100'000 && disconnects().empty()) {
+  while (call < 20'000 && disconnects().empty()) {
     for (int i = 0; i < 500; ++i) deaf.socket().write(request_bytes("nobody", ++call, 1, body));
     ASSERT_TRUE(eventually([&] {
       const auto peers = pair.server.stats().peers;
