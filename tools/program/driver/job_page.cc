@@ -33,16 +33,19 @@ EndpointStatus JobPage::status(View view) const {
   const Progress& progress = view.progress;
   std::ranges::sort(view.running, {}, &Attempt::began);
   view.running.resize(std::min(view.running.size(), most_rows));
-  EndpointStatus::Table running{
-      "Running tasks", {"Task", "Line", "Executor", "Try", "Running for"}, {}, progress.running - view.running.size()};
+  std::vector<EndpointStatus::Table> tables;
+  tables.push_back({"Failures, newest first",
+                    {"No.", "Line", "Cause", "Executor", "Try", "Ran for"},
+                    {failure_rows_.begin(), failure_rows_.end()},
+                    failures_ - failure_rows_.size()});
+  tables.push_back({"Running tasks",
+                    {"Task", "Line", "Executor", "Try", "Running for"},
+                    {},
+                    progress.running - view.running.size()});
   for (const Attempt* attempt : view.running) {
-    running.rows.push_back({to_string(attempt->task.seq), to_string(attempt->task.line), attempt->executor,
-                            try_of(*attempt), age_of(*attempt)});
+    tables.back().rows.push_back({to_string(attempt->task.seq), to_string(attempt->task.line), attempt->executor,
+                                  try_of(*attempt), age_of(*attempt)});
   }
-  const EndpointStatus::Table failures{"Failures, newest first",
-                                       {"No.", "Line", "Cause", "Executor", "Try", "Ran for"},
-                                       {failure_rows_.begin(), failure_rows_.end()},
-                                       failures_ - failure_rows_.size()};
   const char* end = progress.is_complete() ? "Finished" : view.is_halted ? "Stopped" : nullptr;
   return {.figures = {figure("done", progress.done, progress.tasks), figure("failed", progress.failed),
                       figure("running", progress.running), figure("waiting", progress.waiting()),
@@ -51,7 +54,7 @@ EndpointStatus JobPage::status(View view) const {
           .problem = problem_in(view),
           .title = job_.name,
           .outcome = end == nullptr ? "" : fmt::format("{}, {} of {}", end, progress.ended(), progress.tasks),
-          .tables = {failures, running}};
+          .tables = std::move(tables)};
 }
 
 std::string JobPage::try_of(const Attempt& attempt) const {
